@@ -1,0 +1,1 @@
+"""The Expert Advisor: strategy, live loop, research, reports and the command line."""

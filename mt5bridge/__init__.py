@@ -1,0 +1,1 @@
+"""Everything MetaTrader: typed records, order building, the simulated terminal, paper fills and bar files."""
