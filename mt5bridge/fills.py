@@ -1,0 +1,133 @@
+"""How a simulated broker fills orders and counts money.
+
+These are pure functions on numbers. The simulated terminal and paper trading run them as Python, and the backtest
+compiles the same ones, so they keep to arithmetic that gives the same bits either way (`round` does not).
+`symbol` is a `Symbol` or a numpy record with its fields, and `side` is +1 for a buy and -1 for a sell.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from mt5bridge.bars import Bars
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import DAY, HOUR
+
+OPEN, STOP, TARGET = 0, 1, 2  # what a bar did to a position
+_POWERS = tuple(10.0**digits for digits in range(11))
+
+
+class Costs(NamedTuple):
+    """What a simulated broker charges for one symbol."""
+
+    min_spread: float = 0.0  # points
+    midnight_spread: float = 0.0  # points: the least spread of a bar that opens in the server's first hour
+    commission: float = 0.0  # account currency, per lot and deal
+    slippage: float = 0.0  # points against us, on market orders and stops
+
+
+def spreads(bars: Bars, costs: Costs) -> np.ndarray:
+    """The spread charged on each bar, in whole points. A bar records its least spread, often 0, hence the floors."""
+    floor = np.where(bars.time % DAY < HOUR, max(costs.midnight_spread, costs.min_spread), costs.min_spread)
+    return np.ceil(np.maximum(bars.spread, floor))
+
+
+@register_jitable
+def money(amount: float) -> float:
+    return math.floor(amount * 100.0 + 0.5) / 100.0
+
+
+@register_jitable
+def normalize(symbol: Symbol, price: float) -> float:
+    scale = _POWERS[symbol.digits]
+    return math.floor(price * scale + 0.5) / scale
+
+
+@register_jitable
+def ask_price(symbol: Symbol, bid: float, spread: float) -> float:
+    return normalize(symbol, bid + spread * symbol.point)
+
+
+@register_jitable
+def market_fill(symbol: Symbol, side: int, bid: float, ask: float, slippage: float) -> float:
+    """The price of a market order on `side`."""
+    return normalize(symbol, (ask if side > 0 else bid) + side * slippage * symbol.point)
+
+
+@register_jitable
+def exit_fill(
+    symbol: Symbol, side: int, sl: float, tp: float, first: float, high: float, low: float, slippage: float
+) -> tuple[int, float]:
+    """What prices from `first`, ranging over `low` to `high`, do to a position, and at which price.
+
+    They are the closing side's prices: bids for a buy, asks for a sell. One tick is a range of one price. The stop wins
+    when both levels are touched. A gap past the stop fills at `first`; a target fills at its level and no better.
+    """
+    worst, best = (low, high) if side > 0 else (high, low)
+    if sl > 0.0 and side * (worst - sl) <= 0.0:
+        level = first if side * (first - sl) < 0.0 else sl
+        return STOP, normalize(symbol, level - side * slippage * symbol.point)
+    if tp > 0.0 and side * (best - tp) >= 0.0:
+        return TARGET, tp
+    return OPEN, 0.0
+
+
+@register_jitable
+def frozen(symbol: Symbol, sl: float, tp: float, closing: float) -> bool:
+    """Whether the closing price is so near a level that the broker will neither change nor close the position."""
+    near = (symbol.trade_freeze_level - 0.5) * symbol.point
+    return (sl > 0.0 and abs(closing - sl) < near) or (tp > 0.0 and abs(closing - tp) < near)
+
+
+@register_jitable
+def in_account_currency(symbol: Symbol, amount: float, price: float) -> float:
+    return amount / price if symbol.inverse else amount * symbol.rate
+
+
+@register_jitable
+def profit(symbol: Symbol, side: int, volume: float, opened: float, closed: float) -> float:
+    return money(in_account_currency(symbol, side * (closed - opened) * volume * symbol.trade_contract_size, closed))
+
+
+@register_jitable
+def margin(symbol: Symbol, volume: float, price: float) -> float:
+    return money(in_account_currency(symbol, volume * symbol.trade_contract_size * price, price) * symbol.margin_rate)
+
+
+@register_jitable
+def commission(volume: float, per_lot: float) -> float:
+    """The charge on one deal, as the negative number that the terminal shows."""
+    return 0.0 - money(volume * per_lot)
+
+
+@register_jitable
+def swap_nights(symbol: Symbol, since: int, until: int) -> int:
+    """The nights charged for holding from `since` to `until`: none for a weekend's, three for the triple day's."""
+    nights = 0
+    for day in range(since // DAY, until // DAY):
+        weekday = (day + 4) % 7  # from Sunday = 0, as the terminal counts
+        if weekday == symbol.swap_rollover3days:
+            nights += 3
+        elif 1 <= weekday <= 5:
+            nights += 1
+    return nights
+
+
+@register_jitable
+def swap(symbol: Symbol, side: int, volume: float, opened: float, price: float, nights: int) -> float:
+    """The swap for `nights`, with `price` the bid at which the new day opens."""
+    units = (symbol.swap_long if side > 0 else symbol.swap_short) * volume * nights
+    mode = symbol.swap_mode
+    if mode == 1 or mode == 7 or mode == 8:  # points
+        amount = units * symbol.point * symbol.trade_contract_size
+    elif mode == 2 or mode == 3:  # the base or margin currency, which off forex is the profit currency
+        amount = units * price if symbol.trade_calc_mode == 0 or symbol.trade_calc_mode == 5 else units
+    elif mode == 4:  # the account's currency
+        return money(units)
+    elif mode == 5 or mode == 6:  # yearly percent, on a 360-day year
+        amount = units / 36_000.0 * symbol.trade_contract_size * (price if mode == 5 else opened)
+    else:
+        return 0.0
+    return money(in_account_currency(symbol, amount, price))
