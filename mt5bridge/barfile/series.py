@@ -1,0 +1,117 @@
+"""Rows become bars: possible prices, oldest first, one for each time, of one timeframe."""
+
+import numpy as np
+
+from mt5bridge.barfile.layout import PRICES
+from mt5bridge.barfile.rows import Columns, Findings, select
+from mt5bridge.bars import Bars
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import DAY, HOUR, MINUTE, NAMES, stamp
+
+MIN_BARS = 3
+_COARSE_RUN = 20  # bars in a row, each a day or more from the next, that no holiday explains
+
+
+def to_bars(columns: Columns, findings: Findings) -> Bars:
+    _check_prices(columns)
+    _sort(columns, findings)
+    _drop_repeats(columns, findings)
+    _drop_filler(columns, findings)
+    check_count(len(columns["time"]))
+    period = _period(columns)
+    _drop_daily_start(columns, period, findings)
+    _check_spreads(columns, findings)
+    time, first, high, low, close, volume, spread = (columns[name] for name in ("time", *PRICES, "volume", "spread"))
+    return Bars(time, first, high, low, close, volume, spread, period)
+
+
+def check_count(count: int) -> None:
+    if count < MIN_BARS:
+        raise UserError(f"too few bars ({count}) to tell their timeframe. Export a longer history.")
+
+
+def _check_prices(columns: Columns) -> None:
+    first, high, low, close = (columns[name] for name in PRICES)
+    wrong = (low <= 0) | (first < low) | (close < low) | (first > high) | (close > high)
+    if wrong.any():
+        row = wrong.argmax()
+        shown = ", ".join(f"{name} {columns[name][row]:.12g}" for name in PRICES)
+        rule = "Prices must be above zero" if low[row] <= 0 else "The open and close must lie between the low and high"
+        others = f" and the {wrong.sum() - 1:,} more like it" if wrong.sum() > 1 else ""
+        raise UserError(
+            f"line {columns['line'][row]}: impossible prices ({shown}). {rule}: correct or delete that line{others}."
+        )
+
+
+def _sort(columns: Columns, findings: Findings) -> None:
+    time = columns["time"]
+    if (time[1:] < time[:-1]).any():
+        backwards = (time[1:] <= time[:-1]).all()
+        findings.note(
+            "The rows ran newest first, so their order was reversed."
+            if backwards
+            else "The rows were out of order, so they were sorted by time."
+        )
+        select(columns, np.argsort(time, kind="stable"))
+
+
+def _drop_repeats(columns: Columns, findings: Findings) -> None:
+    time, line = columns["time"], columns["line"]
+    repeated = np.append(False, time[1:] == time[:-1])
+    rows = np.flatnonzero(repeated)
+    differs = np.logical_or.reduce([columns[name][rows] != columns[name][rows - 1] for name in PRICES])
+    if differs.any():
+        row = rows[differs.argmax()]
+        raise UserError(
+            f"lines {line[row - 1]} and {line[row]} give different prices for {stamp(time[row])}. "
+            "Delete the wrong one, or export again with one symbol and each bar's full time."
+        )
+    findings.drop(columns, repeated, "repeating another")
+
+
+def _drop_filler(columns: Columns, findings: Findings) -> None:
+    """Dukascopy and others fill a closed market with flat bars. The terminal has no bar where there was no tick."""
+    idle, flat = columns["volume"] == 0, columns["high"] == columns["low"]
+    if not (idle & ~flat).any():
+        findings.drop(columns, idle & flat, "with no volume and no movement, as when the market is closed")
+
+
+def _period(columns: Columns) -> int:
+    time = columns["time"]
+    gaps, counts = np.unique(np.diff(time), return_counts=True)
+    period = int(gaps[counts.argmax()])
+    if period > 20 * HOUR:  # summer time moves a daily bar's stamp
+        period = round(period / DAY) * DAY
+    if period < MINUTE:
+        raise UserError("its rows are seconds apart, like ticks. Export bars of a minute or longer.")
+    if period >= 28 * DAY:
+        raise UserError("its bars are monthly or longer. Export bars of a week or shorter.")
+    if period not in NAMES:
+        raise UserError(
+            f"its bars are {period / MINUTE:g} minutes apart, which is no timeframe of the terminal. "
+            f"Export one of {', '.join(NAMES.values())}."
+        )
+    if (crowded := time[2:] - time[:-2] <= period).any():
+        row = crowded.argmax() + 1
+        raise UserError(
+            f"line {columns['line'][row]}: the bars around {stamp(time[row])} are closer together than the others, "
+            f"which are {NAMES[period]}. Keep one timeframe in a file."
+        )
+    return period
+
+
+def _drop_daily_start(columns: Columns, period: int, findings: Findings) -> None:
+    """Where a broker's minute history ends, the terminal goes on with daily bars, whatever the timeframe."""
+    time = columns["time"]
+    if period < DAY and (start := int(np.argmax(np.diff(time) < DAY - HOUR))) >= _COARSE_RUN:
+        findings.drop(columns, time < time[start], f"of daily bars before the {NAMES[period]} bars begin")
+
+
+def _check_spreads(columns: Columns, findings: Findings) -> None:
+    spread = columns["spread"]
+    if spread.min() < 0:
+        raise UserError(f"line {columns['line'][spread.argmin()]}: the spread is negative. Correct that line.")
+    given = spread[spread > 0]
+    if (given < 1).sum() * 2 > len(given):
+        findings.note("Ignored the spread column: its values are mostly under 1, so they are not points.")
+        spread[:] = 0.0
