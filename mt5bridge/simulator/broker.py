@@ -1,0 +1,179 @@
+"""The broker's side of the simulation: the market's clock, the accounts, and what people and other robots do."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mt5bridge import constants as c
+from mt5bridge.errors import UserError
+from mt5bridge.simulator import dealer
+from mt5bridge.simulator.account import Account
+from mt5bridge.simulator.market import NEVER, Feed, Market
+from mt5bridge.simulator.records import Request
+from mt5bridge.timeframes import stamp
+
+
+def _first_opening(markets: Sequence[Market], start: int | None) -> int:
+    names = [market.symbol.name for market in markets]
+    if not names or len(set(names)) < len(names):
+        raise UserError(f"The simulator needs one market or more, each with a symbol of its own. It was given {names}.")
+    for symbol, bars, _ in markets:
+        if not len(bars) or np.any(np.diff(bars.time) < bars.period):
+            raise UserError(f"{symbol.name} needs bars, oldest first and at least {bars.period} seconds apart.")
+    later = [m.bars.time[0 if start is None else m.bars.index(start) :] for m in markets]
+    if not any(len(times) for times in later):
+        last = max(market.bars.time[-1] for market in markets)
+        raise UserError(f"The last bar opens at {stamp(last)}, before the start. Choose an earlier start.")
+    return min(int(times[0]) for times in later if len(times))
+
+
+class Broker:
+    account: Account  # the one that the terminal is logged in to
+
+    def __init__(self, markets: Sequence[Market], start: int | None) -> None:
+        self.now = _first_opening(markets, start)
+        self.accounts: dict[tuple[int, str], Account] = {}  # by login and server
+        self._feeds = {market.symbol.name: Feed(market, self.now) for market in markets}
+        self._end = max(int(market.bars.time[-1]) + market.bars.period for market in markets)
+        self._fraction = 0.0  # of a second, past `now`
+        self._events: list[tuple[int, int, Callable[[], object]]] = []
+        self._order = itertools.count()
+        self._move(self.now)
+
+    # The clock
+
+    def step(self) -> bool:
+        """Go to the next bar opening of any market. False, with no time passed, if there is none."""
+        opening = self._next_opening()
+        if opening == NEVER:
+            return False
+        self._run_to(opening)
+        self._fraction = 0.0
+        return True
+
+    def advance(self, seconds: float) -> bool:
+        """Let market time pass. False once the last bar has ended."""
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"Market time cannot advance by {seconds} seconds.")
+        whole, self._fraction = divmod(round(self._fraction + seconds, 9), 1)
+        if whole:
+            self._run_to(self.now + int(whole))
+        return self.now < self._end
+
+    def later(self, seconds: int, event: Callable[[], object]) -> None:
+        """Call `event` when that much market time has passed."""
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
+
+    def tick(self, symbol: str, bid: float, spread: float | None = None) -> None:
+        """A price inside the forming bar, with the bar's spread or `spread` points."""
+        feed = self._trading(symbol)
+        feed.script(float(bid), spread)
+        for account in self.accounts.values():
+            dealer.on_tick(account, feed)
+            dealer.stop_out(account)
+
+    def finish(self) -> None:
+        """End the test: finish the current bars, cancel the orders and close the positions at the last prices."""
+        for feed in self._feeds.values():
+            if feed.trading:
+                self._finish_bar(feed)
+            feed.next_opening, self.now = NEVER, max(self.now, feed.time)
+        self._end = self.now
+        while self._events:  # delays and outages end with the test, and late orders find the market closed
+            heapq.heappop(self._events)[2]()
+        for account in self.accounts.values():
+            for order in list(account.orders.values()):
+                account.retire(order, c.ORDER_STATE_CANCELED, self.now)
+            for position in list(account.positions.values()):
+                feed = self._feeds[position.symbol]
+                price = feed.closing(position.side)
+                account.close(position, price, feed.time, c.DEAL_REASON_CLIENT, position.magic, "end of test")
+
+    def _next_opening(self) -> int:
+        return min([feed.next_opening for feed in self._feeds.values()])
+
+    def _run_to(self, target: int) -> None:
+        while True:
+            self._move(min(target, self._next_opening(), self._events[0][0] if self._events else NEVER))
+            while self._events and self._events[0][0] <= self.now:
+                heapq.heappop(self._events)[2]()
+            if self.now >= target:
+                return
+
+    def _move(self, time: int) -> None:
+        """`time` is no later than the next opening."""
+        self.now, moved = max(self.now, time), False
+        for feed in self._feeds.values():
+            if feed.trading and feed.began + feed.period <= self.now:
+                self._finish_bar(feed)
+                moved = True
+            if feed.next_opening == self.now:
+                previous, moved = feed.began, True
+                feed.open_bar()
+                for account in self.accounts.values():
+                    if feed.row:
+                        dealer.charge_swap(account, feed, previous, self.now, feed.bid)
+                    dealer.on_tick(account, feed)
+            elif feed.trading:
+                feed.time = self.now
+        if moved:
+            for account in self.accounts.values():
+                dealer.stop_out(account)
+
+    def _finish_bar(self, feed: Feed) -> None:
+        bids = feed.finish_bar()
+        for account in self.accounts.values():
+            dealer.on_bar(account, feed, feed.time, bids, feed.spread)
+
+    # Other hands. These pass no checks, and work whatever the state of the terminal.
+
+    def deposit(self, amount: float) -> None:
+        """A negative amount is a withdrawal."""
+        self.account.deposit(amount, self.now)
+
+    def open_position(
+        self,
+        symbol: str,
+        side: int,
+        volume: float,
+        *,
+        sl: float = 0.0,
+        tp: float = 0.0,
+        magic: int = 0,
+        comment: str = "",
+    ) -> int:
+        """A person buys (`side` +1) or sells (-1), or with `magic` another robot does. Returns the identifier."""
+        if side not in (1, -1) or not volume > 0:
+            raise ValueError("A position needs a side of +1 (buy) or -1 (sell), and a volume above zero.")
+        price = self._trading(symbol).fill(side)
+        request = Request(c.TRADE_ACTION_DEAL, magic, 0, symbol, float(volume), price, 0.0, float(sl), float(tp))
+        request = request._replace(type=int(side < 0), comment=comment)
+        order = self.account.new_order(request, self.now, c.DEAL_REASON_EXPERT if magic else c.DEAL_REASON_CLIENT)
+        return self.account.fill(order, request.volume, price, self.now).position_id
+
+    def change_position(self, ticket: int, **changes: Any) -> None:
+        """Set a position's `sl`, `tp`, `comment` or `magic`."""
+        position = self.account.positions[ticket]
+        for name, value in (changes | {"time_update": self.now}).items():
+            setattr(position, name, value)
+
+    def close_position(self, ticket: int, volume: float = 0.0) -> None:
+        """A person closes a position, or `volume` of it."""
+        position = self.account.positions[ticket]
+        price = self._trading(position.symbol).fill(-position.side)
+        self.account.close(position, price, self.now, c.DEAL_REASON_CLIENT, 0, "", min(volume, position.volume))
+
+    def change_symbol(self, symbol: str, **properties: Any) -> None:
+        """The broker changes some of a symbol's `Symbol` fields."""
+        feed = self._feeds[symbol]
+        feed.symbol = feed.symbol._replace(**properties)
+
+    def _trading(self, symbol: str) -> Feed:
+        feed = self._feeds[symbol]
+        if not feed.trading:
+            raise ValueError(f"The {symbol} market is closed at {stamp(self.now)}. Call step() to open its next bar.")
+        return feed

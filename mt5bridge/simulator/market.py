@@ -1,0 +1,174 @@
+"""One symbol's replay: its quote, and its bars as far as they have formed."""
+
+import struct
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mt5bridge import constants as c
+from mt5bridge import fills
+from mt5bridge.bars import Bars
+from mt5bridge.fills import Costs
+from mt5bridge.simulator.account import Quote
+from mt5bridge.simulator.arguments import Failure
+from mt5bridge.simulator.dealer import Span
+from mt5bridge.simulator.records import BLANK_SYMBOL, RATES, TICKS, SymbolInfo
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import DAY, PERIODS
+
+NEVER = 2**62
+QUOTE_FLAGS = c.TICK_FLAG_BID | c.TICK_FLAG_ASK
+_MONTH = 31 * DAY
+_PERIODS = {getattr(c, f"TIMEFRAME_{name}"): period for name, period in (PERIODS | {"MN1": _MONTH}).items()}
+_ROW = struct.Struct("<q4dQiQ")  # one row of RATES
+
+
+class Market(NamedTuple):
+    symbol: Symbol
+    bars: Bars
+    costs: Costs = Costs()
+
+
+class Chart(NamedTuple):
+    """The whole of one timeframe, future included."""
+
+    period: int
+    time: np.ndarray
+    first_rows: np.ndarray  # of the market's own bars
+    rates: np.ndarray
+
+
+def _chart(bars: Bars, period: int) -> Chart:
+    grouping = period
+    if period == _MONTH:  # months are uneven, so bars are stamped with theirs and grouped by equal stamps
+        months = bars.time.astype("datetime64[s]").astype("datetime64[M]").astype("datetime64[s]")
+        bars, grouping = replace(bars, time=months.astype(np.int64)), 1
+    longer = bars.resample(grouping)
+    rates = np.zeros(len(longer), RATES)
+    for name in ("time", "open", "high", "low", "close"):
+        rates[name] = getattr(longer, name)
+    rates["tick_volume"], rates["spread"] = longer.volume, np.ceil(longer.spread)
+    return Chart(period, longer.time, bars.first_rows(grouping), rates)
+
+
+class Feed(Quote):
+    def __init__(self, market: Market, start: int) -> None:
+        """Stands after the last bar that opens before `start`, or inside it if it lasts that long."""
+        super().__init__(market.symbol, market.costs)
+        self.bars, self.period = market.bars, market.bars.period
+        self.spreads = fills.spreads(market.bars, market.costs)
+        self._own = _chart(market.bars, self.period)
+        self._charts = {self.period: self._own}
+        self._scripted: dict[int, tuple[float, float]] = {}  # by row: the high and low of a bar with scripted ticks
+        self._info: tuple[Any, Any] = (None, None)
+        self.ticks = self.began = 0
+        self.row = max(self.bars.index(start) - 2, -1)
+        self.next_opening = self.bars.time.item(self.row + 1)
+        if self.next_opening < start:
+            self.open_bar()
+            if self.began + self.period <= start:
+                self.finish_bar()
+
+    def open_bar(self) -> None:
+        self.row += 1
+        self.time = self.began = self.next_opening
+        self.next_opening = self.bars.time.item(self.row + 1) if self.row + 1 < len(self.bars) else NEVER
+        self.spread: float = self.spreads.item(self.row)
+        self.high = self.low = self.bars.open.item(self.row)
+        self.trading, self.ticks = True, 1
+        self._quote(self.high, self.spread)
+
+    def script(self, bid: float, spread: float | None) -> None:
+        self.high, self.low, self.ticks = max(self.high, bid), min(self.low, bid), self.ticks + 1
+        self._quote(bid, self.spread if spread is None else spread)
+
+    def finish_bar(self) -> Span:
+        """Returns the bids from the current quote to the close."""
+        _, _, high, low, close, *_ = self._own.rates.item(self.row)
+        rest = Span(self.bid, max(high, self.bid), min(low, self.bid), close)
+        if self.ticks > 1:
+            self._scripted[self.row] = self.high, self.low
+            for chart in self._charts.values():
+                _widen(chart, self.row, self.high, self.low)
+        self.time, self.trading = self.began + self.period - 1, False
+        self._quote(close, self.spread)
+        return rest
+
+    def _quote(self, bid: float, spread: float) -> None:
+        self.bid, self.ask = bid, fills.ask_price(self.symbol, bid, spread)
+
+    def chart(self, timeframe: int) -> Chart:
+        period = _PERIODS.get(timeframe)
+        if period is None:
+            raise Failure(c.RES_E_INVALID_PARAMS)
+        if period not in self._charts:
+            if period % self.period:
+                raise Failure(c.RES_E_NOT_FOUND)
+            chart = self._charts[period] = _chart(self.bars, period)
+            for row, (high, low) in self._scripted.items():
+                _widen(chart, row, high, low)
+        return self._charts[period]
+
+    def formed(self, chart: Chart) -> int:
+        """How many of a chart's bars have begun."""
+        return self.row + 1 if chart is self._own else int(chart.first_rows.searchsorted(self.row, "right"))
+
+    def rates(self, chart: Chart, start: int, end: int) -> bytes:
+        """Rows `start` to `end` of those that have begun. Row `formed` is a flat bar that no tick has started."""
+        formed = self.formed(chart)
+        rows = chart.rates[start : min(end, formed - 1)].view(np.uint8).tobytes()
+        if start < formed <= end:
+            rows += self._newest(chart, formed - 1)
+        if start <= formed < end:
+            rows += _ROW.pack(chart.time[formed - 1] + chart.period, *[self.bid] * 4, 0, 0, 0)
+        return rows
+
+    def _newest(self, chart: Chart, row: int) -> bytes:
+        time, first, *_, spread, _ = chart.rates.item(row)
+        high, low, volume = self.high, self.low, self.ticks if self.trading else 0
+        done = self._own.rates[chart.first_rows[row] : self.row + (not self.trading)]
+        if len(done):
+            high, low = max(high, done["high"].max()), min(low, done["low"].min())
+            volume += int(done["tick_volume"].sum())
+        return _ROW.pack(time, first, high, low, self.bid, volume, spread, 0)
+
+    def past_ticks(self, start: int, end: int, count: int) -> np.ndarray:
+        """Each bar leaves two ticks, its open and its close."""
+        first = self.bars.index(start - self.period + 1)
+        rows = slice(first, min(self.row + 1, self.bars.index(end + 1), first + count + 1))
+        bars, spreads = self.bars[rows], self.spreads[rows]
+        ticks = np.zeros(2 * len(bars), TICKS)
+        ticks["time"] = np.column_stack((bars.time, bars.time + self.period - 1)).ravel()
+        ticks["bid"] = np.column_stack((bars.open, bars.close)).ravel()
+        ticks["ask"] = [fills.ask_price(self.symbol, *q) for q in zip(ticks["bid"], spreads.repeat(2), strict=True)]
+        ticks["time_msc"], ticks["flags"] = ticks["time"] * 1000, QUOTE_FLAGS
+        newest = self.began if self.trading else self.time
+        return np.frombuffer(
+            ticks[(start <= ticks["time"]) & (ticks["time"] <= min(end, newest))][:count].tobytes(), TICKS
+        )
+
+    def info(self, selected: bool, priced: bool, tick_value_factor: float) -> Any:
+        key = self.symbol, self.time, self.bid, self.ask, selected, priced
+        if key != self._info[0]:
+            symbol = self.symbol
+            info = BLANK_SYMBOL | dict(zip(_SHARED_FIELDS, symbol, strict=False))
+            info.update(select=selected, visible=selected, spread_float=True, expiration_mode=15)
+            info.update(description=symbol.name, path=f"Simulated\\{symbol.name}")
+            if priced and self.bid:
+                tick = symbol.trade_tick_size * symbol.trade_contract_size
+                value = fills.in_account_currency(symbol, tick, self.bid) * tick_value_factor
+                info.update(trade_tick_value=value, trade_tick_value_profit=value, trade_tick_value_loss=value)
+                info.update(
+                    time=self.time, bid=self.bid, ask=self.ask, spread=round((self.ask - self.bid) / symbol.point)
+                )
+            self._info = key, SymbolInfo(info.values())
+        return self._info[1]
+
+
+_SHARED_FIELDS = Symbol._fields[: Symbol._fields.index("rate")]
+
+
+def _widen(chart: Chart, row: int, high: float, low: float) -> None:
+    bar = chart.rates[chart.first_rows.searchsorted(row, "right") - 1]
+    bar["high"], bar["low"] = max(bar["high"], high), min(bar["low"], low)

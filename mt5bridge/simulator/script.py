@@ -1,0 +1,80 @@
+"""Running code that was written for the real `MetaTrader5` module."""
+
+import runpy
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+
+from mt5bridge.errors import UserError
+from mt5bridge.simulator.module import CONSTANTS, FUNCTIONS, Module
+from mt5bridge.simulator.records import RECORDS
+from mt5bridge.simulator.terminal import SimulatedTerminal
+
+_NAME = "MetaTrader5"
+
+
+class EndOfBars(BaseException):
+    """Not an `Exception`, so that a script's own error handling lets it through."""
+
+
+@contextmanager
+def installed(terminal: Module) -> Iterator[ModuleType]:
+    """While this lasts, `import MetaTrader5` gives the terminal's functions and constants."""
+    module = module_from_spec(ModuleSpec(_NAME, None))
+    for name in (*FUNCTIONS, *CONSTANTS, *RECORDS, "last_error", "__version__", "__author__"):
+        setattr(module, name, getattr(terminal, name))
+    previous = {_NAME: sys.modules[_NAME]} if _NAME in sys.modules else {}
+    sys.modules[_NAME] = module
+    try:
+        yield module
+    finally:
+        sys.modules.pop(_NAME, None)
+        sys.modules.update(previous)
+
+
+def run_script(path: str | Path, terminal: SimulatedTerminal, argv: Sequence[str] = ()) -> None:
+    """Run a script as `__main__` until it ends or the bars do. Its `time.sleep` lets market time pass, at once.
+
+    Positions stay as the script left them, until `terminal.finish()`. The script's errors, and its `sys.exit` with
+    anything but success, reach the caller.
+    """
+    path = Path(path).resolve()
+    if not path.is_file():
+        raise UserError(f"There is no script at {path}. Give the path of a Python file.")
+    saved = sys.argv, sys.path[:], time.sleep, sys.gettrace()
+    thread, real_sleep, ended = threading.current_thread(), time.sleep, False
+
+    def stop(*_: object) -> NoReturn:
+        raise EndOfBars
+
+    def sleep(seconds: float) -> None:
+        nonlocal ended
+        if threading.current_thread() is not thread:
+            real_sleep(seconds)
+        elif not terminal.advance(seconds):
+            if ended:  # a bare `except:` swallowed the first stop, so the handler itself is stopped
+                frame = sys._getframe(1)
+                while frame.f_back and frame.f_code is not run_script.__code__:
+                    frame.f_trace, frame = stop, frame.f_back
+                sys.settrace(lambda *_: None)
+            ended = True
+            stop()
+
+    sys.argv, time.sleep = [str(path), *argv], sleep  # type: ignore[assignment]
+    sys.path.insert(0, str(path.parent))
+    try:
+        with installed(terminal), suppress(EndOfBars):
+            runpy.run_path(str(path), run_name="__main__")
+    except SystemExit as stopped:
+        if stopped.code:
+            raise
+    finally:
+        sys.argv, sys.path[:], time.sleep, trace = saved
+        sys.settrace(trace)
