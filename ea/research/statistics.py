@@ -1,0 +1,227 @@
+"""The Strategy Tester's statistics, under its names.
+
+As in the tester, a trade's result is its closing deal's (profit, swap and closing commission), a result of zero is a
+win, and commission paid on entry counts toward the gross loss. Money is summed in whole cents, so sums are exact.
+A statistic that has no value, such as the profit factor of a run with no loss, is None.
+"""
+
+import math
+import re
+
+import numpy as np
+import pandas as pd
+
+Statistics = dict[str, float | int | None]
+_YEAR = 365.25 * 86400
+
+# The report's lines, in its order. Each field is a key and a format: the line's own name if no key is given, and that
+# name with a suffix for "+suffix".
+_LINES = {
+    "Initial Deposit": "{:money}",
+    "Total Net Profit": "{:money}",
+    "Gross Profit": "{:money}",
+    "Gross Loss": "{:money}",
+    "Balance Drawdown Absolute": "{:money}",
+    "Balance Drawdown Maximal": "{:money} ({+%:.2f}%)",
+    "Balance Drawdown Relative": "{+%:.2f}% ({:money})",
+    "Equity Drawdown Absolute": "{:money}",
+    "Equity Drawdown Maximal": "{:money} ({+%:.2f}%)",
+    "Equity Drawdown Relative": "{+%:.2f}% ({:money})",
+    "Profit Factor": "{:.2f}",
+    "Expected Payoff": "{:money}",
+    "Recovery Factor": "{:.2f}",
+    "Sharpe Ratio": "{:.2f}",
+    "Z-Score": "{:.2f} ({+%:.2f}%)",
+    "AHPR": "{:.4f} ({+%:.2f}%)",
+    "GHPR": "{:.4f} ({+%:.2f}%)",
+    "LR Correlation": "{:.2f}",
+    "LR Standard Error": "{:money}",
+    "Total Trades": "{:d}",
+    "Total Deals": "{:d}",
+    "Short Trades (won %)": "{Short Trades:d} ({Short Trades won %:.2f}%)",
+    "Long Trades (won %)": "{Long Trades:d} ({Long Trades won %:.2f}%)",
+    "Profit Trades (% of total)": "{Profit Trades:d} ({Profit Trades %:.2f}%)",
+    "Loss Trades (% of total)": "{Loss Trades:d} ({Loss Trades %:.2f}%)",
+    "Largest profit trade": "{:money}",
+    "Largest loss trade": "{:money}",
+    "Average profit trade": "{:money}",
+    "Average loss trade": "{:money}",
+    "Maximum consecutive wins ($)": "{Maximum consecutive wins:d} ({Maximum consecutive wins $:money})",
+    "Maximum consecutive losses ($)": "{Maximum consecutive losses:d} ({Maximum consecutive losses $:money})",
+    "Maximal consecutive profit (count)": "{Maximal consecutive profit:money} ({Maximal consecutive profit count:d})",
+    "Maximal consecutive loss (count)": "{Maximal consecutive loss:money} ({Maximal consecutive loss count:d})",
+    "Average consecutive wins": "{:d}",
+    "Average consecutive losses": "{:d}",
+    "Minimal position holding time": "{:clock}",
+    "Maximal position holding time": "{:clock}",
+    "Average position holding time": "{:clock}",
+}
+_FIELD = re.compile(r"\{(.*?):(.*?)\}")
+
+
+def tester_statistics(
+    trades: pd.DataFrame, deposit: float, equity: np.ndarray | None = None, times: np.ndarray | None = None
+) -> Statistics:
+    """`trades` has a row for each closed position. Holding times come out in seconds.
+
+    The equity drawdowns and the recovery factor need `equity`, its value at each bar. The Sharpe ratio needs those
+    bars' `times` too.
+    """
+    opened, closed, side = (trades[name].to_numpy(np.int64) for name in ("open_time", "close_time", "side"))
+    entries = _cents(trades["open_commission"])
+    results = _cents(trades["profit"]) + _cents(trades["swap"]) + _cents(trades["close_commission"])
+    balance = deposit + np.append(0, np.cumsum(_deals(opened, entries, closed, results))) / 100
+    by_close = np.argsort(closed, kind="stable")
+    by_trade = deposit + np.append(0, np.cumsum((entries + results)[by_close])) / 100
+
+    won, count, held = results >= 0, len(trades), closed - opened
+    gross_profit, gross_loss = results[won].sum() / 100, (results[~won].sum() + entries.sum()) / 100
+    net = (results.sum() + entries.sum()) / 100
+    stats = {
+        "Initial Deposit": float(deposit),
+        "Total Net Profit": net,
+        "Gross Profit": gross_profit,
+        "Gross Loss": gross_loss,
+        **_drawdowns("Balance", balance),
+        "Profit Factor": _ratio(gross_profit, -gross_loss),
+        "Expected Payoff": _ratio(net, count),
+        **_holding_period_returns(by_trade),
+        **_regression(by_trade),
+        "Total Trades": count,
+        "Total Deals": 2 * count,
+        "Short Trades": (side < 0).sum(),
+        "Short Trades won %": _percent(won[side < 0]),
+        "Long Trades": (side > 0).sum(),
+        "Long Trades won %": _percent(won[side > 0]),
+        "Profit Trades": won.sum(),
+        "Profit Trades %": _percent(won),
+        "Loss Trades": (~won).sum(),
+        "Loss Trades %": _percent(~won),
+        "Largest profit trade": results.max(initial=0) / 100,
+        "Largest loss trade": results.min(initial=0) / 100,
+        "Average profit trade": _ratio(gross_profit, won.sum()),
+        "Average loss trade": _ratio(results[~won].sum() / 100, (~won).sum()),
+        **_streaks(results[by_close]),
+        "Minimal position holding time": held.min() if count else None,
+        "Maximal position holding time": held.max() if count else None,
+        "Average position holding time": held.sum() // count if count else None,
+    }
+    if equity is not None:
+        curve = np.append(float(deposit), equity)
+        stats |= _drawdowns("Equity", curve)
+        stats["Recovery Factor"] = _ratio(net, stats["Equity Drawdown Maximal"])
+        if times is not None:
+            stats["Sharpe Ratio"] = _sharpe(curve[1:], times)
+    return {name: _plain(value) for name, value in stats.items()}
+
+
+def statistics_lines(stats: Statistics) -> list[tuple[str, str]]:
+    """Each statistic's name and text, as the tester prints them. One that has no value reads "n/a"."""
+    lines = []
+    for name, template in _LINES.items():
+        fields = [(re.sub(r"^\+|^$", f"{name} ", key).strip(), form) for key, form in _FIELD.findall(template)]
+        if fields[0][0] in stats:
+            texts = [_text(value, form) for key, form in fields if (value := stats[key]) is not None]
+            lines.append((name, _FIELD.sub("{}", template).format(*texts) if len(texts) == len(fields) else "n/a"))
+    return lines
+
+
+def _text(value: float, form: str) -> str:
+    if form == "money":
+        return f"{value:z,.2f}".replace(",", " ")
+    if form == "clock":
+        return f"{value // 3600}:{value // 60 % 60:02}:{value % 60:02}"
+    return format(value, form if form == "d" else f"z{form}")
+
+
+def _plain(value: float | np.number | None) -> float | int | None:
+    if value is None or not math.isfinite(value):
+        return None
+    return int(value) if isinstance(value, int | np.integer) else float(value) + 0.0
+
+
+def _cents(column: pd.Series) -> np.ndarray:
+    return np.rint(column.to_numpy(np.float64) * 100).astype(np.int64)
+
+
+def _ratio(above: float, below: float) -> float | None:
+    return above / below if below > 0 else None
+
+
+def _percent(flags: np.ndarray) -> float:
+    return 100 * flags.sum() / max(len(flags), 1)
+
+
+def _deals(opened: np.ndarray, entries: np.ndarray, closed: np.ndarray, results: np.ndarray) -> np.ndarray:
+    """Each deal's money in time order. Within one second, older positions come first, each entry before its exit."""
+    order = np.argsort(np.column_stack([opened, closed]).ravel(), kind="stable")
+    return np.column_stack([entries, results]).ravel()[order]
+
+
+def _drawdowns(name: str, curve: np.ndarray) -> dict:
+    """Maximal is the largest fall in money, and relative the largest as a share of the peak that it fell from."""
+    peaks = np.maximum.accumulate(curve)
+    falls = peaks - curve
+    shares = np.divide(falls, peaks, out=peaks, where=peaks > 0)
+    stats = {f"{name} Drawdown Absolute": round(curve[0] - curve.min(), 2)}
+    for kind, row in (("Maximal", falls.argmax()), ("Relative", shares.argmax())):
+        stats |= {f"{name} Drawdown {kind}": round(falls[row], 2), f"{name} Drawdown {kind} %": 100 * shares[row]}
+    return stats
+
+
+def _holding_period_returns(balance: np.ndarray) -> dict:
+    """The mean factor by which a trade changes the balance. It has no meaning once the balance is gone."""
+    if len(balance) < 2 or balance.min() <= 0:
+        return dict.fromkeys(("AHPR", "AHPR %", "GHPR", "GHPR %"))
+    mean, geometric = np.mean(balance[1:] / balance[:-1]), (balance[-1] / balance[0]) ** (1 / (len(balance) - 1))
+    return {"AHPR": mean, "AHPR %": 100 * (mean - 1), "GHPR": geometric, "GHPR %": 100 * (geometric - 1)}
+
+
+def _regression(balance: np.ndarray) -> dict:
+    """How closely the balance keeps to a straight line over the trades."""
+    if len(balance) < 3 or np.ptp(balance) == 0:
+        return dict.fromkeys(("LR Correlation", "LR Standard Error"))
+    correlation = np.corrcoef(np.arange(len(balance)), balance)[0, 1]
+    unexplained = (1 - correlation**2) * balance.var() * len(balance)
+    return {"LR Correlation": correlation, "LR Standard Error": math.sqrt(unexplained / (len(balance) - 2))}
+
+
+def _streaks(results: np.ndarray) -> dict:
+    won = results >= 0
+    starts = np.flatnonzero(np.diff(won, prepend=~won[:1]))
+    lengths, sums = np.diff(starts, append=len(won)), np.add.reduceat(results, starts) / 100
+    stats = _z_score(int(won.sum()), int((~won).sum()), len(starts))
+    for plural, total, chosen in (("wins", "profit", won[starts]), ("losses", "loss", ~won[starts])):
+        # A streak of nothing stands in where there is none. Money breaks ties of length, and length those of money.
+        length, money = np.append(lengths[chosen], 0), np.append(sums[chosen], 0.0)
+        longest, largest = np.lexsort((abs(money), length))[-1], np.lexsort((length, abs(money)))[-1]
+        stats |= {
+            f"Maximum consecutive {plural}": length[longest],
+            f"Maximum consecutive {plural} $": money[longest],
+            f"Maximal consecutive {total}": money[largest],
+            f"Maximal consecutive {total} count": length[largest],
+            f"Average consecutive {plural}": math.floor(length.sum() / max(chosen.sum(), 1) + 0.5),
+        }
+    return stats
+
+
+def _z_score(wins: int, losses: int, streaks: int) -> dict:
+    """The runs test: above 0, wins and losses alternate more often than by chance."""
+    count, pairs = wins + losses, 2 * wins * losses
+    if pairs <= count:
+        return dict.fromkeys(("Z-Score", "Z-Score %"))
+    score = (count * (streaks - 0.5) - pairs) / math.sqrt(pairs * (pairs - count) / (count - 1))
+    # The tester's confidence is that of the score as printed.
+    return {"Z-Score": score, "Z-Score %": 100 * math.erf(abs(round(score, 2)) / math.sqrt(2))}
+
+
+def _sharpe(equity: np.ndarray, times: np.ndarray) -> float | None:
+    """Yearly, from the log returns of every bar, with no risk-free rate.
+
+    MetaQuotes' published formula skips the bars on which equity stands still, yet scales by all the bars of a year.
+    That flatters a strategy that is seldom in the market, so this figure is nearer to zero than the tester's.
+    """
+    if len(equity) < 3 or equity.min() <= 0 or times[-1] <= times[0]:
+        return None
+    returns = np.diff(np.log(equity))
+    return _ratio(returns.mean() * math.sqrt(len(returns) * _YEAR / (times[-1] - times[0])), returns.std())

@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ea.research import statistics
+
+HOUR = 3600
+
+
+def trades_of(profits, **columns):
+    opened = np.arange(len(profits)) * 10 * HOUR
+    plain = {"side": 1, "open_time": opened, "close_time": opened + HOUR, "profit": np.array(profits, float)}
+    return pd.DataFrame(plain | {"open_commission": 0.0, "close_commission": 0.0, "swap": 0.0} | columns)
+
+
+def stats_of(profits, deposit=1000.0, equity=None, times=None, **columns):
+    stats = statistics.tester_statistics(trades_of(profits, **columns), deposit, equity, times)
+    assert json.loads(json.dumps(stats, allow_nan=False)) == stats
+    return stats
+
+
+def lines_of(*args, **kwargs):
+    return dict(statistics.statistics_lines(stats_of(*args, **kwargs)))
+
+
+def test_equals_the_strategy_testers_report(shared):
+    deals = pd.read_csv(shared / "data/tester/deals.csv", thousands=" ")
+    deals["Time"] = pd.to_datetime(deals["Time"]).astype("datetime64[s]").astype(int)
+    entries, exits = (deals[deals["Direction"] == direction] for direction in ("in", "out"))
+    ours = lines_of(
+        exits["Profit"],
+        10_000,
+        side=np.where(entries["Type"] == "buy", 1, -1),
+        open_time=entries["Time"].to_numpy(),
+        close_time=exits["Time"].to_numpy(),
+    )
+    printed = json.loads((shared / "data/tester/statistics.json").read_text(encoding="utf-8"))
+    assert len(ours) == 33
+    assert ours == {name: printed[name] for name in ours}
+
+
+def test_a_run_worked_by_hand():
+    expected = {
+        "Total Net Profit": "1 200.00",
+        "Profit Factor": "2.20",
+        "Expected Payoff": "200.00",
+        "Balance Drawdown Absolute": "400.00",
+        "Balance Drawdown Maximal": "600.00 (21.43%)",
+        "Balance Drawdown Relative": "40.00% (400.00)",
+        "Short Trades (won %)": "2 (50.00%)",
+        "Long Trades (won %)": "4 (50.00%)",
+        "Maximum consecutive wins ($)": "3 (2 200.00)",
+        "Maximum consecutive losses ($)": "2 (-400.00)",
+        "Maximal consecutive loss (count)": "-600.00 (1)",
+        "Average consecutive losses": "2",
+        "Z-Score": "-0.46 (35.45%)",
+        "GHPR": "1.1404 (14.04%)",
+        "Average position holding time": "1:00:00",
+    }
+    lines = lines_of([-100, -300, 2000, 0, 200, -600], side=[1, -1, -1, 1, 1, 1])
+    assert {name: lines[name] for name in expected} == expected
+
+
+def test_entry_commission_counts_toward_the_gross_loss():
+    stats = stats_of([10, -5], open_commission=-1.0, close_commission=-1.0, swap=-0.5)
+    assert (stats["Gross Profit"], stats["Gross Loss"], stats["Total Net Profit"]) == (8.5, -8.5, 0.0)
+    assert (stats["Balance Drawdown Absolute"], stats["Balance Drawdown Maximal"]) == (1.0, 7.5)
+
+
+def test_overlapping_positions_count_in_the_order_that_they_close():
+    stats = stats_of([-50, 100, -50], close_time=np.array([40, 15, 30]) * HOUR)
+    assert (stats["Maximum consecutive losses"], stats["Balance Drawdown Maximal"]) == (2, 100)
+    assert stats["Balance Drawdown Absolute"] == 0
+
+
+def test_equity_statistics_need_the_equity():
+    assert not {"Equity Drawdown Maximal", "Recovery Factor", "Sharpe Ratio"} & lines_of([100]).keys()
+    lines = lines_of([100], equity=np.array([950.0, 1250, 1000, 1100]), times=np.arange(4) * HOUR)
+    assert lines["Equity Drawdown Absolute"] == "50.00"
+    assert lines["Equity Drawdown Maximal"] == "250.00 (20.00%)"
+    assert lines["Recovery Factor"] == "0.40"
+
+
+def test_the_sharpe_ratio_is_yearly():
+    equity = 1000 * np.exp(np.cumsum([0.0] + [0.011, -0.009] * 200))
+    stats = stats_of([1], equity=equity, times=np.arange(401) * 24 * HOUR)
+    assert stats["Sharpe Ratio"] == pytest.approx(0.1 * 365.25**0.5)
+
+
+@pytest.mark.parametrize(
+    ("profits", "name", "text"),
+    [
+        ([], "Total Trades", "0"),
+        ([], "Expected Payoff", "n/a"),
+        ([0, 0, 0], "LR Correlation", "n/a"),
+        ([5, 7], "Profit Factor", "n/a"),
+        ([5, -7], "Z-Score", "n/a"),
+        ([-1500, 100], "GHPR", "n/a"),
+        ([-1500, 100], "Balance Drawdown Relative", "150.00% (1 500.00)"),
+    ],
+)
+def test_degenerate_runs(profits, name, text):
+    equity = 1000.0 + np.cumsum(profits)
+    assert lines_of(profits, equity=equity, times=np.arange(len(equity)))[name] == text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_agrees_with_plain_loops(seed):
+    profits = np.random.default_rng(seed).normal(0, 30, 60).round(2)
+    balance = 1000 + np.append(0, profits.cumsum())
+    steps = np.arange(len(balance))
+    residuals = balance - np.polyval(np.polyfit(steps, balance, 1), steps)
+    stats = stats_of(profits)
+    assert stats["Balance Drawdown Maximal"] == pytest.approx(max(balance[i] - balance[i:].min() for i in steps))
+    assert stats["LR Standard Error"] == pytest.approx((sum(residuals**2) / 59) ** 0.5)
+    assert stats["Gross Profit"] + stats["Gross Loss"] == pytest.approx(profits.sum())
