@@ -123,21 +123,24 @@ _BY_NAMES = {
 }
 _ALIASES = {name: market for names, market in _BY_NAMES.items() for name in names.split()}
 
-_TIMEFRAME = r"(?i:[mhdw]\d|mn|daily|weekly|monthly)"
+_END = r"(?=[^A-Za-z]|$|(?i:[mhdw]\d|mn|daily|weekly|monthly))"  # of a word, or the start of a timeframe
+# A single letter is a broker's unless it is a timeframe's: EURUSDm15 is EURUSDm, but eurusdm15 is EURUSD.
+_SUFFIX = r"[._-]?(?i:micro|mini|pro|ecn|raw|std|stp|cash|spot|sb)|(?<![a-z])m|[._-]?(?!m\d|[hdw])[a-z]"
 _MENTION = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]{3}))"  # a word's start, or the end of a broker's prefix
     rf"(?i:(?P<base>{'|'.join(_CURRENCIES | _ASSETS)})[-_/ .]?(?!(?P=base))(?P<quote>{'|'.join(_CURRENCIES)})"
     rf"|(?P<alias>{'|'.join(sorted(_ALIASES, key=len, reverse=True))})(?!(?<=\d)\d))"
-    rf"(?P<suffix>[._-]?(?i:micro|mini|pro|ecn|raw|std|stp|cash|spot|sb)|(?<=USD)[TC]|[+#!]"
-    r"|(?<![a-z])m|[._-]?(?!m\d)[abce-gi-vx-z])?"
-    rf"(?(alias)(?![a-z])(?=[^A-Z]|$|{_TIMEFRAME})|(?(suffix)(?=[^A-Za-z]|$|{_TIMEFRAME})))"
+    rf"(?P<coin>(?i:(?<=usd)[tc]){_END})?"  # USDT and USDC pass for dollars
+    rf"(?:(?P<suffix>(?:{_SUFFIX})[+#!]?|[+#!]){_END}|(?(alias){_END}))"
 )
 
 
 def name_in(path: Path) -> str | None:
     """The known symbol that a file's name mentions, with its broker's suffix."""
     found = _MENTION.search(re.sub(r"(?i)(\.(csv|tsv|txt|gz))+$", "", path.name))
-    return found and (found["alias"] or found["base"] + found["quote"]).upper() + (found["suffix"] or "")
+    if not found:
+        return None
+    return "".join(filter(None, found.group("alias", "base", "quote", "coin"))).upper() + (found["suffix"] or "")
 
 
 def typical_spread(symbol: Symbol, price: float) -> float:

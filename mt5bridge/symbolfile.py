@@ -46,8 +46,9 @@ def load_symbol(bar_path: Path) -> tuple[Symbol, str] | None:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     content: dict[str, Any] = {}
     for key, value in pairs:
-        if content.setdefault(key, value) != value:
+        if key in content:
             raise ValueError(f"`{key}` is given twice")
+        content[key] = value
     return content
 
 

@@ -23,7 +23,7 @@ from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 
 MAX_BARS = 20_000_000  # over 50 years of M1
-_HEAD = 16_384  # bytes from which the layout is worked out
+_HEAD = 65_536  # the start of the file, from which its layout is worked out
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .zip; .xls
 _WRITE_CHUNK = 100_000
 
@@ -56,7 +56,8 @@ def read_bars(path: Path, day_first: bool | None = None) -> BarFile:
 def _read_columns(file: io.BufferedReader) -> tuple[Columns, Findings]:
     size = os.fstat(file.fileno()).st_size
     stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    head = stream.read(_HEAD)
+    head = stream.read(_HEAD) + stream.readline(_HEAD)
+    head += stream.read(len(head) % 2)  # whole lines and an even length, so that no character is cut in two
     stream.seek(0)
     if head.startswith(_WORKBOOKS):
         raise UserError("it is a spreadsheet or a zip archive. Save the sheet as CSV, or unpack the archive.")

@@ -44,7 +44,7 @@ def find_layout(lines: list[str]) -> Layout:
     for skip, line in enumerate(lines[:100]):
         for separator in ("\t", ";", ",", "|", WHITESPACE):
             if _is_bar(_split(line, separator)):
-                return _layout([_split(line, separator) for line in lines], skip, separator)
+                return _layout([_split(line, separator) for line in lines[: skip + 100]], skip, separator)
     if any(re.search(r"bid\b.*ask\b|ask\b.*bid\b", line.lower()) for line in lines[:10]):
         raise UserError(_TICKS)
     shown = next((f"It begins {line[:80]!r}." for line in lines if line.strip()), "It is empty.")
@@ -71,7 +71,8 @@ def _date_column(row: Row) -> int | None:
 
 
 def _layout(rows: list[Row], first: int, separator: str) -> Layout:
-    bar, width = rows[first], len(rows[first])
+    bar = next(filter(_is_bar, sorted(rows[first : first + 20], key=lambda row: -sum(map(bool, row)))))  # the fullest
+    width = len(bar)
     sample = [row for row in rows[first:] if len(row) >= width] or [bar]
     headers = [line for line in range(first) if len(_named(rows[line]).keys() & PRICES) >= 2]
     if headers:
@@ -80,8 +81,8 @@ def _layout(rows: list[Row], first: int, separator: str) -> Layout:
         raise UserError(_TICKS)
     else:
         columns, notes = _by_position(bar)
-        dated = (line for line, row in enumerate(rows) if len(row) == width and _date_column(row) == columns["date"])
-        skip = next(dated)
+        # A damaged row must be reported, not passed over as a title.
+        skip = next(line for line, row in enumerate(rows) if sum(map(is_number, row)) >= 4 or _date_column(row) == 0)
 
     clocks: times.Patterns = times.CLOCKS
     if "clock" in columns and not times.match(bar[columns["clock"]], clocks):

@@ -85,10 +85,10 @@ def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, fin
     values = {name: floats(cells[name], layout.decimal) for name in cells if name not in stamps}
 
     priced = np.logical_and.reduce([np.isfinite(values[name]) for name in PRICES])
-    if (wrong := undated & priced).any():
-        row = int(wrong.argmax())
-        shown = b" ".join(column[row] for column in stamps.values()).decode(errors="replace")
-        raise UserError(f"line {lines[row]}: cannot read the time {shown!r}. Write it like 2024-03-05 09:00:00.")
+    for row in np.flatnonzero(undated & priced):
+        shown = b" ".join(column[row] for column in stamps.values()).decode(errors="replace").strip()
+        if not stamps["date"][row].strip(b" :").isalpha():  # a word, such as Total, begins a row of text
+            raise UserError(f"line {lines[row]}: cannot read the time {shown!r}. Write it like 2024-03-05 09:00:00.")
     for name, column in values.items():
         if (wrong := np.isinf(column) & ~undated).any():
             row = int(wrong.argmax())
@@ -98,7 +98,7 @@ def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, fin
     columns |= {name: denoise(values[name]) for name in PRICES}
     for name in ("volume", "spread"):
         columns[name] = np.where(np.isnan(values[name]), 0.0, values[name]) if name in values else np.zeros(len(lines))
-    if not priced.all():
+    if undated.any() or not priced.all():
         columns |= {"undated": undated, "priced": priced}
         select(columns, (stamps["date"] != b"") | ~np.isnan([values[name] for name in PRICES]).all(axis=0))
         findings.drop(columns, columns["undated"], "of text")

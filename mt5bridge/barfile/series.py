@@ -9,6 +9,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY, HOUR, MINUTE, NAMES, stamp
 
 MIN_BARS = 3
+_LEAP = 50  # times; a new coin can move tenfold in a bar, and a lost decimal mark makes a hundredfold or more
 _COARSE_RUN = 20  # bars in a row, each a day or more from the next, that no holiday explains
 
 
@@ -16,6 +17,7 @@ def to_bars(columns: Columns, findings: Findings) -> Bars:
     _check_prices(columns)
     _sort(columns, findings)
     _drop_repeats(columns, findings)
+    _check_leaps(columns)
     _drop_filler(columns, findings)
     check_count(len(columns["time"]))
     period = _period(columns)
@@ -32,14 +34,28 @@ def check_count(count: int) -> None:
 
 def _check_prices(columns: Columns) -> None:
     first, high, low, close = (columns[name] for name in PRICES)
-    wrong = (low <= 0) | (first < low) | (close < low) | (first > high) | (close > high)
-    if wrong.any():
+    rules = {
+        "Prices must be above zero": low <= 0,
+        "The open and close must lie from low to high": (first < low) | (close < low) | (first > high) | (close > high),
+        "A decimal mark seems to be out of place": high > _LEAP * low,
+    }
+    for rule, wrong in rules.items():
+        if wrong.any():
+            row = wrong.argmax()
+            shown = ", ".join(f"{name} {columns[name][row]:.12g}" for name in PRICES)
+            others = f" and the {wrong.sum() - 1:,} more like it" if wrong.sum() > 1 else ""
+            raise UserError(
+                f"line {columns['line'][row]}: impossible prices ({shown}). {rule}: correct or delete it{others}."
+            )
+
+
+def _check_leaps(columns: Columns) -> None:
+    before, after = columns["close"][:-1], columns["open"][1:]
+    if (wrong := (after > _LEAP * before) | (before > _LEAP * after)).any():
         row = wrong.argmax()
-        shown = ", ".join(f"{name} {columns[name][row]:.12g}" for name in PRICES)
-        rule = "Prices must be above zero" if low[row] <= 0 else "The open and close must lie between the low and high"
-        others = f" and the {wrong.sum() - 1:,} more like it" if wrong.sum() > 1 else ""
         raise UserError(
-            f"line {columns['line'][row]}: impossible prices ({shown}). {rule}: correct or delete that line{others}."
+            f"line {columns['line'][row + 1]}: the price leaps from {before[row]:.12g} to {after[row]:.12g}. "
+            "Check the decimal marks, and keep one symbol in a file."
         )
 
 

@@ -120,6 +120,8 @@ def settle(dates: np.ndarray, lines: np.ndarray, day_first: bool | None) -> tupl
     starts = np.flatnonzero(np.append(True, dates[1:] != dates[:-1]))
     written, unsure = np.abs(dates[starts]).astype(np.int64), dates[starts] < 0
     year, either, other = written // 10_000, written // 100 % 100, written % 100
+    if unsure.all() and len(year) > 2 and np.mean(year[1:] != year[:-1]) > 0.5:
+        raise UserError(f"line {lines[0]}: the dates seem to begin with the year. Write it with four digits.")
     orders = (True, False) if day_first is None and unsure.any() else (bool(day_first),)
     readings = {
         order: _days(year, np.where(unsure & order, other, either), np.where(unsure & order, either, other))
