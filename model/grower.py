@@ -1,0 +1,75 @@
+"""Growing binary trees on one table: its columns are sorted once, and each tree draws its own rows from them."""
+
+import math
+
+import numpy as np
+
+from model.kernels.growth import grow, select
+from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Rules, Scratch, Targets
+from model.kernels.two_classes import SMALLEST_BLOCK
+from model.tree import Tree
+
+_FIRST_NODES = 4096
+
+
+class Grower:
+    """Holds scratch space, so each thread needs its own."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        has_missing: bool,
+        y: np.ndarray,
+        n_values: int,
+        weights: np.ndarray | None,
+        criterion: int,
+    ) -> None:
+        """`y` holds class numbers below `n_values`, or for regression the values themselves."""
+        rows, inputs = X.shape
+        self._X, self._has_missing, self._n_values = X, has_missing, n_values
+        if criterion == GINI and n_values <= 2 and weights is None:
+            self._targets = None
+            self.undrawn = y.astype(np.uint8)
+        else:
+            self._targets = _targets(y, n_values, weights, criterion)
+            self.undrawn = np.zeros(rows, np.uint8)
+        self.drawn = self.undrawn | (DRAWN_ONCE if weights is None else (weights > 0) * np.uint8(DRAWN_ONCE))
+        self._scratch = (
+            np.empty(rows + 1, np.uint32),
+            np.empty(rows, np.uint8),
+            np.empty(inputs, np.int64),
+            np.empty((rows // SMALLEST_BLOCK + 2, 2)),
+        )
+        room = min(2 * rows + 1, _FIRST_NODES)
+        self._nodes, self._values = np.zeros(room, NODE), np.empty((room, 2 if self._targets is None else n_values))
+
+    def grow(self, order: np.ndarray, tags: np.ndarray, entries: np.ndarray, rules: Rules, seed: int) -> Tree:
+        """A tree on the rows that `tags` draws. `entries` is overwritten, and may be `order` if that is done with."""
+        rows = select(order, tags, entries)
+        job = self._X, self._has_missing, self._targets, rules, Scratch(entries, *self._scratch), seed, rows
+        at = start = count = 0
+        while True:
+            at, start, count = grow(*job, self._nodes, self._values, at, start, count)
+            if at < 0:
+                return Tree(_copy(self._nodes[:count]), self._values[:count, : self._n_values].copy())
+            room = min(2 * rows + 1, math.ceil(1.5 * count))
+            self._nodes.resize(room, refcheck=False)
+            self._values.resize((room, self._values.shape[1]), refcheck=False)
+
+
+def _copy(nodes: np.ndarray) -> np.ndarray:
+    # numpy copies records field by field, many times slower than bytes.
+    return np.frombuffer(bytearray(nodes.view(np.uint8).data), NODE)
+
+
+def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion: int) -> Targets:
+    xlogx = np.arange(len(y) + 1.0 if criterion == ENTROPY and weights is None else 0.0)
+    xlogx[1:] *= np.log2(xlogx[1:])
+    return Targets(
+        criterion,
+        np.asarray(y, np.float64),
+        np.empty(0) if weights is None else weights,
+        xlogx,
+        np.empty(len(y)),
+        np.empty(0 if criterion == VARIANCE else n_values),
+    )

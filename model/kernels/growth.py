@@ -1,0 +1,167 @@
+"""Growing a binary tree from sorted columns: search each one, then partition them all, keeping their order."""
+
+from typing import Any
+
+import numpy as np
+
+from model.kernels import any_target, inner, kernel, two_classes
+from model.kernels.chance import below
+from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Rules, Scratch, Targets, row_of
+
+
+@kernel
+def select(order: np.ndarray, tags: np.ndarray, entries: np.ndarray) -> int:
+    """Fill `entries`, which may be `order` itself, with the rows drawn, and count them."""
+    kept = np.uint64(0)
+    for feature in range(order.shape[0]):
+        source, column = order[feature], entries[feature]
+        kept = np.uint64(0)
+        for i in range(source.shape[0] - 1):
+            row = source[i]
+            tag = tags[row]
+            column[kept] = (row << TAG_BITS) | tag
+            kept += np.uint64(tag >= DRAWN_ONCE)
+    return int(np.int64(kept))
+
+
+@inner
+def _copy(source: np.ndarray, destination: np.ndarray) -> None:
+    for i in range(source.shape[0]):
+        destination[i] = source[i]
+
+
+@inner
+def _partition(column: np.ndarray, goes_left: np.ndarray, spare: np.ndarray) -> None:
+    # Writing each entry to both sides costs less than a branch that cannot be foreseen.
+    left = np.uint64(0)
+    for i in range(column.shape[0]):
+        entry = column[i]
+        column[left] = entry
+        spare[np.uint64(i) - left] = entry
+        left += goes_left[row_of(entry)]
+    right = column[left:]
+    _copy(spare[: right.shape[0]], right)
+
+
+@inner
+def _count_missing(X: np.ndarray, feature: int, column: np.ndarray) -> int:
+    known = column.shape[0]
+    while known:
+        value = X[row_of(column[known - 1]), feature]
+        if value == value:
+            break
+        known -= 1
+    return column.shape[0] - known
+
+
+@inner
+def _missing_first(column: np.ndarray, missing: int, spare: np.ndarray) -> None:
+    known = column.shape[0] - missing
+    _copy(column[known:], spare)
+    _copy(column[:known], spare[missing:])
+
+
+@inner
+def _open(node: Any, value: np.ndarray, column: np.ndarray, depth: int, after: int, targets: Targets | None) -> None:
+    """Start a leaf that holds the rows of `column`."""
+    if targets is None:
+        total, ones = two_classes.count(column)
+        value[0], value[1] = total - ones, ones
+        node.weight, node.impurity = total, 2 * ones * (total - ones) / (total * total)
+    else:
+        node.weight, node.impurity = any_target.describe(column, targets, value)
+    node.rows, node.depth, node.next = column.shape[0], depth, after
+    node.left, node.feature, node.threshold = 0, 0, 0.0
+    node.missing_left = node.saw_missing = False
+
+
+@inner
+def _may_split(node: Any, rules: Rules) -> bool:
+    return node.depth < rules.max_depth and node.rows >= rules.min_split and node.impurity > 0
+
+
+@kernel
+def grow(
+    X: np.ndarray,
+    has_missing: bool,
+    targets: Targets | None,
+    rules: Rules,
+    scratch: Scratch,
+    seed: int,
+    rows: int,
+    nodes: np.ndarray,
+    values: np.ndarray,
+    at: int,
+    start: int,
+    count: int,
+) -> tuple[int, int, int]:
+    """Grow depth first from node `at`, whose entries begin at `start`, in a tree that has `count` nodes so far.
+
+    Returns the same three numbers: `at` is -1 once the tree is whole, and otherwise `nodes` needs more room.
+    With `targets` None, numba leaves the code for other targets out.
+    """
+    entries, spare, goes_left, features, blocks = scratch
+    inputs = X.shape[1]
+    if count == 0:
+        for feature in range(inputs):
+            features[feature] = feature
+        _open(nodes[0], values[0], entries[0, :rows], count, count - 1, targets)
+        count = 1
+
+    while at >= 0:
+        node = nodes[at]
+        stop = start + node.rows
+        loss = node.weight * node.impurity
+        tie = TIE * loss
+        bar = max(tie, rules.min_decrease * nodes[0].weight - tie)
+        best = best_feature = best_missing = 0
+        missing_left = False
+        for turn in range(inputs if _may_split(node, rules) else 0):
+            if count + 2 > nodes.shape[0]:
+                return at, start, count
+            if rules.max_features < inputs:
+                if turn >= rules.max_features and best:
+                    break
+                drawn = turn + below(inputs - turn, seed, at * inputs + turn)
+                features[turn], features[drawn] = features[drawn], features[turn]
+            feature = features[turn]
+            column = entries[feature, start:stop]
+            missing = _count_missing(X, feature, column) if has_missing else 0
+            for side in range(2 if missing else 1):
+                if side:
+                    _missing_first(column, missing, spare)
+                    column = spare[: node.rows]
+                if targets is None:
+                    cut, bar = two_classes.best_cut(
+                        X, feature, column, rules.min_leaf, node.weight, values[at, 1], bar, tie, blocks
+                    )
+                else:
+                    cut, bar = any_target.best_cut(
+                        X, feature, column, rules.min_leaf, targets, values[at, 0], loss, bar, tie
+                    )
+                if cut:
+                    best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
+        if not best:
+            at, start = node.next, stop
+            continue
+
+        column = entries[best_feature, start:stop]
+        if missing_left:
+            _missing_first(column, best_missing, spare)
+            column = spare[: node.rows]
+        left, right = nodes[count], nodes[count + 1]
+        _open(left, values[count], column[:best], node.depth + 1, count + 1, targets)
+        _open(right, values[count + 1], column[best:], node.depth + 1, np.int64(node.next), targets)
+        only_missing_right = not missing_left and best + best_missing == node.rows
+        node.threshold = np.inf if only_missing_right else X[row_of(column[best - 1]), best_feature] + 0.0
+        node.feature, node.left, node.saw_missing = best_feature, count, best_missing > 0
+        node.missing_left = missing_left if best_missing else left.rows > right.rows
+
+        if _may_split(left, rules) or _may_split(right, rules):
+            for i in range(column.shape[0]):
+                goes_left[row_of(column[i])] = i < best
+            for feature in range(inputs):
+                if feature != best_feature or missing_left:
+                    _partition(entries[feature, start:stop], goes_left, spare)
+        at, count = count, count + 2
+    return at, start, count

@@ -1,0 +1,79 @@
+"""Any kind of tree as words: the one description that the text and the picture both read."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Outline(NamedTuple):
+    branches: Callable[[int], list[tuple[str, int]]]  # a node's (condition, child) pairs; the root is node 0
+    outcome: Callable[[int], str]
+    gain: Callable[[int], float]
+    counts: np.ndarray | None  # nodes x classes; None for regression
+    classes: list[str]
+    note: str = ""
+
+
+class Step(NamedTuple):
+    node: int
+    parent: int
+    depth: int
+    condition: str
+    is_leaf: bool
+
+
+def walk(outline: Outline, max_depth: int | None = None) -> Iterator[Step]:
+    """Every node, depth first. There is no recursion, since a tree may be thousands of levels deep."""
+    pending = [(0, -1, 0, "all rows")]
+    while pending:
+        node, parent, depth, condition = pending.pop()
+        branches = outline.branches(node)
+        yield Step(node, parent, depth, condition, not branches)
+        if depth != max_depth:
+            pending.extend((child, node, depth + 1, words) for words, child in reversed(branches))
+
+
+def to_text(outline: Outline) -> str:
+    lines = [outline.note] if outline.note else []
+    for step in walk(outline):
+        indent = "|  " * step.depth
+        ending = f": {outline.outcome(step.node)}" if step.is_leaf else f"  (gain {outline.gain(step.node):.6f})"
+        lines.append(indent + step.condition + ending)
+    return "\n".join(lines)
+
+
+def to_sentences(outline: Outline) -> str:
+    """A line for each leaf, with all the conditions that lead to it."""
+    lines: list[str] = []
+    path: list[str] = []
+    for step in walk(outline):
+        path[step.depth :] = [step.condition]
+        if step.is_leaf:
+            lines.append(sentence(path[1:], outline.outcome(step.node)))
+    return "\n".join(lines)
+
+
+def sentence(conditions: list[str], outcome: str) -> str:
+    return f"{' and '.join(conditions) or 'all rows'}: {outcome}"
+
+
+def number(value: float) -> str:
+    return f"{value:.6g}"
+
+
+def amount(weight: float) -> str:
+    """A count of rows, which weights can make fractional."""
+    return f"{weight:.0f}" if weight >= 100 else f"{weight:.3g}"
+
+
+def verdict(counts: np.ndarray, classes: list[str]) -> str:
+    """Such as "up, 56% of 212"."""
+    total = counts.sum()
+    return f"{classes[counts.argmax()]}, {counts.max() / total:.0%} of {amount(total)}"
+
+
+def verdict_with_counts(counts: np.ndarray, classes: list[str]) -> str:
+    """Such as "up, 56% of 212 (down 93, up 119)"."""
+    each = ", ".join(f"{name} {amount(count)}" for name, count in zip(classes, counts.tolist(), strict=True))
+    return f"{verdict(counts, classes)} ({each})"

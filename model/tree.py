@@ -1,0 +1,137 @@
+"""A fitted binary tree: plain arrays, and the ways to read them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from model.kernels.descent import BLOCK, find_leaves
+from model.outline import Outline, amount, number, sentence, verdict, verdict_with_counts
+
+
+@dataclass(eq=False)
+class Tree:
+    """Node 0 is the root, and children come after their parent. The properties bear scikit-learn's names."""
+
+    nodes: np.ndarray  # of kernels.layout.NODE
+    values: np.ndarray  # nodes x classes: the weight of each class; for regression, one column of means
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        # joblib can hand over read-only arrays, for which numba would compile again.
+        self.nodes, self.values = np.array(state["nodes"]), np.array(state["values"])
+
+    @property
+    def node_count(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def max_depth(self) -> int:
+        return int(self.nodes["depth"].max())
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        return self.nodes["left"] == 0
+
+    @property
+    def children_left(self) -> np.ndarray:
+        return np.where(self.is_leaf, -1, self.nodes["left"])
+
+    @property
+    def children_right(self) -> np.ndarray:
+        return np.where(self.is_leaf, -1, self.nodes["left"] + 1)
+
+    @property
+    def feature(self) -> np.ndarray:
+        return np.where(self.is_leaf, -2, self.nodes["feature"])
+
+    @property
+    def threshold(self) -> np.ndarray:
+        return np.where(self.is_leaf, -2.0, self.nodes["threshold"])
+
+    @property
+    def impurity(self) -> np.ndarray:
+        return self.nodes["impurity"]
+
+    @property
+    def n_node_samples(self) -> np.ndarray:
+        return self.nodes["rows"]
+
+    @property
+    def weighted_n_node_samples(self) -> np.ndarray:
+        return self.nodes["weight"]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Nodes x classes."""
+        return self.values / self.values.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """Each node's impurity less the weighted impurity of its children; 0 at a leaf."""
+        weight, left = self.nodes["weight"], self.nodes["left"]
+        loss = weight * self.impurity
+        return np.where(self.is_leaf, 0.0, (loss - loss[left] - loss.take(left + 1, mode="clip")) / weight)
+
+    def importances(self, inputs: int) -> np.ndarray:
+        """The fall in weighted impurity that each input brings."""
+        return np.bincount(self.nodes["feature"], self.gain * self.nodes["weight"], inputs)
+
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        """The leaf of each row of a checked table."""
+        leaves = np.empty(len(X), np.int64)
+        find_leaves(X, self.nodes, leaves, np.empty(BLOCK, np.int64))
+        return leaves
+
+    def outline(self, features: list[str], classes: list[str]) -> Outline:
+        def branches(node: int) -> list[tuple[str, int]]:
+            left = int(self.nodes["left"][node])
+            return [(self._condition(node, side, features), left + side) for side in (0, 1)] if left else []
+
+        def outcome(node: int) -> str:
+            return verdict(self.values[node], classes) if classes else self._mean(node)
+
+        return Outline(branches, outcome, lambda node: self.gain[node], self.values if classes else None, classes)
+
+    def explain(self, row: np.ndarray, features: list[str], classes: list[str]) -> str:
+        """The path of a checked table's only row."""
+        leaf = int(self.leaves(row)[0])
+        conditions = []
+        node = leaf
+        while node:
+            parent = self._parents[node]
+            split = self.nodes[parent]
+            name, value = features[split["feature"]], row[0, split["feature"]]
+            if value != value:
+                conditions.append(f"{name} is missing")
+            else:
+                conditions.append(_comparison(f"{name} {number(value)}", node - split["left"], split["threshold"]))
+            node = parent
+        ending = verdict_with_counts(self.values[leaf], classes) if classes else self._mean(leaf)
+        return sentence(conditions[::-1], ending)
+
+    @cached_property
+    def _parents(self) -> np.ndarray:
+        return parents(self.nodes)
+
+    def _condition(self, node: int, side: int, features: list[str]) -> str:
+        split = self.nodes[node]
+        takes_missing = split["saw_missing"] and split["missing_left"] != side and split["threshold"] < np.inf
+        words = _comparison(features[split["feature"]], side, split["threshold"])
+        return f"{words} or missing" if takes_missing else words
+
+    def _mean(self, node: int) -> str:
+        return f"mean {number(self.values[node, 0])} of {amount(self.nodes['weight'][node])}"
+
+
+def parents(nodes: np.ndarray) -> np.ndarray:
+    """Each node's parent; -1 for the root."""
+    splits = np.flatnonzero(nodes["left"])
+    result = np.full(len(nodes), -1)
+    result[nodes["left"][splits]] = result[nodes["left"][splits] + 1] = splits
+    return result
+
+
+def _comparison(subject: str, side: int, threshold: float) -> str:
+    if threshold == np.inf:
+        return f"{subject} is {'missing' if side else 'present'}"
+    return f"{subject} {'>' if side else '<='} {number(threshold)}"
