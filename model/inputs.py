@@ -130,9 +130,10 @@ def weigh_classes(class_weight: Any, classes: np.ndarray, codes: np.ndarray, sam
     return as_weights(factors[codes] if weights is None else factors[codes] * weights, len(codes))
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, int | Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, (int, Integral)) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
     return int(value)
 
 

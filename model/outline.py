@@ -58,6 +58,12 @@ def sentence(conditions: list[str], outcome: str) -> str:
     return f"{' and '.join(conditions) or 'all rows'}: {outcome}"
 
 
+def comparison(subject: str, side: int, threshold: float) -> str:
+    if threshold == np.inf:
+        return f"{subject} is {'missing' if side else 'present'}"
+    return f"{subject} {'>' if side else '<='} {number(threshold)}"
+
+
 def number(value: float) -> str:
     return f"{value:.6g}"
 

@@ -1,24 +1,30 @@
 """A fitted binary tree: plain arrays, and the ways to read them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from model.kernels.descent import BLOCK, find_leaves
-from model.outline import Outline, amount, number, sentence, verdict, verdict_with_counts
+from model.kernels.descent import BLOCK, add_shares, find_leaves
+from model.kernels.layout import NODE
+from model.outline import Outline, amount, comparison, number, sentence, verdict, verdict_with_counts
+
+
+class Arrays:
+    """A holder of arrays that kernels read."""
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        # joblib can hand over read-only arrays, for which numba would compile again.
+        vars(self).update({name: np.array(array) for name, array in state.items()})
 
 
 @dataclass(eq=False)
-class Tree:
+class Tree(Arrays):
     """Node 0 is the root, and children come after their parent. The properties bear scikit-learn's names."""
 
     nodes: np.ndarray  # of kernels.layout.NODE
     values: np.ndarray  # nodes x classes: the weight of each class; for regression, one column of means
-
-    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
-        # joblib can hand over read-only arrays, for which numba would compile again.
-        self.nodes, self.values = np.array(state["nodes"]), np.array(state["values"])
 
     @property
     def node_count(self) -> int:
@@ -63,7 +69,7 @@ class Tree:
     @cached_property
     def shares(self) -> np.ndarray:
         """Nodes x classes."""
-        return self.values / self.values.sum(axis=1, keepdims=True)
+        return row_shares(self.values)
 
     @cached_property
     def gain(self) -> np.ndarray:
@@ -104,7 +110,7 @@ class Tree:
             if value != value:
                 conditions.append(f"{name} is missing")
             else:
-                conditions.append(_comparison(f"{name} {number(value)}", node - split["left"], split["threshold"]))
+                conditions.append(comparison(f"{name} {number(value)}", node - split["left"], split["threshold"]))
             node = parent
         ending = verdict_with_counts(self.values[leaf], classes) if classes else self._mean(leaf)
         return sentence(conditions[::-1], ending)
@@ -116,11 +122,47 @@ class Tree:
     def _condition(self, node: int, side: int, features: list[str]) -> str:
         split = self.nodes[node]
         takes_missing = split["saw_missing"] and split["missing_left"] != side and split["threshold"] < np.inf
-        words = _comparison(features[split["feature"]], side, split["threshold"])
+        words = comparison(features[split["feature"]], side, split["threshold"])
         return f"{words} or missing" if takes_missing else words
 
     def _mean(self, node: int) -> str:
         return f"mean {number(self.values[node, 0])} of {amount(self.nodes['weight'][node])}"
+
+
+@dataclass(eq=False)
+class Trees(Arrays):
+    """Trees stored end to end, so that one call takes a row down them all."""
+
+    nodes: np.ndarray
+    values: np.ndarray
+    roots: np.ndarray  # with one more, where a further tree would start
+
+    @classmethod
+    def join(cls, trees: list[Tree]) -> "Trees":
+        roots = np.cumsum([0, *(tree.node_count for tree in trees)], dtype=np.int64)
+        nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in trees]).view(NODE)
+        return cls(nodes, np.concatenate([tree.values for tree in trees]), roots)
+
+    def __len__(self) -> int:
+        return len(self.roots) - 1
+
+    def __getitem__(self, index: int) -> Tree:
+        own = slice(self.roots[index], self.roots[index + 1])
+        return Tree(self.nodes[own], self.values[own])
+
+    def __iter__(self) -> Iterator[Tree]:
+        return (self[index] for index in range(len(self)))
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return row_shares(self.values)
+
+    def add_shares(self, X: np.ndarray, sums: np.ndarray) -> None:
+        add_shares(X, self.nodes, self.shares, self.roots[:-1], sums, np.empty((2, BLOCK), np.int64))
+
+
+def row_shares(counts: np.ndarray) -> np.ndarray:
+    return counts / counts.sum(axis=1, keepdims=True)
 
 
 def parents(nodes: np.ndarray) -> np.ndarray:
@@ -129,9 +171,3 @@ def parents(nodes: np.ndarray) -> np.ndarray:
     result = np.full(len(nodes), -1)
     result[nodes["left"][splits]] = result[nodes["left"][splits] + 1] = splits
     return result
-
-
-def _comparison(subject: str, side: int, threshold: float) -> str:
-    if threshold == np.inf:
-        return f"{subject} is {'missing' if side else 'present'}"
-    return f"{subject} {'>' if side else '<='} {number(threshold)}"
