@@ -1,0 +1,95 @@
+"""Requests that a broker will take: on its price and volume grids, in a filling mode it allows, in native types."""
+
+import math
+from typing import Any
+
+from numba.extending import register_jitable
+
+from mt5bridge import constants as c
+from mt5bridge.fills import normalize
+from mt5bridge.records import Position, Quote
+from mt5bridge.symbol import Symbol
+
+Request = dict[str, Any]
+
+COMMENT = "tree advisor"  # brokers cut comments to 16 characters or replace them, so nothing depends on it
+_FOK, _IOC = 1, 2  # bits of `filling_mode`, which are not the values that a request takes
+_STOP_LOSS = 16  # a bit of `order_mode`
+
+
+@register_jitable
+def snap(symbol: Symbol, price: float, direction: int) -> float:
+    """`price` on the tick grid, moved up (+1) or down (-1) if it lies between two ticks."""
+    ticks = math.ceil(direction * price / symbol.trade_tick_size - 1e-4)
+    return normalize(symbol, direction * ticks * symbol.trade_tick_size)
+
+
+@register_jitable
+def fit_volume(symbol: Symbol, lots: float) -> float:
+    """The largest volume that the broker takes and that is at most `lots`, or 0."""
+    most = min(symbol.volume_max, symbol.volume_limit) if symbol.volume_limit > 0.0 else symbol.volume_max
+    steps = math.floor(min(lots, most) / symbol.volume_step + 1e-7)  # 0.29 / 0.01 is just under 29
+    volume = math.floor(steps * symbol.volume_step * 1e8 + 0.5) / 1e8
+    return volume if volume >= symbol.volume_min - 1e-9 else 0.0
+
+
+@register_jitable
+def may_open(symbol: Symbol, side: int) -> bool:
+    """Whether the broker lets a position on `side` be opened, and be given a stop."""
+    one_way = c.SYMBOL_TRADE_MODE_LONGONLY if side > 0 else c.SYMBOL_TRADE_MODE_SHORTONLY
+    takes_stops = symbol.order_mode == 0 or symbol.order_mode & _STOP_LOSS != 0
+    return takes_stops and (symbol.trade_mode == c.SYMBOL_TRADE_MODE_FULL or symbol.trade_mode == one_way)
+
+
+def filling_modes(symbol: Symbol) -> list[int]:
+    """The modes that a market order may use, likeliest first."""
+    bits = (c.ORDER_FILLING_FOK, _FOK), (c.ORDER_FILLING_IOC, _IOC)
+    flagged = [mode for mode, bit in bits if symbol.filling_mode & bit]
+    unflagged = [mode for mode, bit in bits if not symbol.filling_mode & bit]
+    if symbol.trade_exemode == c.SYMBOL_TRADE_EXECUTION_MARKET:
+        return flagged or unflagged  # never RETURN; with no flag at all, the flags cannot be right
+    if symbol.trade_exemode == c.SYMBOL_TRADE_EXECUTION_EXCHANGE:
+        return [*flagged, c.ORDER_FILLING_RETURN]
+    return [*flagged, c.ORDER_FILLING_RETURN, *unflagged]
+
+
+def open_request(
+    symbol: Symbol, side: int, volume: float, quote: Quote, sl: float, tp: float, magic: int, deviation: int
+) -> Request:
+    return {
+        "action": c.TRADE_ACTION_DEAL,
+        "symbol": symbol.name,
+        "type": c.ORDER_TYPE_BUY if side > 0 else c.ORDER_TYPE_SELL,
+        **_numbers(volume=volume, price=quote.price(side), sl=sl, tp=tp),
+        "deviation": int(deviation),
+        "magic": int(magic),
+        "comment": COMMENT,
+        "type_time": c.ORDER_TIME_GTC,
+        "type_filling": filling_modes(symbol)[0],
+    }
+
+
+def close_request(symbol: Symbol, position: Position, quote: Quote, deviation: int) -> Request:
+    """Without the ticket, a hedging account would open an opposite position."""
+    volume = min(position.volume, symbol.volume_max)
+    request = open_request(symbol, -position.side, volume, quote, 0.0, 0.0, position.magic, deviation)
+    return request | {"position": int(position.ticket)}
+
+
+def stops_request(position: Position, sl: float, tp: float) -> Request:
+    """Both levels always go, because one that is left out is removed."""
+    return {
+        "action": c.TRADE_ACTION_SLTP,
+        "symbol": position.symbol,
+        "position": int(position.ticket),
+        "magic": int(position.magic),
+        **_numbers(sl=sl, tp=tp),
+    }
+
+
+def _numbers(**values: float) -> dict[str, float]:
+    """The package refuses integers here, yet lets NaN, infinity and negatives through."""
+    for name, value in values.items():
+        if not 0.0 <= float(value) < math.inf:
+            raise ValueError(f"an order cannot have {name} = {value}")
+    return {name: float(value) for name, value in values.items()}

@@ -1,0 +1,137 @@
+"""The terminal's records, typed and cut down to what trading needs. `side` is +1 for a buy and -1 for a sell."""
+
+from typing import Any, NamedTuple
+
+from mt5bridge import constants as c
+
+_ACCOUNT_KINDS = {c.ACCOUNT_TRADE_MODE_DEMO: "demo", c.ACCOUNT_TRADE_MODE_CONTEST: "contest"}
+_FUNDING = (c.DEAL_TYPE_BALANCE, c.DEAL_TYPE_CREDIT, c.DEAL_TYPE_BONUS)
+_SIDES = {c.DEAL_TYPE_BUY: 1, c.DEAL_TYPE_SELL: -1}
+_REASONS = {
+    c.DEAL_REASON_CLIENT: "manual",
+    c.DEAL_REASON_MOBILE: "manual",
+    c.DEAL_REASON_WEB: "manual",
+    c.DEAL_REASON_EXPERT: "expert",
+    c.DEAL_REASON_SL: "stop",
+    c.DEAL_REASON_TP: "target",
+    c.DEAL_REASON_SO: "stop out",
+}
+
+
+class Status(NamedTuple):
+    connected: bool  # to the broker; without it, reads return what the terminal last knew
+    max_bars: int
+    build: int
+    switch: str  # the switch that bars trading, and how to change it; empty if there is none
+
+    @classmethod
+    def of(cls, info: Any) -> "Status":
+        switch = ""
+        if info.tradeapi_disabled:
+            switch = (
+                "the terminal bars trading from Python: in Tools > Options > Expert Advisors, "
+                "untick 'Disable algorithmic trading via external Python API'"
+            )
+        elif not info.trade_allowed:
+            switch = "Algo Trading is off: press the Algo Trading button in the terminal's toolbar"
+        return cls(bool(info.connected), int(info.maxbars), int(info.build), switch)
+
+
+class Account(NamedTuple):
+    login: int
+    server: str
+    kind: str  # demo, contest or real; a mode that we do not know counts as real
+    hedging: bool
+    currency: str
+    leverage: int
+    balance: float  # credit included
+    equity: float
+    free_margin: float
+    switch: str
+
+    @classmethod
+    def of(cls, info: Any) -> "Account":
+        switch = ""
+        if not info.trade_allowed:
+            switch = "the account may not trade: log in with the trading password, not the investor password"
+        elif not info.trade_expert:
+            switch = "the broker does not allow Expert Advisors on this account: ask the broker to enable them"
+        kind = _ACCOUNT_KINDS.get(info.trade_mode, "real")
+        hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
+        funds = info.balance + info.credit, info.equity, info.margin_free
+        return cls(info.login, info.server, kind, hedging, info.currency, info.leverage, *funds, switch)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.login} on {self.server}"
+
+
+class Quote(NamedTuple):
+    time: int
+    bid: float
+    ask: float
+
+    def price(self, side: int) -> float:
+        """What an order on `side` trades at."""
+        return self.ask if side > 0 else self.bid
+
+
+class Position(NamedTuple):
+    id: int  # names it in history, for life
+    ticket: int  # names it in requests, and may change
+    symbol: str
+    magic: int
+    side: int
+    volume: float
+    time: int
+    price: float
+    sl: float
+    tp: float
+    profit: float  # floating, swap included
+
+    @classmethod
+    def of(cls, p: Any) -> "Position":
+        side = 1 if p.type == c.POSITION_TYPE_BUY else -1
+        levels = p.price_open, p.sl, p.tp
+        return cls(p.identifier, p.ticket, p.symbol, p.magic, side, p.volume, p.time, *levels, p.profit + p.swap)
+
+
+class Order(NamedTuple):
+    """An order that the broker is still working on."""
+
+    ticket: int
+    symbol: str
+    magic: int
+
+
+class Deal(NamedTuple):
+    ticket: int
+    order: int
+    position: int
+    symbol: str
+    magic: int
+    time: int
+    kind: str  # in, out, turn (a netting reversal), funding (a deposit, withdrawal or credit) or charge
+    side: int  # 0 unless it is a trade
+    volume: float
+    price: float
+    commission: float  # fees included
+    swap: float
+    profit: float
+    reason: str  # expert, manual, stop, target, stop out or broker
+    comment: str
+
+    @classmethod
+    def of(cls, d: Any) -> "Deal":
+        side = _SIDES.get(d.type, 0)
+        if side:
+            kind = "in" if d.entry == c.DEAL_ENTRY_IN else "turn" if d.entry == c.DEAL_ENTRY_INOUT else "out"
+        else:
+            kind = "funding" if d.type in _FUNDING else "charge"
+        names = d.ticket, d.order, d.position_id, d.symbol, d.magic
+        amounts = d.volume, d.price, d.commission + d.fee, d.swap, d.profit
+        return cls(*names, d.time, kind, side, *amounts, _REASONS.get(d.reason, "broker"), d.comment)
+
+    @property
+    def net(self) -> float:
+        return self.profit + self.swap + self.commission

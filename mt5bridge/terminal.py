@@ -1,0 +1,204 @@
+"""Typed calls on the `MetaTrader5` module, or on anything that stands in for it.
+
+A failed read raises `TerminalError`. It never comes back as "nothing there".
+"""
+
+import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from mt5bridge import constants as c
+from mt5bridge.bars import Bars
+from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.orders import Request
+from mt5bridge.records import Account, Deal, Order, Position, Quote, Status
+from mt5bridge.replies import Outcome, Reply
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import NAMES
+
+_END_OF_TIME = 2**31 - 1  # the server's clock may be hours ahead of any other, so history is asked for to the end
+_PAGE = 50_000  # bars
+_AFFIX = 7  # the most characters that a broker adds to a symbol's name
+_BROKER_FIELDS = Symbol._fields[1 : Symbol._fields.index("rate")]
+_CONNECT_CURES = {
+    c.RES_E_INTERNAL_FAIL_INIT: "Install the MetaTrader 5 terminal, or set terminal.path to its terminal64.exe. "
+    "To try the advisor without one, run `ea demo`.",
+    c.RES_E_INTERNAL_FAIL_TIMEOUT: "The terminal did not become ready. Likely causes: it has never logged in to an "
+    "account, it is waiting on a dialog or an update, or it runs as another user or as administrator.",
+    c.RES_E_AUTH_FAILED: "Check terminal.login, terminal.server and the MT5_PASSWORD environment variable.",
+}
+
+Watch = Callable[[str], AbstractContextManager[object]]
+
+
+def real_module() -> Any:
+    try:
+        return importlib.import_module("MetaTrader5")
+    except ImportError as error:
+        raise UserError(
+            f"The MetaTrader5 package is missing ({error}). It exists only for 64-bit Windows, beside a MetaTrader 5 "
+            "terminal: `pip install MetaTrader5`. Without a terminal, run `ea demo`, or give research commands --bars."
+        ) from None
+
+
+class Terminal:
+    def __init__(self, module: Any, watch: Watch = nullcontext) -> None:
+        """`watch(function name)` is entered around each call, so that a watchdog can tell when one never returns."""
+        self._module = module
+        self._watch = watch
+
+    def connect(
+        self, path: str | None = None, login: int | None = None, server: str | None = None, password: str | None = None
+    ) -> None:
+        given = {"path": path, "login": login, "server": server, "password": password}
+        self.disconnect()  # a dead pipe stays dead until it is shut
+        if not self._call("initialize", **{key: value for key, value in given.items() if value is not None}):
+            code, text = self._module.last_error()
+            text = text.replace(password, "***") if password else text
+            raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {_CONNECT_CURES.get(code, '')}".strip())
+
+    def disconnect(self) -> None:
+        self._call("shutdown")
+
+    def status(self) -> Status:
+        return Status.of(self._read("terminal_info"))
+
+    def account(self) -> Account:
+        return Account.of(self._read("account_info"))
+
+    def find(self, wanted: str) -> str:
+        """The broker's name for a symbol, which is then in Market Watch. It may differ in case, or have a suffix."""
+        name = wanted
+        if self._call("symbol_info", wanted) is None:
+            names = [info.name for info in self._read("symbols_get")]
+            near = [n for n in names if wanted.casefold() in n.casefold() and len(n) <= len(wanted) + _AFFIX]
+            near = [n for n in near if n == wanted] or [n for n in near if len(n) == len(wanted)] or near
+            if not near:
+                raise UserError(f"The broker has no symbol {wanted}. Put the name from Market Watch under `symbols`.")
+            if len(near) > 1:
+                raise UserError(f"{wanted} could be any of {', '.join(near)}. Put the one you mean under `symbols`.")
+            name = near[0]
+        self.select(name)
+        return name
+
+    def select(self, name: str) -> None:
+        if not self._call("symbol_select", name, True):
+            raise self._failure("symbol_select")
+
+    def symbol(self, name: str) -> Symbol:
+        info = self._read("symbol_info", name)
+        given = {field: getattr(info, field) for field in _BROKER_FIELDS}
+        symbol = Symbol(name, **{field: value for field, value in given.items() if value is not None})
+        if min(symbol.point, symbol.volume_min, symbol.volume_step) <= 0:
+            raise TerminalError(f"the terminal has not loaded the properties of {name} yet")
+        return symbol._replace(trade_tick_size=symbol.trade_tick_size or symbol.point)
+
+    def priced_symbol(self, name: str) -> Symbol:
+        """`symbol`, with the exchange and margin rates that simulated fills need. The tick value can be wrong."""
+        symbol, bid, currency = self.symbol(name), self.quote(name).bid, self.account().currency
+        rate = self.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid * symbol.trade_contract_size)
+        if rate <= 0:
+            raise TerminalError(f"the terminal cannot value {name} in {currency} yet")
+        if symbol.currency_profit == currency and abs(rate - 1) < 0.001:
+            rate = 1.0
+        lots = min(max(1.0, symbol.volume_min), symbol.volume_max)
+        margin_rate = self.margin(name, 1, lots, bid) / (lots * symbol.trade_contract_size * bid * rate)
+        inverse = symbol.currency_base == currency != symbol.currency_profit and abs(rate * bid - 1) < 0.05
+        return symbol._replace(rate=rate, inverse=inverse, margin_rate=margin_rate)
+
+    def quote(self, name: str) -> Quote:
+        tick = self._read("symbol_info_tick", name)
+        if not (tick.bid > 0 and tick.ask > 0):
+            raise TerminalError(f"the terminal has no price for {name} (bid {tick.bid}, ask {tick.ask})")
+        return Quote(int(tick.time), float(tick.bid), float(tick.ask))
+
+    def forming_bar(self, name: str, period: int) -> int:
+        """When the newest bar opened."""
+        return int(self._rates(name, period, 0, 1)["time"][-1])
+
+    def bars(self, name: str, period: int, count: int) -> Bars:
+        """Up to `count` of the newest bars. The last one is still forming."""
+        reach = self.status().max_bars - 1  # asking for the terminal's limit or more is an error, not a short answer
+        size = min(count, reach, _PAGE)
+        pages = [self._rates(name, period, 0, size)]
+        have = len(pages[0])
+        while len(pages[-1]) == size > 1 and have < count:
+            # Pages overlap by a bar, so that the end of history is a short page and not a failure.
+            size = min(_PAGE, reach, (min(count, reach) if have < reach else count) - have + 1)
+            try:
+                pages.append(self._rates(name, period, have - 1, size))
+            except TerminalError as error:
+                if have < reach or isinstance(error, LinkLost):
+                    raise
+                break
+            have += len(pages[-1]) - 1
+        if len(pages) == 1:
+            return Bars.from_rates(pages[0], period)
+        rates = np.concatenate(pages)
+        return Bars.from_rates(rates[np.unique(rates["time"], return_index=True)[1]], period)
+
+    def positions(self, symbol: str | None = None) -> list[Position]:
+        """Everyone's positions. The package cannot filter by magic number."""
+        found = self._read("positions_get", symbol=symbol) if symbol else self._read("positions_get")
+        return [Position.of(position) for position in found]
+
+    def orders(self) -> list[Order]:
+        return [Order(order.ticket, order.symbol, order.magic) for order in self._read("orders_get")]
+
+    def deals_since(self, time: int) -> list[Deal]:
+        return [Deal.of(deal) for deal in self._read("history_deals_get", max(1, int(time)), _END_OF_TIME)]
+
+    def deals_of(self, position: int) -> list[Deal]:
+        found = self._call("history_deals_get", position=int(position))
+        if found is None and self._module.last_error()[0] != c.RES_E_NOT_FOUND:
+            raise self._failure("history_deals_get")
+        return [Deal.of(deal) for deal in found or ()]
+
+    def profit_per_lot(self, symbol: Symbol, side: int, opened: float, closed: float) -> float:
+        """Asked for the largest volume, because the answer is rounded to cents."""
+        lots = float(symbol.volume_max)
+        return self._read("order_calc_profit", _type(side), symbol.name, lots, float(opened), float(closed)) / lots
+
+    def margin(self, name: str, side: int, volume: float, price: float) -> float:
+        return self._read("order_calc_margin", _type(side), name, float(volume), float(price))
+
+    def check(self, request: Request) -> Reply:
+        """What the terminal thinks of a request, without sending it."""
+        result = self._read("order_check", request)
+        outcome = Outcome.ACCEPTED if result.retcode == 0 else Outcome.REFUSED
+        return Reply(outcome, result.retcode, result.comment)
+
+    def send(self, request: Request) -> Reply:
+        result = self._call("order_send", request)
+        return Reply.of_error(*self._module.last_error()) if result is None else Reply.of(result)
+
+    def _rates(self, name: str, period: int, start: int, count: int) -> np.ndarray:
+        timeframe = getattr(c, f"TIMEFRAME_{NAMES[period]}")
+        rates = self._read("copy_rates_from_pos", name, timeframe, int(start), int(count))
+        if not len(rates):
+            raise TerminalError(f"the terminal has 0 {NAMES[period]} bars of {name} so far")
+        return rates
+
+    def _call(self, function: str, *args: Any, **keywords: Any) -> Any:
+        call = getattr(self._module, function)
+        with self._watch(function):
+            # The real package refuses `order_send(request, **{})`.
+            return call(*args, **keywords) if keywords else call(*args)
+
+    def _read(self, function: str, *args: Any, **keywords: Any) -> Any:
+        result = self._call(function, *args, **keywords)
+        if result is None:
+            raise self._failure(function)
+        return result
+
+    def _failure(self, function: str) -> TerminalError:
+        code, text = self._module.last_error()
+        lost = code <= c.RES_E_INTERNAL_FAIL or code == c.RES_E_INVALID_VERSION
+        return (LinkLost if lost else TerminalError)(f"{function} failed: {text} ({code})")
+
+
+def _type(side: int) -> int:
+    return c.ORDER_TYPE_BUY if side > 0 else c.ORDER_TYPE_SELL
