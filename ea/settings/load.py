@@ -1,0 +1,122 @@
+"""Reads a settings file, and turns each mistake into a message that names the key and the cure."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from ea.settings.presets import PRESETS
+from ea.settings.schema import OVERRIDABLE, Settings, merged
+from mt5bridge.errors import UserError
+
+DEFAULT_FILE = Path("config.yaml")
+MAX_BYTES = 1_000_000
+_MAX_VALUES = 50_000  # aliases can make a small file stand for a huge one
+_MAX_DEPTH = 8
+
+
+def load_settings(path: Path | None = None, preset: str | None = None) -> Settings:
+    """The file's settings over the preset's over the defaults. With no path, config.yaml is read if it is there."""
+    file = path or DEFAULT_FILE
+    given = read_file(file) if path or file.exists() else {}
+    settings = settings_from(merged(preset_named(preset), given), str(file))
+    return settings.model_copy(update={"state_dir": file.absolute().parent / settings.state_dir.expanduser()})
+
+
+def preset_named(name: str | None) -> dict[str, Any]:
+    if name is not None and name.lower() not in PRESETS:
+        raise UserError(f"There is no preset {name}. The presets are: {', '.join(PRESETS)}.")
+    return PRESETS[name.lower()] if name else {}
+
+
+def settings_from(given: dict[str, Any], source: str = "settings") -> Settings:
+    where = ""
+    try:
+        settings = Settings.model_validate(given)
+        for name, changes in settings.overrides.items():
+            where = f"overrides.{name}."
+            listed = any(name.casefold() in symbol.casefold() for symbol in settings.symbols)
+            if "symbols" in settings.model_fields_set and not listed:
+                raise UserError(f"{source}: overrides.{name} is not under `symbols`. List it there, or remove it.")
+            if wrong := [key for key in changes if key not in OVERRIDABLE]:
+                raise UserError(
+                    f"{source}: {where}{wrong[0]} cannot be set for one symbol. {', '.join(OVERRIDABLE)} can."
+                )
+            settings.changed(changes)
+    except ValidationError as error:
+        raise UserError("\n".join(f"{source}: {where}{_explain(fault)}" for fault in _faults(error))) from None
+    return settings
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """Every value comes back as text, so that YAML cannot turn 17:00 into 1020 or 0123 into 83."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a settings file.")
+        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. `ea init` writes a settings file.") from None
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold an alert URL
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(
+            f"{path}{line}: {error.problem}. Write `key: value`, indent with spaces, and put Windows paths in "
+            "'single quotes'."
+        ) from None
+    except yaml.YAMLError:
+        raise UserError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
+    given = {} if root is None else _Reader(path).value(root, ())
+    if not isinstance(given, dict):
+        raise UserError(f"{path} holds no `key: value` lines. `ea init` writes a settings file to start from.")
+    return given
+
+
+class _Reader:
+    """Plain data from YAML nodes. Keys may be in any letter case, and none may come twice."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = 0
+
+    def value(self, node: yaml.Node, parents: tuple[str, ...]) -> Any:
+        self._values += 1
+        if self._values > _MAX_VALUES or len(parents) > _MAX_DEPTH:
+            raise UserError(f"{self._path} holds far more values or levels than settings have.")
+        if isinstance(node, yaml.ScalarNode):
+            return node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*parents, "")) for item in node.value]
+        mapping = {}
+        for key_node, value_node in node.value:
+            key = str(key_node.value) if parents == ("overrides",) else str(key_node.value).lower()
+            if key in mapping:
+                raise UserError(f"{self._path}, line {key_node.start_mark.line + 1}: `{key}` is set twice. Keep one.")
+            mapping[key] = self.value(value_node, (*parents, key))
+        return mapping
+
+
+def _faults(error: ValidationError) -> list[Any]:
+    """A list whose items were refused is also reported as too short, which would mislead."""
+    faults = error.errors()
+    return [fault for fault in faults if fault["type"] != "too_short"] or faults
+
+
+def _explain(fault: Any) -> str:
+    key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
+    value = fault["input"]
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if fault["type"] in ("model_type", "dict_type"):
+        message = "should hold indented `key: value` lines"
+    harmless = isinstance(value, str | int | float) and not key.startswith("alerts") and "://" not in str(value)
+    return (f"{key}: " if key else "") + message + (f" (it is {str(value)[:40]!r})" if harmless else "")
+
+
+def outweighed(settings: Settings, preset: str) -> list[str]:
+    """The preset's settings that the file has changed."""
+    preferred = settings_from(preset_named(preset))
+    return [
+        f"{section}.{key}"
+        for section, keys in preset_named(preset).items()
+        for key in keys
+        if getattr(getattr(settings, section), key) != getattr(getattr(preferred, section), key)
+    ]

@@ -1,0 +1,276 @@
+"""Every setting, with its default and its meaning. `ea init` writes its comments from these."""
+
+import difflib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+
+from ea.settings import values as v
+from mt5bridge.timeframes import PERIODS
+
+PASSWORD_VARIABLE = "MT5_PASSWORD"
+ALERTS_VARIABLE = "EA_ALERT_URLS"
+OVERRIDABLE = ("timeframe", "features", "model", "trade", "costs")
+_NOTHING = ("", "~", "null", "none", "off", "auto")
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """Refuses unknown keys by name, and reads an empty value as unset."""
+        if not isinstance(given, dict):
+            return given
+        kept: dict[str, Any] = {}
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise ValueError(_unknown(key, cls))
+            optional = type(None) in get_args(cls.model_fields[key].annotation)
+            if optional and isinstance(value, str) and value.lower() in _NOTHING:
+                kept[key] = None
+            elif value != "":
+                kept[key] = value
+        return kept
+
+
+class TerminalSettings(Section):
+    path: str | None = setting(None, "The terminal64.exe to use, where several are installed.")
+    login: int | None = setting(None, f"Trade only this account. Its password comes from {PASSWORD_VARIABLE}.", gt=0)
+    server: str | None = setting(None, "The server of that account.")
+    server_zone: v.Zone | None = setting(None, "The server's clock, such as America/New_York+7. See `ea doctor`.")
+    allow_real_account: bool = setting(False, "Consent to trade a real-money account.")
+    call_timeout_seconds: v.Positive = setting(60, "Restart the trading process if a terminal call takes longer.")
+    settle_seconds: v.Positive = setting(300, "How long an unknown order blocks its symbol, over healthy reads.")
+    stale_seconds: v.Positive = setting(120, "A price that has stood for this long is not traded on.")
+
+    def connection(self) -> dict[str, Any]:
+        """Arguments for `Terminal.connect`."""
+        password = (os.environ.get(PASSWORD_VARIABLE) or None) if self.login else None
+        return {"path": self.path, "login": self.login, "server": self.server, "password": password}
+
+
+class Stochastic(Section):
+    k: v.Period = setting(5, "%K period.")
+    d: v.Period = setting(3, "%D period, of the signal line.")
+    slowing: v.Period = setting(3, "Slowing.")
+
+
+class Indicator(Section):
+    """A pandas-ta indicator, written as `cci` or as `{name: cci, length: 20}`."""
+
+    name: Annotated[str, v.Lower]
+    parameters: tuple[tuple[str, Any], ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given}
+        if not isinstance(given, dict) or "parameters" in given:
+            return given
+        if "name" not in given:
+            raise ValueError("write an indicator as cci or as {name: cci, length: 20}")
+        parameters = tuple((key, _typed(value)) for key, value in given.items() if key != "name")
+        return {"name": given["name"], "parameters": parameters}
+
+
+class Features(Section):
+    rsi_period: int = setting(14, "RSI period.", ge=2, le=1000)
+    stochastic: Stochastic = Stochastic.model_construct()
+    indicators: Annotated[tuple[Indicator, ...], v.Listed] = setting(
+        (), "More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].", max_length=50
+    )
+    lags: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give each input as it was this many bars ago, such as [1, 2].", max_length=20
+    )
+    changes: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give each input's change over this many bars, such as [1].", max_length=20
+    )
+
+
+class Model(Section):
+    kind: Annotated[Literal["tree", "forest", "id3", "c45", "verb"], v.Lower] = setting(
+        "tree", "tree, forest, id3, c45 or verb."
+    )
+    criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
+    max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
+    min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2)
+    min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1)
+    trees: int = setting(100, "Trees in a forest.", ge=1, le=2000)
+    seed: int = setting(0, "Seeds a forest.", ge=0, lt=2**31)
+    bins: int = setting(3, "Categories that id3 cuts each input into.", ge=2, le=20)
+    verb_bars: int = setting(3, "Bars over which a verb tree watches each input.", ge=3, le=20)
+    train_bars: int = setting(1000, "Bars to train on.", ge=20, le=2_000_000)
+    min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20)
+    retrain_every: v.Interval = setting("1d", "4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.")
+    retrain_wait_seconds: v.Amount = setting(5, "If retraining takes longer, the previous model takes that bar.")
+    verdict_bars: int = setting(5000, "Bars that the verdict at start-up is taken on.", ge=100, le=1_000_000)
+    require_edge: bool | None = setting(None, "No entries unless that verdict is an edge. Unset: on for real money.")
+
+    @property
+    def least_train_bars(self) -> int:
+        return min(self.min_train_bars or self.train_bars, self.train_bars)
+
+
+class Trade(Section):
+    lots: v.Lots = setting("min", "min, a number of lots such as 0.1, or the equity lost at the stop, such as 0.5%.")
+    stop_loss_points: v.Positive = setting(300, "The stop's distance from the entry price.")
+    take_profit_points: v.Amount = setting(300, "The target's distance from the entry price; 0 for none.")
+    stop_loss_atr: v.Positive | None = setting(None, "The stop's distance in ATRs, in place of points.")
+    take_profit_atr: v.Positive | None = setting(None, "The target's distance in ATRs, in place of points.")
+    atr_period: v.Period = setting(14, "ATR period.")
+    break_even_points: v.Positive | None = setting(None, "At a new bar with this profit, move the stop to the entry.")
+    trailing_points: v.Positive | None = setting(None, "At each new bar, trail the stop this far behind a profit.")
+    on_opposite: Annotated[Literal["hold", "reverse"], v.Lower] = setting(
+        "hold", "On an opposite signal, hold (leave the position open) or reverse (close it first)."
+    )
+    min_confidence: float = setting(0.5, "The least probability to act on, from 0.5 to 1.", ge=0.5, le=1)
+    max_spread_points: v.Positive | None = setting(None, "No entries while the spread is wider.")
+    hours: v.Hours | None = setting(None, "Entries only in these server hours, such as 08:00-17:00.")
+    signal_life: float = setting(0.5, "The share of a bar after which its signal is too old.", gt=0, le=1)
+    deviation_points: int = setting(20, "Slippage to accept, where the broker lets us choose.", ge=0, le=10**6)
+    stops_after_fill: bool = setting(False, "Set stops by a second request, for servers that refuse them on entry.")
+
+
+class Risk(Section):
+    max_lots: v.Positive = setting(10, "No order is larger, unless the symbol's minimum is.")
+    daily_loss_percent: v.Percent | None = setting(None, "Halt until the next reset when the account loses this.")
+    daily_anchor: Annotated[Literal["balance", "higher"], v.Lower] = setting(
+        "balance", "Measure the day from the balance at the reset, or from the higher of balance and equity."
+    )
+    reset_time: v.TimeOfDay = setting("00:00", "When the day begins.")
+    reset_zone: v.ResetZone = setting("server", "server, or a zone such as Europe/Prague (with terminal.server_zone).")
+    max_drawdown_percent: v.Percent | None = setting(None, "Halt until `ea resume` this far below the peak of equity.")
+    close_on_halt: bool = setting(False, "Also close our positions on a halt.")
+
+
+class CostSettings(Section):
+    min_spread_points: v.Amount | None = setting(None, "The floor under bars' spreads. Unset: typical for the symbol.")
+    midnight_spread_factor: float = setting(4, "How much higher that floor is in the server's first hour.", ge=1)
+    commission_per_lot: v.Amount = setting(0, "Commission on each deal, in the account's currency.")
+    slippage_points: v.Amount = setting(1, "Lost on each market order and stop.")
+
+
+class SimulatedAccount(Section):
+    deposit: v.Positive = setting(10_000, "The opening balance in the demo, backtests and paper trading.")
+    currency: str = setting("USD", "The account's currency, for bare bar files.", pattern="^[A-Za-z]{3}$")
+    leverage: v.Positive = setting(100, "The account's leverage, for bare bar files.")
+    hedging: bool | None = setting(None, "false for a netting account. Unset: as the terminal's account, else true.")
+
+
+class Data(Section):
+    day_first: bool | None = setting(None, "Whether 01/02/2024 is 1 February, where a bar file leaves it open.")
+
+
+class Alerts(Section):
+    urls: Annotated[tuple[SecretStr, ...], BeforeValidator(lambda u: [u] if isinstance(u, str) else u)] = setting(
+        (), f"Apprise URLs for fills, halts and outages. {ALERTS_VARIABLE} may hold more, with spaces between."
+    )
+
+    def all_urls(self) -> list[str]:
+        return [url.get_secret_value() for url in self.urls] + os.environ.get(ALERTS_VARIABLE, "").split()
+
+
+class Settings(Section):
+    symbols: Annotated[tuple[Annotated[str, Field(min_length=1, max_length=29)], ...], v.Listed] = setting(
+        ("EURUSD",), "What to trade. A broker's suffix is found for you.", min_length=1, max_length=200
+    )
+    timeframe: v.Timeframe = setting("H1", "M1 to W1. Unset, a bar file keeps its own timeframe.")
+    magic: int = setting(20230101, "Marks our positions. Give each advisor its own.", gt=0, lt=2**63)
+    poll_seconds: float = setting(0.25, "How often to look at the terminal.", ge=0.001, le=60)
+    state_dir: Path = setting(Path("state"), "Where the journal and the log go, relative to this file.")
+    terminal: TerminalSettings = TerminalSettings.model_construct()
+    features: Features = Features.model_construct()
+    model: Model = Model.model_construct()
+    trade: Trade = Trade.model_construct()
+    risk: Risk = Risk.model_construct()
+    costs: CostSettings = CostSettings.model_construct()
+    account: SimulatedAccount = SimulatedAccount.model_construct()
+    data: Data = Data.model_construct()
+    alerts: Alerts = Field(Alerts.model_construct(), exclude=True)
+    overrides: dict[str, dict[str, Any]] = setting(
+        {}, "One symbol's own timeframe, features, model, trade or costs: {XAUUSD: {trade: {stop_loss_points: 900}}}."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({name.casefold() for name in self.symbols}) < len(self.symbols):
+            raise ValueError("symbols: one is listed twice; list each once")
+        if self.risk.reset_zone != "server" and not self.terminal.server_zone:
+            raise ValueError("risk.reset_zone needs the server's clock: set terminal.server_zone (see `ea doctor`)")
+        if v.lots_and_percent(self.trade.lots)[0] > self.risk.max_lots:
+            raise ValueError(f"trade.lots is above risk.max_lots ({self.risk.max_lots:g}): change one of them")
+        return self
+
+    @property
+    def period(self) -> int:
+        return PERIODS[self.timeframe]
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """These settings with some of them, nested as in the file, replaced."""
+        own = self.model_dump(exclude_unset=True) | {"alerts": self.alerts}
+        return Settings.model_validate(merged(own, changes))
+
+    def for_symbol(self, name: str) -> "Settings":
+        """The settings with the symbol's overrides applied. `name` may carry a broker's suffix."""
+        keys = [key for key in self.overrides if key.casefold() in name.casefold()]
+        return self.changed(self.overrides[max(keys, key=len)]) if keys else self
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            result[key] = merged(base[key], value)
+        elif value != "":
+            result[key] = value
+    return result
+
+
+def keys_of(section: type[Section], prefix: str = "") -> list[str]:
+    """The dotted name of every setting."""
+    keys = []
+    for name, field in section.model_fields.items():
+        inner = field.default
+        keys += keys_of(type(inner), f"{prefix}{name}.") if isinstance(inner, Section) else [prefix + name]
+    return keys
+
+
+def _unknown(key: str, section: type[Section]) -> str:
+    if "password" in key:
+        return (
+            f"a password never goes in this file: remove `{key}` and set the {PASSWORD_VARIABLE} environment variable"
+        )
+    shown = "that key" if "/" in key else f"`{key}`"  # a misplaced alert URL must not be echoed
+    homes = [dotted for dotted in keys_of(Settings) if dotted.rsplit(".", 1)[-1] == key]
+    nearest = homes or difflib.get_close_matches(key, section.model_fields, 1, 0.5)
+    cure = f"did you mean `{nearest[0]}`?" if nearest else f"the keys here are {', '.join(section.model_fields)}"
+    return f"{shown} is not a setting here; {cure}"
+
+
+def _typed(value: Any) -> Any:
+    """An indicator's parameter, which the file gives as text."""
+    if isinstance(value, list | dict):
+        raise ValueError("an indicator's parameter is one number or word")
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(value)
+    return {"true": True, "false": False}.get(value.lower(), value)

@@ -1,0 +1,97 @@
+"""The kinds of value that settings take, as people type them."""
+
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from mt5bridge.timeframes import DAY, HOUR, MINUTE, PERIODS, WEEK
+
+_UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    """One item, or several with commas between them, in place of a list."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _timeframe(value: str) -> str:
+    if value.upper() not in PERIODS:
+        raise ValueError(f"use one of {', '.join(PERIODS)}")
+    return value.upper()
+
+
+def interval(value: str) -> tuple[int, int]:
+    """A retraining interval as (seconds, months), of which at most one is not 0."""
+    if value == "never":
+        return 0, 0
+    match = re.fullmatch(r"([1-9]\d{0,3}) ?(h|d|w|mo)", value)
+    if not match:
+        raise ValueError("use hours, days, weeks or months, such as 4h, 1d, 1w or 1mo, or never")
+    return (0, int(match[1])) if match[2] == "mo" else (int(match[1]) * _UNITS[match[2]], 0)
+
+
+def lots_and_percent(value: str) -> tuple[float, float]:
+    """A size as (lots, percent of equity), both 0 for the symbol's minimum."""
+    if value == "min":
+        return 0.0, 0.0
+    match = re.fullmatch(r"(\d*\.?\d+) ?(%?)", value)
+    if not match or float(match[1]) <= 0 or (match[2] and float(match[1]) > 25):
+        raise ValueError("use min, a number of lots such as 0.1, or up to 25% of equity lost at the stop, such as 0.5%")
+    return (0.0, float(match[1])) if match[2] else (float(match[1]), 0.0)
+
+
+def time_of_day(value: str) -> int:
+    """Seconds after midnight."""
+    match = re.fullmatch(r"(\d{1,2})(?::([0-5]\d))?", value.strip())
+    if not match or (seconds := int(match[1]) * HOUR + int(match[2] or 0) * MINUTE) > DAY:
+        raise ValueError("write a time of day as HH:MM, such as 17:00")
+    return seconds
+
+
+def hours(value: str) -> tuple[int, int]:
+    """A span of the day as seconds after midnight. It may pass midnight."""
+    ends = value.split("-")
+    if len(ends) != 2 or time_of_day(ends[0]) == time_of_day(ends[1]):
+        raise ValueError("write two different times of day, such as 08:00-17:00")
+    return time_of_day(ends[0]), time_of_day(ends[1])
+
+
+def zone(value: str) -> tuple[ZoneInfo, int]:
+    """A named zone and the seconds added to it: America/New_York+7 is the clock of many brokers."""
+    match = re.fullmatch(r"(.+?)([+-]\d{1,2})?", value)
+    if match and not value.startswith("Etc/"):  # Etc/GMT+2 is two hours behind GMT, and would be read as ahead
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(match[1]), int(match[2] or 0) * HOUR
+    raise ValueError("name a time zone, with hours added if need be: Europe/Prague, UTC+2 or America/New_York+7")
+
+
+def _parsed_by(parse: Any) -> AfterValidator:
+    def check(value: str) -> str:
+        parse(value)
+        return value
+
+    return AfterValidator(check)
+
+
+Lower = BeforeValidator(_lower)
+Listed = BeforeValidator(_listed)
+Timeframe = Annotated[str, AfterValidator(_timeframe)]
+Interval = Annotated[str, Lower, _parsed_by(interval)]
+Lots = Annotated[str, Lower, _parsed_by(lots_and_percent)]
+TimeOfDay = Annotated[str, _parsed_by(time_of_day)]
+Hours = Annotated[str, _parsed_by(hours)]
+Zone = Annotated[str, _parsed_by(zone)]
+ResetZone = Annotated[str, _parsed_by(lambda value: value == "server" or zone(value))]
+Period = Annotated[int, Field(ge=1, le=1000)]
+Positive = Annotated[float, Field(gt=0, le=1e9)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+Percent = Annotated[float, BeforeValidator(lambda v: v.rstrip("% ") if isinstance(v, str) else v), Field(gt=0, lt=100)]
