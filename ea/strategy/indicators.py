@@ -1,0 +1,52 @@
+"""The terminal's indicators. Each is NaN until its value no longer depends on where the bars begin."""
+
+import numpy as np
+import pandas as pd
+import pandas_ta_classic as ta
+
+from mt5bridge.bars import Bars
+
+
+def rsi_warm_up(period: int) -> int:
+    """After 18 periods, the first average has under 2e-8 of the weight."""
+    return 18 * period
+
+
+def rsi(close: np.ndarray, period: int) -> np.ndarray:
+    values = np.full(len(close), np.nan)
+    start = rsi_warm_up(period)
+    if len(close) > start:
+        # With no gain and no loss pandas-ta has no value, and the terminal has 50.
+        values[start:] = np.nan_to_num(ta.rsi(pd.Series(close), period, talib=False).to_numpy()[start:], nan=50.0)
+    return values
+
+
+def stochastic(bars: Bars, k: int, d: int, slowing: int) -> tuple[np.ndarray, np.ndarray]:
+    """The main and signal lines. The terminal divides sums, where pandas-ta averages ratios."""
+    lowest = _rolling(np.minimum, bars.low, k)
+    above = _rolling(np.add, bars.close - lowest, slowing)
+    span = _rolling(np.add, _rolling(np.maximum, bars.high, k) - lowest, slowing)
+    main = 100.0 * np.divide(above, span, out=np.ones(len(bars)), where=span != 0)
+    return main, _rolling(np.add, main, d) / d
+
+
+def atr(bars: Bars, period: int) -> np.ndarray:
+    """The terminal's ATR: a plain mean of true ranges."""
+    before = shifted(bars.close, 1)
+    return _rolling(np.add, np.maximum(bars.high, before) - np.minimum(bars.low, before), period) / period
+
+
+def shifted(values: np.ndarray, rows: int) -> np.ndarray:
+    """Each row as it was `rows` earlier."""
+    result = np.full_like(values, np.nan)
+    result[rows:] = values[: max(0, len(values) - rows)]
+    return result
+
+
+def _rolling(combine: np.ufunc, values: np.ndarray, length: int) -> np.ndarray:
+    """Each window is combined afresh. A running sum would drift, and so depend on the first bar."""
+    result = values.copy()
+    for back in range(1, min(length, len(values))):
+        combine(result[back:], values[:-back], out=result[back:])
+    result[: length - 1] = np.nan
+    return result

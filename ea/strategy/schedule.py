@@ -1,0 +1,36 @@
+"""Which rows train the model that is in force at a given bar.
+
+It depends on the settings and the calendar alone, so a restart, a backtest and the live run hold the same model.
+"""
+
+import numpy as np
+
+from ea.settings.schema import Model
+from ea.settings.values import interval
+from mt5bridge.timeframes import bar_start
+
+
+def boundaries(model: Model, times: np.ndarray, anchor: int) -> np.ndarray:
+    """For bars that open at `times`, when their model was due. A model that is never retrained was due at `anchor`."""
+    seconds, months = interval(model.retrain_every)
+    if seconds:
+        return bar_start(times, seconds)
+    if months:
+        month = times.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+        return (month - month % months).astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
+    return np.full_like(times, anchor)
+
+
+def training_rows(model: Model, times: np.ndarray, due: np.ndarray, warm_up: int) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of the rows to train on: the newest whose outcome was known when the model was due."""
+    stop = np.searchsorted(times, due) - 1
+    return np.maximum(warm_up, stop - model.train_bars), stop
+
+
+def first_tradable(model: Model, times: np.ndarray, warm_up: int) -> int:
+    """The first bar whose model has enough rows, or len(times)."""
+    earliest = warm_up + model.least_train_bars + 1
+    if earliest >= len(times):
+        return len(times)
+    due = boundaries(model, times[earliest:], int(times[earliest]))
+    return earliest + int(np.searchsorted(due, times[earliest - 1], side="right"))
