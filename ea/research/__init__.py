@@ -1,0 +1,1 @@
+"""What the advisor would have done, and whether that was skill or luck."""

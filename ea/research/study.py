@@ -1,0 +1,94 @@
+"""The bars, symbol properties and costs that research runs on, from files or from the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ea.settings import Settings
+from ea.settings.schema import CostSettings
+from mt5bridge.barfile import read_bars
+from mt5bridge.bars import Bars
+from mt5bridge.catalog import guess_symbol, name_in, typical_spread
+from mt5bridge.errors import UserError
+from mt5bridge.fills import Costs
+from mt5bridge.symbol import Symbol
+from mt5bridge.symbolfile import load_symbol
+from mt5bridge.timeframes import DAY, NAMES
+
+
+@dataclass(frozen=True)
+class Instrument:
+    symbol: Symbol
+    bars: Bars  # as given: they may be finer than the timeframe that is traded
+    period: int  # of the timeframe that is traded
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: Settings
+    instruments: tuple[Instrument, ...]
+    currency: str
+    hedging: bool
+    notes: list[str] = field(default_factory=list)  # what was assumed or dropped, for the user
+
+    def settings_of(self, instrument: Instrument) -> Settings:
+        own = self.settings.for_symbol(instrument.symbol.name)
+        return own if own.period == instrument.period else own.changed({"timeframe": NAMES[instrument.period]})
+
+    def costs_of(self, instrument: Instrument) -> Costs:
+        return costs_for(self.settings_of(instrument).costs, instrument.symbol, float(instrument.bars.close[0]))
+
+    def until(self, time: int | None) -> "Study":
+        """Without the bars that open at or after `time`."""
+        if time is None:
+            return self
+        cut = tuple(replace(each, bars=each.bars[: each.bars.index(time)]) for each in self.instruments)
+        if empty := [each.symbol.name for each in cut if not len(each.bars)]:
+            raise UserError(f"{empty[0]} has no bars before --to. Choose a later date.")
+        return replace(self, instruments=cut)
+
+
+def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
+    floor = typical_spread(symbol, price) if settings.min_spread_points is None else settings.min_spread_points
+    charges = floor, floor * settings.midnight_spread_factor, settings.commission_per_lot, settings.slippage_points
+    return Costs(*(float(charge) for charge in charges))
+
+
+def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
+    """One symbol for each file."""
+    instruments, currencies, notes = [], set(), []
+    listed = settings.symbols if "symbols" in settings.model_fields_set and len(settings.symbols) == len(paths) else ()
+    for number, path in enumerate(paths):
+        file = read_bars(path, settings.data.day_first)
+        notes += [f"{path.name}: {note}" for note in file.notes]
+        if saved := load_symbol(path):
+            symbol, currency = saved
+        else:
+            name, currency = name_in(path) or (listed[number] if listed else None), settings.account.currency.upper()
+            symbol, note = guess_symbol(name, file.bars, currency, settings.account.leverage)
+            notes.append(note)
+        currencies.add(currency)
+        period = _traded_period(settings.for_symbol(symbol.name), file.bars, path)
+        if period != file.bars.period:
+            notes.append(f"{path.name}: {NAMES[file.bars.period]} bars settle the fills of {NAMES[period]} trading.")
+        instruments.append(Instrument(symbol, file.bars, period))
+    names = [each.symbol.name for each in instruments]
+    if len(set(names)) < len(names):
+        raise UserError(f"Two files hold the same symbol ({', '.join(names)}). Name each file after its own symbol.")
+    if len(currencies) > 1:
+        raise UserError(
+            f"The files are priced for accounts in {' and '.join(sorted(currencies))}. Fetch them all from one "
+            "account, or set account.currency."
+        )
+    return Study(settings, tuple(instruments), currencies.pop(), settings.account.hedging is not False, notes)
+
+
+def _traded_period(settings: Settings, bars: Bars, path: Path) -> int:
+    if "timeframe" not in settings.model_fields_set:
+        return bars.period
+    if settings.period % bars.period or (bars.period == DAY < settings.period and bars.time[0] % DAY):
+        raise UserError(
+            f"{path.name} holds {NAMES[bars.period]} bars, which cannot make the {settings.timeframe} bars that the "
+            f"settings ask for. Set `timeframe: {NAMES[bars.period]}`, or give finer bars."
+        )
+    return settings.period

@@ -1,0 +1,83 @@
+"""The model that is in force at the last bar, and how its recipe scores on held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ea.settings import Settings
+from ea.strategy import models, schedule
+from ea.strategy.features import Features, labels
+from ea.strategy.models import CLASS_NAMES, CLASSES
+from model import metrics
+from mt5bridge.bars import Bars
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+
+@dataclass(frozen=True)
+class Training:
+    kind: str
+    model: Any
+    names: list[str]
+    times: np.ndarray  # of the training rows
+    holdout: models.Holdout
+
+    @classmethod
+    def on(cls, settings: Settings, bars: Bars, anchor: int | None = None) -> "Training":
+        """`anchor` is when a model that is never retrained was due; by default, at the last bar."""
+        features, model = Features(settings), settings.model
+        due = schedule.boundaries(model, bars.time[-1:], anchor or int(bars.time[-1]))
+        start, stop = (int(row[0]) for row in schedule.training_rows(model, bars.time, due, features.warm_up))
+        if stop - start < model.least_train_bars:
+            raise UserError(
+                f"Too few bars: {len(bars):,} give {max(0, stop - start):,} training rows after {features.warm_up:,} "
+                f"to warm up, and {model.least_train_bars:,} are needed. Give more history, or lower model.train_bars."
+            )
+        used = bars[max(0, start - features.lead) : stop + 1]
+        rows = slice(start - stop - 1, -1)
+        inputs, outcomes = features.inputs(features.table(used))[rows], labels(used)[rows]
+        fitted = models.fit(model, inputs, outcomes)
+        return cls(model.kind, fitted, features.names, used.time[rows], models.holdout(model, inputs, outcomes))
+
+    def importances(self) -> dict[str, float]:
+        shares = zip(self.names, self.model.feature_importances_.tolist(), strict=True)
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
+
+    def picture(self) -> str:
+        return self.model.to_svg(self.names, CLASS_NAMES)
+
+    def facts(self) -> dict[str, Any]:
+        def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
+            matrix = metrics.confusion_matrix(*part, CLASSES).tolist()
+            return {"confusion_matrix": matrix, **metrics.class_report(*part, CLASSES).to_dict(CLASS_NAMES)}
+
+        return {
+            "kind": self.kind,
+            "rows": len(self.times),
+            "from": stamp(self.times[0]),
+            "to": stamp(self.times[-1]),
+            "tree": self.model.to_text(self.names, CLASS_NAMES),
+            "importances": self.importances(),
+            "training": scores(self.holdout.training),
+            "held_out": scores(self.holdout.held_out),
+            "baseline": self.holdout.baseline,
+        }
+
+    def __str__(self) -> str:
+        lines = [
+            f"The {self.kind} in force, trained on {len(self.times):,} bars from {stamp(self.times[0])[:16]} to "
+            f"{stamp(self.times[-1])[:16]}:\n",
+            self.model.to_text(self.names, CLASS_NAMES),
+            "\nImportances:",
+            *(f"  {name:<{max(map(len, self.names))}}  {share:6.1%}" for name, share in self.importances().items()),
+            "\nTo score it, the same model is fitted on the older 80% of those bars alone.",
+        ]
+        for title, part in (("Training rows", self.holdout.training), ("Held-out rows", self.holdout.held_out)):
+            matrix = metrics.confusion_matrix(*part, CLASSES)
+            lines += [f"\n{title:<13}{'called down':>13}{'called up':>13}"]
+            lines += [
+                f"{'went ' + name:<13}{row[0]:>13}{row[1]:>13}" for name, row in zip(CLASS_NAMES, matrix, strict=True)
+            ]
+            lines += ["", metrics.class_report(*part, CLASSES).to_text(CLASS_NAMES)]
+        return "\n".join([*lines, f"\nIn short: {self.holdout}."])
