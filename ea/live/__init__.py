@@ -1,0 +1,1 @@
+"""The live advisor, its journal, and the processes that keep it running."""

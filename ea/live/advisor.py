@@ -1,0 +1,223 @@
+"""The Expert Advisor. It is the same against a real terminal, a paper account and the simulator."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from ea.live.feed import Feed
+from ea.live.folder import Folder
+from ea.live.ledger import SIDE_NAMES
+from ea.live.link import Link, WrongAccount
+from ea.live.session import Session
+from ea.live.trader import Trader
+from ea.live.troubles import PATIENCE, Backoff, Clock, Troubles, alerts, log
+from ea.settings import Settings
+from ea.strategy.days import day_of
+from ea.strategy.features import Features
+from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.records import Position
+from mt5bridge.terminal import Terminal
+
+
+class Advisor:
+    """Call `on_init` once and `on_tick` again and again. They raise only `UserError`, which means: stop."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        terminal: Terminal,
+        mode: str = "live",
+        *,
+        clock: Clock = time.monotonic,
+        identity: str | None = None,
+        may_send: Callable[[], bool] = lambda: True,
+        entries: bool = True,
+    ) -> None:
+        """`identity` holds it to an account, and `may_send` is asked before each request."""
+        self.folder = Folder(settings, mode)
+        self.link = Link(terminal, settings.terminal, clock, identity)
+        self.troubles = Troubles()
+        self.session: Session | None = None
+        self.traders: dict[str, Trader] = {}  # by the names in the settings
+        self._settings, self._clock, self._may_send, self._entries = settings, clock, may_send, entries
+        self._retries = {wanted: Backoff(clock) for wanted in settings.symbols}
+        self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
+        self._connections = 0
+        self._held = ExitStack()
+        for wanted in settings.symbols:
+            Features(settings.for_symbol(wanted))  # refuses a bad indicator before anything connects
+
+    def on_init(self) -> None:
+        """Connects, settles what an earlier run left in doubt, and trains. Later polls try again what fails here."""
+        self.on_tick()
+        self.on_tick()  # training takes time, so the first decision is made on prices read after it
+
+    def on_tick(self) -> None:
+        try:
+            if self._connect():
+                self._poll()
+                self.troubles.clear("terminal")
+        except UserError:
+            raise
+        except Exception as error:
+            self._failed(error)
+
+    def on_deinit(self) -> None:
+        if self.session:
+            with suppress(Exception):
+                self.session.refresh()
+            held = [describe(position) for position in self.positions()]
+            log.info(
+                "Stopped. "
+                + (f"Left open, in the broker's care: {'; '.join(held)}." if held else "No position is open.")
+            )
+        self._held.close()
+        self.link.terminal.disconnect()
+
+    def positions(self) -> list[Position]:
+        return [p for t in self.traders.values() for p in self.session.books.ours(t.name)] if self.session else []
+
+    def snapshot(self) -> dict[str, Any]:
+        """The heartbeat's contents."""
+        facts: dict[str, Any] = {"problems": self.troubles.lasting()}
+        if self.session and self.session.now:
+            account, held, today = self.session.books.account, self.positions(), None
+            with suppress(Exception):  # a damaged journal is among the problems
+                query = "SELECT total(profit + swap + commission) FROM deals WHERE time >= ? AND side != 0"
+                today = round(self.session.journal.value(query, day_of(self._settings, self.session.now)[0]), 2)
+            facts |= {
+                "account": account.identity,
+                "currency": account.currency,
+                "balance": account.balance,
+                "equity": account.equity,
+                "market_time": self.session.now,
+                "closed_today": today,
+                "floating": round(sum(position.profit for position in held), 2),
+                "positions": [describe(position) for position in held],
+                "decisions": {t.name: t.entry.line() for t in self.traders.values() if t.entry},
+                "stale": {t.name: t.feed.stale for t in self.traders.values() if t.feed.stale},
+            }
+        return facts
+
+    def _connect(self) -> bool:
+        try:
+            return self.link.ready()
+        except (LinkLost, WrongAccount) as error:
+            # Settings that have worked before are waited for without end. New ones are more likely wrong.
+            hopeless = isinstance(error, WrongAccount) or self.link.retry.tries >= PATIENCE
+            if hopeless and not self.link.identity and not self.folder.journals(self.folder.mode):
+                raise UserError(str(error)) from None
+            raise
+
+    def _failed(self, error: Exception) -> None:
+        if isinstance(error, LinkLost):
+            self.link.drop()
+        if self.session:
+            self.session.books.distrust()
+        self.troubles.failure("terminal", error)
+
+    def _poll(self) -> None:
+        session = self.session or self._open_session()
+        if self.link.switch:
+            self.troubles.note("switch", f"Nothing can be sent, because {self.link.switch}.")
+        else:
+            self.troubles.clear("switch")
+        self._add_traders(session)
+        traders, failed = list(self.traders.values()), set[str]()
+        if not traders:
+            return
+
+        # Prices come before positions, so that a new bar is never judged on positions from before it.
+        for trader in traders:
+            with self._apart(trader.name, failed):
+                if self._connections != self.link.connections:
+                    session.terminal.select(trader.name)
+                trader.feed.look()
+        self._connections = self.link.connections
+        with self._apart("positions", failed):
+            session.books.read_positions()
+        if "positions" in failed:
+            session.books.missed_read()
+            return
+        with self._apart("account", failed):
+            session.books.reconcile(session.now)
+            if session.books.current:
+                session.guard.update(session.now)
+        session.books.current &= "account" not in failed
+        if session.guard.halt:
+            self.troubles.note("halt", f"Entries are {session.guard.halt}.")
+        else:
+            self.troubles.clear("halt")
+
+        asked = self.folder.run.close_all.exists()
+        close_all = "close-all" if asked else "halt" * (session.guard.breached and session.guard.limits.close_on_halt)
+        for trader in traders:
+            with self._apart(f"{trader.name} exits", failed):
+                trader.keep(close_all)
+            if trader.started and not failed & {trader.name, "account"} and trader.retry.due():
+                with self._apart(f"{trader.name} entries", failed), trader.retry:
+                    trader.decide(asked or self.folder.paused)
+        settled = session.books.current and not any(session.books.doubt(trader.name) for trader in traders)
+        if asked and settled and not self.positions() and len(traders) + len(self._unknown) == len(self._retries):
+            self.folder.run.close_all.unlink(missing_ok=True)
+            alerts.info("close-all: none of our positions is open.")
+
+        # Training comes last, because what was read above is out of date after it.
+        for trader in traders:
+            if self._entries and not trader.started and trader.name not in failed and trader.retry.due():
+                with self._apart(f"{trader.name} entries", failed), trader.retry:
+                    trader.start()
+
+    @contextmanager
+    def _apart(self, scope: str, failed: set[str]) -> Iterator[None]:
+        """Trouble with one part does not stop the others. Trouble with the terminal ends the poll."""
+        try:
+            yield
+        except (LinkLost, WrongAccount):
+            raise
+        except Exception as error:
+            failed.add(scope)
+            self.troubles.failure(scope, error)
+        else:
+            self.troubles.clear(scope)
+
+    def _open_session(self) -> Session:
+        self.session = Session(self._settings, self.folder, self.link, self.troubles, self._clock, self._may_send)
+        self._held.callback(self.session.close)
+        a = self.session.books.account
+        log.info(
+            f"Account {a.identity} ({'paper' if self.folder.mode == 'paper' else a.kind}, "
+            f"{'hedging' if a.hedging else 'netting'}): balance {a.balance:,.2f} {a.currency}, leverage 1:{a.leverage}."
+        )
+        return self.session
+
+    def _add_traders(self, session: Session) -> None:
+        for wanted, retry in self._retries.items():
+            if wanted in self.traders or not retry.due():
+                continue
+            retry.tried()
+            try:
+                settings, name = self._settings.for_symbol(wanted), session.terminal.find(wanted)
+                feed = Feed(session, settings, name)
+            except LinkLost:
+                raise
+            except (TerminalError, UserError) as error:
+                if isinstance(error, UserError):
+                    self._unknown[wanted] = str(error)
+                if len(self._unknown) == len(self._retries):
+                    raise UserError(" ".join(self._unknown.values())) from None
+                self.troubles.failure(wanted, error)
+                continue
+            with ExitStack() as claim:
+                claim.callback(self.folder.claim_symbol(session.identity, name).release)
+                trader = Trader(session, settings, feed)
+                session.books.follow(name, feed.quote.time, settings.period)
+                self._held.push(claim.pop_all())
+            self.traders[wanted] = trader
+            self._unknown.pop(wanted, None)
+            self.troubles.clear(wanted)
+
+
+def describe(p: Position) -> str:
+    return f"{p.symbol} {SIDE_NAMES[p.side]} {p.volume:g} at {p.price}, stop {p.sl}, {p.profit:+.2f} (position {p.id})"

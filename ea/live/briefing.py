@@ -1,0 +1,54 @@
+"""What the user is told when a symbol starts: its model, how that does on unseen bars, and the verdict."""
+
+import json
+
+from ea.live.feed import Feed
+from ea.live.predictor import Predictor
+from ea.live.session import Session
+from ea.live.troubles import log
+from ea.research.backtest import backtest
+from ea.research.study import Instrument, Study
+from ea.settings import Settings
+from ea.strategy import models
+from mt5bridge.errors import UserError
+
+
+def brief(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> str:
+    """Records the start, and returns why entries are barred for want of an edge, if they are."""
+    account, model = session.books.account, settings.model
+    required = account.kind == "real" if model.require_edge is None else model.require_edge
+    judged = required or session.folder.mode != "demo"  # the demo ends with the verdict on the bars that it traded
+    history = predictor.history(model.verdict_bars if judged else 0)
+    rows, inputs, labels = predictor.training_set(history)
+    holdout = models.holdout(model, inputs, labels)
+    symbol, closed = session.terminal.priced_symbol(feed.name), history[:-1]
+
+    retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
+    log.info(
+        f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on {len(rows):,} bars, "
+        f"{retrained}; {holdout}."
+    )
+    edge = False
+    if judged:
+        funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
+        study = Study(funded, (Instrument(symbol, closed, feed.period),), account.currency, account.hedging)
+        try:
+            verdict = backtest(study, int(closed.time[-model.verdict_bars :][0])).verdict
+            edge = verdict.edge
+            log.info(f"{feed.name} verdict. {verdict}")
+        except UserError as error:
+            log.info(f"{feed.name} verdict. No edge can be shown. {error}")
+
+    session.journal.add_bars(feed.name, closed)
+    predictor.start = session.journal.add(
+        "starts",
+        symbol=feed.name,
+        time=feed.quote.time,
+        settings=settings.model_dump_json(),
+        properties=json.dumps(symbol._asdict()),
+        account=json.dumps(account._asdict()),
+    )
+    if edge or not required:
+        return ""
+    log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
+    return "model.require_edge is on, and the verdict at start-up was no edge"

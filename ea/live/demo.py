@@ -1,0 +1,67 @@
+"""The live advisor against the simulated terminal, at full speed."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ea.live.advisor import Advisor
+from ea.live.trades import closed_trades
+from ea.research.forecast import start_of
+from ea.research.study import Study
+from ea.settings.schema import OVERRIDABLE, TerminalSettings
+from mt5bridge.errors import UserError
+from mt5bridge.simulator import Market, SimulatedTerminal
+from mt5bridge.terminal import Terminal
+
+_STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for any back-off to end
+
+
+def simulated_terminal(study: Study, start: int | None) -> SimulatedTerminal:
+    markets = [Market(each.symbol, each.bars, study.costs_of(each)) for each in study.instruments]
+    deposit, leverage = study.settings.account.deposit, int(study.settings.account.leverage)
+    return SimulatedTerminal(
+        markets, start, deposit=deposit, currency=study.currency, leverage=leverage, hedging=study.hedging
+    )
+
+
+class Demo:
+    def __init__(self, study: Study, start: int | None, folder: Path) -> None:
+        """The journal goes in `folder`."""
+        self.terminal = simulated_terminal(study, start_of(study, start))
+        own = {
+            each.symbol.name: study.settings_of(each).model_dump(include=set(OVERRIDABLE), exclude_unset=True)
+            for each in study.instruments
+        }
+        changes = {"symbols": tuple(own), "overrides": own, "state_dir": folder}
+        terminal = TerminalSettings(server_zone=study.settings.terminal.server_zone)
+        self._settings = study.settings.model_copy(update=changes | {"terminal": terminal})
+        self._seconds = 0.0
+        self.start_advisor()
+
+    def start_advisor(self) -> None:
+        self.advisor = Advisor(self._settings, Terminal(self.terminal), "demo", clock=lambda: self._seconds)
+        self.advisor.on_init()
+        for _ in range(2):  # short history is trained on only once a second look has shown that there is no more
+            self._seconds += 1
+            self.advisor.on_tick()
+
+    @property
+    def journal(self) -> Path:
+        return self.advisor.folder.journal(str(self.advisor.link.identity))
+
+    def step(self) -> bool:
+        if not self.terminal.step():
+            return False
+        self._seconds += _STEP
+        self.advisor.on_tick()
+        return True
+
+    def finish(self) -> pd.DataFrame:
+        """Closes what is open at the last price, as the Strategy Tester does, and returns the trades."""
+        self.terminal.finish()
+        if not self.advisor.session:
+            raise UserError(" ".join(self.advisor.troubles.lasting()))
+        self.advisor.session.refresh()
+        trades = closed_trades(self.advisor.session.journal)
+        self.advisor.on_deinit()
+        return trades

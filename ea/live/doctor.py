@@ -1,0 +1,155 @@
+"""Checks everything that `ea run` needs, and sends nothing."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ea.live.outputs import Notifier
+from ea.research.history import instrument
+from ea.settings import Settings
+from ea.settings.values import zone
+from ea.strategy import rules, schedule
+from ea.strategy.features import Features
+from ea.strategy.indicators import atr
+from mt5bridge import orders
+from mt5bridge.errors import TerminalError, UserError
+from mt5bridge.records import Account
+from mt5bridge.replies import Outcome
+from mt5bridge.terminal import Terminal, real_module
+from mt5bridge.timeframes import DAY, HOUR
+
+_TICK_WAIT = 3.0  # seconds
+
+
+class Finding(NamedTuple):
+    check: str
+    ok: bool
+    detail: str
+
+
+def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
+    yield _state_folder(settings)
+    if (urls := settings.alerts.all_urls()) or send_alert:
+        yield _alerts(urls, send_alert)
+    check, terminal = "package", None
+    try:
+        module = real_module()
+        yield Finding(check, True, f"MetaTrader5 {getattr(module, '__version__', '')}")
+        check, terminal = "terminal", Terminal(module)
+        terminal.connect(**settings.terminal.connection())
+        yield from _connected(terminal, settings)
+    except (TerminalError, UserError) as error:
+        yield Finding(check, False, str(error))
+    finally:
+        if terminal:
+            terminal.disconnect()
+
+
+def _state_folder(settings: Settings) -> Finding:
+    try:
+        settings.state_dir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=settings.state_dir).close()
+    except OSError as error:
+        return Finding(
+            "state folder", False, f"{settings.state_dir} cannot be written ({error.strerror}): set state_dir"
+        )
+    return Finding("state folder", True, str(settings.state_dir))
+
+
+def _alerts(urls: list[str], send: bool) -> Finding:
+    if not urls:
+        return Finding("alerts", False, "there is nowhere to send one: set alerts.urls")
+    try:
+        notifier = Notifier(urls)
+    except UserError as error:
+        return Finding("alerts", False, str(error))
+    if send and not notifier.notify("A test from `ea doctor`."):
+        return Finding("alerts", False, "the test alert was not delivered: check alerts.urls and the network")
+    return Finding("alerts", True, "a test alert was delivered" if send else "the URLs are valid; --alert sends a test")
+
+
+def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
+    status = terminal.status()
+    cut_off = "it is not connected to the broker: log in through File > Login to Trade Account"
+    yield Finding("terminal", status.connected, f"build {status.build}" if status.connected else cut_off)
+    account = terminal.account()
+    detail = f"{account.identity}, {account.kind}, {'hedging' if account.hedging else 'netting'}"
+    if settings.terminal.login not in (None, account.login):
+        yield Finding("account", False, f"{detail}: terminal.login asks for {settings.terminal.login}")
+    elif account.kind == "real" and not settings.terminal.allow_real_account:
+        yield Finding("account", False, f"{detail}: use a demo account or --paper, or set terminal.allow_real_account")
+    else:
+        yield Finding("account", True, f"{detail}, {account.balance:,.2f} {account.currency}")
+    switches = "; ".join(filter(None, [status.switch, account.switch]))
+    yield Finding("permissions", not switches, switches or "trading is allowed")
+    names = []
+    for wanted in settings.symbols:
+        try:
+            names.append(terminal.find(wanted))
+            yield from _symbol(terminal, settings.for_symbol(wanted), names[-1], account)
+        except (TerminalError, UserError) as error:
+            yield Finding(wanted, False, str(error))
+    if names:
+        yield _server_clock(terminal, settings, names[0])
+
+
+def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account) -> Iterator[Finding]:
+    warm_up, model = Features(settings).warm_up, settings.model
+    symbol, bars = (
+        (found := instrument(terminal, settings, name, warm_up + model.train_bars + 50_000)).symbol,
+        found.bars,
+    )
+    enough = schedule.first_tradable(model, bars.time, warm_up) < len(bars)
+    cure = (
+        f", and over {warm_up + model.least_train_bars:,} are needed: raise Tools > Options > Charts > Max bars in "
+        "chart and scroll the chart back, or lower model.train_bars"
+    )
+    yield Finding(f"{name} history", enough, f"{len(bars):,} {settings.timeframe} bars" + cure * (not enough))
+    if not account.hedging and any(position.magic != settings.magic for position in terminal.positions(name)):
+        yield Finding(name, False, "a manual or foreign position bars entries on this netting account: close it")
+    side = next((side for side in (1, -1) if orders.may_open(symbol, side)), 0)
+    if not side:
+        yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
+        return
+    plan, quote = rules.Plan.of(settings), terminal.quote(name)
+    price, usual_range = quote.price(side), float(atr(bars, settings.trade.atr_period)[-1])
+    sl, tp = rules.levels(plan, symbol, side, price, quote.bid, quote.ask, usual_range)
+    loss_per_lot = -terminal.profit_per_lot(symbol, side, price, sl) if sl > 0 else 0.0
+    volume = rules.size(plan, symbol, account.equity, loss_per_lot)
+    if rules.judge_size(plan, symbol, sl, volume) != rules.Check.PASSED:
+        cure = "check trade.lots, risk.max_lots and the stop's distance"
+        yield Finding(f"{name} order", False, f"{volume:g} lots with a stop at {sl} would not be sent: {cure}")
+        return
+    reply = terminal.check(orders.open_request(symbol, side, volume, quote, sl, tp, settings.magic, 0))
+    risk = f"{volume:g} lots would lose {volume * loss_per_lot:.2f} {account.currency} at the stop"
+    yield Finding(f"{name} order", reply.outcome == Outcome.ACCEPTED, f"{risk}; order_check answers {reply}")
+
+
+def _server_clock(terminal: Terminal, settings: Settings, name: str) -> Finding:
+    """Only a tick that arrives while we watch says anything: an old one could be from last Friday."""
+    offset, named = None, settings.terminal.server_zone
+    with suppress(TerminalError):
+        first, deadline = terminal.quote(name), time.monotonic() + _TICK_WAIT
+        while (quote := terminal.quote(name)) == first and time.monotonic() < deadline:
+            time.sleep(0.1)
+        if quote != first and abs(quote.time - time.time()) < DAY:
+            offset = round((quote.time - time.time()) / 1800) * 1800
+    if offset is None:
+        return Finding("server clock", True, "not measured, for want of a fresh tick")
+    measured = f"UTC{offset / HOUR:+g} now"
+    if not named:
+        usual = " (America/New_York+7 fits)" * (_offset("America/New_York+7") == offset)
+        return Finding("server clock", True, measured + usual)
+    fits = _offset(named) == offset
+    return Finding(
+        "server clock", fits, f"{measured}, which {'fits' if fits else 'is not'} terminal.server_zone ({named})"
+    )
+
+
+def _offset(name: str) -> int:
+    place, added = zone(name)
+    now = datetime.now(UTC)
+    return int((now.astimezone(place).replace(tzinfo=UTC) - now).total_seconds()) + added

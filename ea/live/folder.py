@@ -1,0 +1,116 @@
+"""The state folder: where things are kept, and the files through which commands talk to a running advisor."""
+
+import json
+import os
+import re
+import tempfile
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from ea.settings import Settings
+from mt5bridge.errors import UserError
+
+
+def file_name(*parts: object) -> str:
+    """A name that any file system takes. The checksum keeps apart names that differ only in what was replaced."""
+    text = "-".join(map(str, parts))
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', text)[:80]}-{zlib.crc32(text.encode()):08x}"
+
+
+def hold(path: Path, refusal: str, wait: float = 2.0) -> BaseFileLock:
+    """The system frees a lock when its process dies. The wait covers a process that is dying, and `ea status`."""
+    lock = FileLock(path, thread_local=False)
+    try:
+        lock.acquire(timeout=wait)
+    except Timeout:
+        raise UserError(refusal) from None
+    return lock
+
+
+class Run:
+    """The files of one `ea run`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.close_all = path / "close-all"  # while it exists, the advisor closes our positions; then it removes it
+
+    def claim(self) -> BaseFileLock:
+        self.path.mkdir(parents=True, exist_ok=True)
+        return hold(self.path / "lock", "An advisor with these settings is already running. See `ea status`.")
+
+    def running(self) -> bool:
+        try:
+            hold(self.path / "lock", "", wait=0).release()
+        except UserError:
+            return True
+        return False
+
+    def beat(self, facts: dict[str, Any]) -> None:
+        """On Windows a reader can block the replacement. The old file then stands until the next beat."""
+        with suppress(OSError):
+            draft = self.path / "heartbeat.new"
+            draft.write_text(json.dumps({"time": time.time(), "pid": os.getpid(), **facts}), encoding="utf-8")
+            draft.replace(self.path / "heartbeat.json")
+
+    def heartbeat(self) -> dict[str, Any]:
+        for _ in range(5):
+            with suppress(OSError, ValueError):
+                return json.loads((self.path / "heartbeat.json").read_text(encoding="utf-8"))
+            time.sleep(0.01)
+        return {}
+
+
+class Folder:
+    def __init__(self, settings: Settings, mode: str = "live") -> None:
+        """`mode` is live, paper or demo."""
+        self.root, self.mode, self._magic = settings.state_dir, mode, settings.magic
+        self.log = self.root / f"{mode}-{self._magic}.log"
+        self.paper = self.root / f"paper-account-{self._magic}"
+        self.run = Run(self.root / "runs" / file_name(mode, self._magic, *sorted(settings.symbols)))
+        self._paused = self.root / f"paused-{self._magic}"
+        self._resumed = self.root / f"resumed-{self._magic}"
+
+    def runs(self, mode: str = "*") -> list[Run]:
+        return [Run(path) for path in sorted(self.root.glob(f"runs/{mode}-{self._magic}-*"))]
+
+    def journal(self, identity: str) -> Path:
+        return self.root / file_name(identity) / f"{self.mode}-{self._magic}.sqlite"
+
+    def journals(self, mode: str = "*") -> list[Path]:
+        """Those of every account, the last written first."""
+
+        def written(path: Path) -> float:
+            return max(file.stat().st_mtime for file in (path, path.with_name(f"{path.name}-wal")) if file.exists())
+
+        return sorted(self.root.glob(f"*/{mode}-{self._magic}.sqlite"), key=written, reverse=True)
+
+    def claim_symbol(self, identity: str, symbol: str) -> BaseFileLock:
+        """A live account is the same from any folder, so its locks are the machine's."""
+        place = Path(tempfile.gettempdir()) if self.mode == "live" else self.root
+        return hold(
+            place / f"ea-{file_name(self.mode, identity, symbol, self._magic)}.lock",
+            f"Another advisor is already running on {symbol}, account {identity}, with magic number {self._magic}. "
+            "Stop it, or give this one its own `magic`.",
+        )
+
+    @property
+    def paused(self) -> bool:
+        return self._paused.exists()
+
+    def pause(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        self._paused.touch()
+
+    def resume(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        self._resumed.write_text(str(time.time_ns()), encoding="utf-8")
+        self._paused.unlink(missing_ok=True)
+
+    def last_resume(self) -> str:
+        """Changes with each `ea resume`."""
+        return self._resumed.read_text(encoding="utf-8") if self._resumed.exists() else ""

@@ -1,0 +1,73 @@
+"""The connection to the terminal, held to one account."""
+
+from ea.live.troubles import Backoff, Clock
+from ea.settings.schema import TerminalSettings
+from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.records import Account
+from mt5bridge.terminal import Terminal
+
+_FAILURES_BEFORE_RECONNECTING = 5
+
+
+class WrongAccount(TerminalError):
+    """Send nothing, closes included, until our account is back."""
+
+
+class Link:
+    def __init__(self, terminal: Terminal, settings: TerminalSettings, clock: Clock, identity: str | None) -> None:
+        """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
+        self.terminal, self.identity = terminal, identity
+        self.connections = 0
+        self.switch = ""  # what bars trading, if anything does
+        self.retry = Backoff(clock)
+        self._settings = settings
+        self._connected = False
+        self._failures = 0
+
+    def ready(self) -> bool:
+        """Connects if need be and checks the terminal. False while it is too soon to try again."""
+        if not self._connected:
+            if not self.retry.due():
+                return False
+            try:
+                self.terminal.connect(**self._settings.connection())
+            finally:
+                self.retry.tried()
+            self._connected, self._failures = True, 0
+            self.connections += 1
+        try:
+            status = self.terminal.status()
+            account = self.terminal.account() if status.connected else None
+        except TerminalError as error:
+            self._failures += 1
+            if self._failures >= _FAILURES_BEFORE_RECONNECTING:
+                raise LinkLost(str(error)) from None
+            raise
+        self._failures = 0
+        self.retry.reset()
+        if account is None:
+            raise TerminalError("The terminal has lost the broker, so its prices and positions are not trusted.")
+        self.switch = self._ours(account).switch or status.switch
+        return True
+
+    def drop(self) -> None:
+        self._connected = False
+
+    def account(self) -> Account:
+        return self._ours(self.terminal.account())
+
+    def _ours(self, account: Account) -> Account:
+        s = self._settings
+        named = s.login in (None, account.login) and (s.server or account.server).lower() == account.server.lower()
+        if not named or self.identity not in (None, account.identity):
+            ours = self.identity or f"{s.login or 'any'} on {s.server or 'any server'}"
+            raise WrongAccount(
+                f"The terminal is on account {account.identity}, not {ours}. Nothing is sent until it is back."
+            )
+        if account.kind == "real" and not s.allow_real_account:
+            raise UserError(
+                f"Account {account.identity} is a real-money account. Log in to a demo account, use `ea run --paper`, "
+                "or set terminal.allow_real_account: true."
+            )
+        self.identity = account.identity
+        return account

@@ -1,0 +1,148 @@
+"""One symbol's model in force, and what it says about the bar that is forming."""
+
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ea.live.feed import Feed
+from ea.live.session import Session
+from ea.live.troubles import log
+from ea.settings import Settings
+from ea.strategy import models, schedule
+from ea.strategy.features import Features, labels
+from ea.strategy.indicators import atr
+from mt5bridge.bars import Bars
+from mt5bridge.errors import TerminalError
+from mt5bridge.timeframes import stamp
+
+
+class Prediction(NamedTuple):
+    time: int  # of the bar predicted
+    closed_at: int  # when the bar before it closed
+    model: int  # its row in the journal
+    inputs: dict[str, float | None]
+    p_up: float
+    path: str
+    atr: float
+
+
+class _Training(NamedTuple):
+    future: Future[Any]
+    row: dict[str, int]  # for the journal
+
+
+class Predictor:
+    def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
+        self.features = Features(settings)
+        self.start = 0  # this start's row in the journal
+        self._session, self._settings, self._feed = session, settings, feed
+        self._model: Any = None
+        self._model_row = 0
+        self._due: int | None = None  # of the last training that was begun
+        self._training: _Training | None = None
+        self._oldest: int | None = None
+        # A model that is never retrained keeps its first training bars across restarts, until these settings change.
+        self._recipe = settings.model_dump(mode="json", include={"timeframe", "features", "model"})
+        saved = session.journal.recall(f"anchor:{feed.name}", {})
+        self._anchor: int | None = saved["time"] if saved.get("recipe") == self._recipe else None
+
+    def history(self, more: int = 0) -> Bars:
+        """Enough bars to train the model that is due, and `more`. The last one is forming."""
+        feed, terminal = self._feed, self._session.terminal
+        window = self.features.lead + self._settings.model.train_bars + more + 2
+        bars = terminal.bars(
+            feed.name, feed.period, window + (feed.forming - self._due_at(feed.forming)) // feed.period
+        )
+        short = self._anchor and len(self._rows(bars)) < self._settings.model.least_train_bars
+        if short and len(bars) >= terminal.status().max_bars - 1:
+            log.warning(f"{feed.name}: the terminal no longer holds the model's training bars, so it is trained anew.")
+            self._anchor = None
+        return bars
+
+    def training_set(self, bars: Bars) -> tuple[range, np.ndarray, np.ndarray]:
+        """The rows, inputs and labels for the model that is due. Refuses history that is short or still loading."""
+        rows, model = self._rows(bars), self._settings.model
+        loading, self._oldest = self._oldest is None or bars.time[0] < self._oldest, int(bars.time[0])
+        if len(rows) < model.least_train_bars or (loading and len(rows) < model.train_bars):
+            raise TerminalError(
+                f"too little history to train on: the terminal has {len(bars) - 1} closed {self._settings.timeframe} "
+                f"bars, which give {len(rows)} of {model.train_bars} training rows after {self.features.warm_up} to "
+                "warm up. If it loads no more, scroll the chart back, raise 'Max bars in chart', or lower "
+                "model.train_bars"
+            )
+        used = slice(rows.start, rows.stop)
+        return rows, self.features.inputs(self.features.table(bars[:-1]))[used], labels(bars)[used]
+
+    def predict(self) -> tuple[Prediction, Bars]:
+        """Retrains first if that is due. Also gives the closed bars that were read."""
+        feed, journal = self._feed, self._session.journal
+        newest = journal.newest_bar(feed.name, feed.period) or feed.forming
+        unsaved = max(0, feed.forming - newest) // feed.period
+        if self._due_at(feed.forming) != self._due and not self._training:
+            bars = self.history(unsaved)
+            self._retrain(bars)
+        else:
+            bars = self._session.terminal.bars(feed.name, feed.period, self.features.lead + 1 + unsaved)
+        self._adopt()
+        if len(bars) <= self.features.warm_up + 1 or bars.time[-1] < feed.forming:
+            raise TerminalError(f"history is short or out of date: {len(bars)} bars, up to {stamp(bars.time[-1])}")
+        if self._due_at(int(bars.time[-1])) != self._due_at(feed.forming):
+            raise TerminalError("a new bar opened while history was being read")
+
+        closed = bars[-1 - self.features.lead : -1]
+        table = self.features.table(closed)
+        row = self.features.inputs(table)[-1]
+        p_up = float(self._model.predict_proba(row[None])[0, -1])
+        path = self._model.explain(row, self.features.names, models.CLASS_NAMES)
+        inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
+        period = self._settings.trade.atr_period
+        usual_range = float(atr(closed[-period - 1 :], period)[-1])
+        when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
+        return Prediction(*when, self._model_row, inputs, p_up, path, usual_range), bars[bars.index(newest + 1) : -1]
+
+    def _due_at(self, time: int) -> int:
+        return int(schedule.boundaries(self._settings.model, np.array([time]), self._anchor or time)[0])
+
+    def _rows(self, bars: Bars) -> range:
+        due = np.array([self._due_at(self._feed.forming)])
+        starts, stops = schedule.training_rows(self._settings.model, bars.time, due, self.features.warm_up)
+        return range(int(starts[0]), int(stops[0]))
+
+    def _retrain(self, bars: Bars) -> None:
+        try:
+            rows, inputs, outcomes = self.training_set(bars)
+        except TerminalError as error:
+            return self._keep_previous(error)
+        self._due = self._due_at(self._feed.forming)
+        ends = {"first_bar": int(bars.time[rows[0]]), "last_bar": int(bars.time[rows[-1]])}
+        future = self._session.trainer.submit(models.fit, self._settings.model, inputs, outcomes)
+        self._training = _Training(future, {"due": self._due, **ends, "rows": len(rows)})
+        patient = self._model is None or self._session.folder.mode == "demo"  # the demo's market waits for us
+        if not wait([future], None if patient else self._settings.model.retrain_wait_seconds).done:
+            log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
+        return None
+
+    def _adopt(self) -> None:
+        if not (self._training and self._training.future.done()):
+            return None
+        future, row = self._training
+        if error := future.exception():
+            self._training, self._due = None, self._due if self._model else None
+            return self._keep_previous(error)
+        model, journal = future.result(), self._session.journal
+        text = "" if self._settings.model.kind == "forest" else model.to_text(self.features.names, models.CLASS_NAMES)
+        self._model_row = journal.add("models", start=self.start, text=text, **row)
+        if self._settings.model.retrain_every == "never" and self._anchor is None:
+            journal.remember(f"anchor:{self._feed.name}", {"recipe": self._recipe, "time": row["due"]})
+            self._anchor = row["due"]
+        self._model, self._training = model, None
+        log.debug(f"{self._feed.name}: trained on {row['rows']} bars up to {stamp(row['last_bar'])}")
+        self._session.troubles.clear(f"{self._feed.name} model")
+        return None
+
+    def _keep_previous(self, error: BaseException) -> None:
+        if self._model is None:
+            raise error
+        text = f"{self._feed.name}: retraining failed, so the previous model stays in force: {error}"
+        self._session.troubles.note(f"{self._feed.name} model", text)

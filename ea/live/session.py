@@ -1,0 +1,45 @@
+"""What every symbol on one account shares."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from ea.live.books import Books
+from ea.live.desk import Desk
+from ea.live.folder import Folder
+from ea.live.guard import Guard
+from ea.live.journal import Journal
+from ea.live.link import Link
+from ea.live.troubles import Clock, Troubles
+from ea.settings import Settings
+
+
+class Session:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Folder,
+        link: Link,
+        troubles: Troubles,
+        clock: Clock,
+        may_send: Callable[[], bool],
+    ) -> None:
+        self.folder, self.link, self.terminal, self.troubles, self.clock = folder, link, link.terminal, troubles, clock
+        self.identity = str(link.identity)
+        self.now = 0  # market time: that of the newest tick
+        self.journal = Journal(folder.journal(self.identity), durable=folder.mode != "demo")
+        try:
+            self.books = Books(link, self.journal, settings, clock)
+            self.guard = Guard(settings, link, self.journal, self.books, folder, clock)
+        except Exception:
+            self.journal.close()
+            raise
+        self.desk = Desk(link, self.journal, self.books, troubles, may_send)
+        self.trainer = ThreadPoolExecutor(1, "trainer")  # so that slow retraining does not hold up exits
+
+    def refresh(self) -> None:
+        self.books.read_positions()
+        self.books.reconcile(self.now)
+
+    def close(self) -> None:
+        self.trainer.shutdown(wait=False, cancel_futures=True)
+        self.journal.close()

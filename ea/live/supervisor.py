@@ -1,0 +1,152 @@
+"""`ea run`: keeps a trading process alive, and does its printing, logging and alerting.
+
+A terminal call can hang for ever while it holds the GIL, so only another process can notice and end it.
+"""
+
+import logging
+import multiprocessing
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ea.live.folder import Folder
+from ea.live.outputs import outputs
+from ea.live.tether import Job, die_with_parent
+from ea.live.troubles import Backoff, alerts, log
+from ea.settings import Settings
+from mt5bridge.errors import UserError
+
+_LOOK = 0.25  # seconds between looks at the trading process
+_CONNECTING = 3  # `initialize` may wait 100 s for the terminal to start and 60 s for it to be ready: 3 time-outs
+_COMPUTING = 900.0  # seconds that training and the verdict may take between two terminal calls
+_STEADY = 60.0  # seconds of life after which a restart is immediate again
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a trading process is started with."""
+
+    settings: Settings
+    mode: str
+    identity: str | None  # a restart must not follow the terminal to another account
+    close_all: bool  # close our positions and stop, with no entries
+    pipe: Any  # carries (kind, ...) tuples to the supervisor, and the word to stop from it
+    pulse: Any  # shared memory: the terminal calls begun and ended, and the time-outs allowed for the one under way
+
+    @contextmanager
+    def watch(self, function: str) -> Iterator[None]:
+        self.pulse[:] = self.pulse[0] + 1, _CONNECTING if function == "initialize" else 1
+        try:
+            yield
+        finally:
+            self.pulse[:] = self.pulse[0] + 1, 0
+
+
+def _work(assignment: Assignment) -> None:
+    die_with_parent()
+    for number in STOP_SIGNALS:  # Ctrl+C reaches both processes, and the supervisor decides when this one stops
+        signal.signal(number, signal.SIG_IGN)
+    from ea.live.worker import work  # pandas and numba are loaded here only
+
+    work(assignment)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, mode: str) -> None:
+        self._settings, self._mode = settings, mode
+        self._deadline: float | None = None  # of a run that only closes positions
+        self._folder = Folder(settings, mode)
+        self._identity: str | None = None
+        self._stops = 0  # how often the user has asked
+        self._ending: str | None = None  # from the trading process: empty for a clean stop, or the user's mistake
+        self._job = Job()
+
+    def close_all(self, seconds: float) -> bool:
+        """Runs with no entries until our positions are closed, or for `seconds`. Returns whether they are."""
+        self._deadline, request = time.monotonic() + seconds, self._folder.run.close_all
+        request.parent.mkdir(parents=True, exist_ok=True)
+        request.touch()
+        try:
+            self.run()
+            return not request.exists()
+        finally:
+            request.unlink(missing_ok=True)
+
+    def run(self) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._on_signal)
+        run, restart = self._folder.run, Backoff(time.monotonic, 0.25, 60)
+        with run.claim(), outputs(self._folder.log, self._settings.alerts.all_urls()):
+            while not self._stops and self._ending is None:
+                run.beat({"state": "starting"})
+                began = time.monotonic()
+                failure = self._supervise()
+                if self._ending is None:
+                    alerts.error(failure + " Restarting it." * (not self._stops))
+                    run.beat({"state": "restarting", "problems": [failure]})
+                if time.monotonic() - began > _STEADY:
+                    restart.reset()
+                restart.tried()
+                while not (restart.due() or self._stops or self._ending is not None):
+                    time.sleep(0.05)
+            run.beat(run.heartbeat() | {"state": "stopped", "problems": [self._ending] if self._ending else []})
+            if self._ending:
+                # The command prints it, so it goes to the log and the alerts only.
+                alerts.error("Stopped: %s", self._ending, extra={"console": False})
+                raise UserError(self._ending)
+
+    def _on_signal(self, *_: object) -> None:
+        self._stops += 1
+
+    def _supervise(self) -> str:
+        """Runs one trading process to its end, and says what went wrong if anything did."""
+        context = multiprocessing.get_context("spawn")
+        (pipe, theirs), pulse = context.Pipe(), context.RawArray("q", 2)
+        assignment = Assignment(self._settings, self._mode, self._identity, bool(self._deadline), theirs, pulse)
+        process = context.Process(target=_work, args=(assignment,), name="trader")
+        process.start()
+        theirs.close()
+        self._job.add(process.sentinel)
+        try:
+            failure = self._watch(pipe, pulse)
+            process.join(0 if failure or self._ending is not None else 2)
+            return failure or f"The trading process ended unexpectedly (exit code {process.exitcode})."
+        finally:
+            process.kill()
+            process.join()
+            pipe.close()
+
+    def _watch(self, pipe: Any, pulse: Any) -> str:
+        timeout, calls, still, told = self._settings.terminal.call_timeout_seconds, 0, 0.0, False
+        with suppress(EOFError, OSError):
+            while self._ending is None:
+                before = time.monotonic()
+                self._stops = self._stops or int(before > (self._deadline or before))
+                if self._stops and not told:
+                    told = True
+                    pipe.send("stop")
+                if pipe.poll(_LOOK):
+                    self._take(*pipe.recv())
+                # Time for which the computer slept is not time for which the call hung.
+                still = still + min(time.monotonic() - before, 4 * _LOOK) if pulse[0] == calls else 0.0
+                calls, allowed = pulse
+                if self._stops > 1:
+                    return "The trading process was stopped by force. The next start settles any order in doubt."
+                if allowed and still > allowed * timeout:
+                    return f"A terminal call has not returned for {still:.0f} s, so the trading process was killed."
+                if still > max(_COMPUTING, _CONNECTING * timeout):
+                    return f"The trading process has not called the terminal for {still:.0f} s, so it was killed."
+        return ""
+
+    def _take(self, kind: str, *content: Any) -> None:
+        if kind == "log":
+            name, level, text = content
+            logging.getLogger(name if name == alerts.name else log.name).log(level, "%s", text)
+        elif kind == "account":
+            self._identity = content[0]
+        else:
+            self._ending = content[0]

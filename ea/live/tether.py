@@ -1,0 +1,35 @@
+"""Makes the system kill the trading process when its supervisor dies.
+
+The trading process cannot see to that itself: a terminal call that hangs holds the GIL, and with it every thread.
+"""
+
+import ctypes
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_EXTENDED_LIMITS, _LIMITS_SIZE, _FLAGS_OFFSET = 9, 144, 16  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64-bit Windows
+_KILL_ON_JOB_CLOSE, _SILENT_BREAKAWAY = 0x2000, 0x1000  # a terminal that the process starts must outlive it
+
+
+def die_with_parent() -> None:
+    """In the child, on Linux."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class Job:
+    """In the parent, on Windows. The job closes when the parent ends, however it ends."""
+
+    def __init__(self) -> None:
+        if sys.platform == "win32":
+            self._kernel = ctypes.WinDLL("kernel32")
+            self._kernel.CreateJobObjectW.restype = ctypes.c_void_p
+            self._job = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
+            limits = ctypes.create_string_buffer(_LIMITS_SIZE)
+            ctypes.c_uint32.from_buffer(limits, _FLAGS_OFFSET).value = _KILL_ON_JOB_CLOSE | _SILENT_BREAKAWAY
+            self._kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, limits, _LIMITS_SIZE)
+
+    def add(self, process_handle: int) -> None:
+        if sys.platform == "win32":
+            self._kernel.AssignProcessToJobObject(self._job, ctypes.c_void_p(process_handle))

@@ -1,0 +1,65 @@
+"""Everything that the advisor does on one symbol."""
+
+from ea.live.briefing import brief
+from ea.live.entry import Entry, has_order
+from ea.live.feed import Feed
+from ea.live.keeper import Keeper
+from ea.live.predictor import Predictor
+from ea.live.session import Session
+from ea.live.troubles import Backoff
+from ea.settings import Settings
+
+
+class Trader:
+    def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
+        self.name, self.feed = feed.name, feed
+        self.started = False
+        self.keeper = Keeper(session, settings, self.feed)
+        self.entry: Entry | None = None
+        self.retry = Backoff(session.clock, 0.05)
+        self._session, self._settings = session, settings
+        self._predictor = Predictor(session, settings, self.feed)
+        self._barred = ""
+        last = session.journal.row("SELECT * FROM decisions WHERE symbol = ? ORDER BY time DESC LIMIT 1", self.name)
+        self._interrupted = last if last and last["state"] == "pending" else None
+        # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
+        self._decided = last["time"] - 1 if last else 0
+        self._trailed = last["time"] if last else 0
+
+    def keep(self, close_all: str) -> None:
+        """Exits, which nothing but the wrong account holds up."""
+        sent = self.keeper.poll(close_all)
+        if self.feed.forming > self._trailed:
+            self.feed.read_symbol()
+            if sent:
+                self._session.refresh()
+            sent = self.keeper.trail()
+            self._trailed = self.feed.forming
+        if sent:
+            self._session.refresh()
+
+    def start(self) -> None:
+        self._barred = brief(self._session, self._settings, self.feed, self._predictor)
+        self.started = True
+
+    def decide(self, paused: bool) -> None:
+        if self.feed.forming > self._decided:
+            self._begin()
+        if self.entry and not self.entry.done:
+            self.entry.advance("paused; `ea resume` lifts this" if paused else self._barred)
+
+    def _begin(self) -> None:
+        if self.entry and not self.entry.done:
+            self.entry.expire()
+        prediction, unsaved = self._predictor.predict()
+        journal = self._session.journal
+        if self._interrupted and self._interrupted["time"] < prediction.time:
+            sent = has_order(self._session, self._interrupted["id"])
+            reason = (
+                "order sent before an interruption" if sent else "no trade: the advisor was stopped before it acted"
+            )
+            journal.update("decisions", self._interrupted["id"], state="sent" if sent else "skipped", reason=reason)
+        self._interrupted = None
+        journal.add_bars(self.name, unsaved)
+        self.entry = Entry(self._session, self._settings, self.feed, self.keeper, prediction)
+        self._decided = prediction.time

@@ -1,0 +1,49 @@
+"""A journal's closed positions, in the form of a backtest's trades."""
+
+from itertools import groupby
+
+import pandas as pd
+
+from ea.live.journal import Journal
+from ea.live.ledger import exit_of
+from mt5bridge.records import Deal
+
+_COLUMNS = {
+    "position": int,
+    "symbol": object,
+    "side": int,
+    "volume": float,
+    "open_time": int,
+    "open_price": float,
+    "close_time": int,
+    "close_price": float,
+    "exit": object,
+    "open_commission": float,
+    "close_commission": float,
+    "swap": float,
+    "profit": float,
+}
+
+
+def closed_trades(journal: Journal) -> pd.DataFrame:
+    """One row for each position, oldest first. One that was filled or closed in parts shows mean prices."""
+    query = (
+        "SELECT deals.*, closing FROM positions JOIN deals ON position = positions.id WHERE state = 'closed' "
+        "ORDER BY position, time, ticket"
+    )
+    trades = []
+    for (position, closing), rows in groupby(journal.rows(query), lambda row: (row["position"], row["closing"])):
+        deals = [Deal(*row[:-1]) for row in rows]
+        first, last = deals[0], deals[-1]
+        opening, rest = [d for d in deals if d.side == first.side], [d for d in deals if d.side != first.side]
+        entry = sum(deal.volume for deal in opening), first.time, _mean_price(opening)
+        leaving = last.time, _mean_price(rest), exit_of(last, closing)
+        commissions = sum(deal.commission for deal in opening), sum(deal.commission for deal in rest)
+        results = sum(deal.swap for deal in deals), sum(deal.profit for deal in deals)
+        trades.append((position, first.symbol, first.side, *entry, *leaving, *commissions, *results))
+    table = pd.DataFrame(trades, columns=list(_COLUMNS)).astype(_COLUMNS)
+    return table.sort_values(["open_time", "position"], ignore_index=True)
+
+
+def _mean_price(deals: list[Deal]) -> float:
+    return round(sum(deal.price * deal.volume for deal in deals) / sum(deal.volume for deal in deals), 8)
