@@ -1,0 +1,26 @@
+"""The `ea` command. Each command imports what it needs when it runs, so that the light ones start quickly."""
+
+import io
+import sys
+from typing import NoReturn
+
+from mt5bridge.errors import UserError
+
+
+def main() -> None:
+    from ea.cli.app import app  # the trading process imports this module too, and has no use for the commands
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a broker's text may not fit the console's code page
+    try:
+        app(prog_name="ea")
+    except UserError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

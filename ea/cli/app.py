@@ -1,0 +1,34 @@
+"""The commands, in the order in which a new user meets them."""
+
+import typer
+
+from ea.cli import operate, reports, research, simulate, status, tuning
+
+app = typer.Typer(
+    help="A MetaTrader 5 Expert Advisor that trades a decision tree and says whether it has an edge.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can show local variables, and so a password
+    rich_markup_mode=None,
+)
+
+for command in (
+    simulate.demo,
+    operate.init,
+    operate.doctor,
+    research.fetch,
+    research.features,
+    research.train,
+    research.backtest,
+    tuning.tune,
+    operate.run,
+    status.status,
+    operate.pause,
+    operate.resume,
+    operate.close_all,
+    reports.report,
+    reports.explain,
+    reports.export,
+    simulate.simulate,
+):
+    app.command()(command)

@@ -1,0 +1,106 @@
+"""What the commands share: options, loading, and printing."""
+
+import json
+import re
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mt5bridge.errors import UserError
+
+if TYPE_CHECKING:
+    from ea.research.study import Study
+    from ea.settings import Settings
+
+DEMO_BARS = Path(__file__).parents[1] / "data" / "EURUSD_H1.csv.gz"
+
+
+def _time(text: str) -> int:
+    try:
+        date, _, time = text.strip().replace("T", " ").partition(" ")
+        moment = datetime.fromisoformat(f"{date.replace('.', '-').replace('/', '-')} {time}".strip())
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a date. Write it as 2023-01-31 or '2023-01-31 14:00'.") from None
+    if moment.tzinfo:
+        raise typer.BadParameter("times are on the server's clock, so leave the zone out.")
+    return int(moment.replace(tzinfo=UTC).timestamp())
+
+
+def _writable(path: Path | None) -> Path | None:
+    """Checked first, so that a long run is not lost at its last step."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise typer.BadParameter(f"{path} is a folder." if path.is_dir() else f"there is no folder {path.parent}.")
+    return path
+
+
+def output(name: str, help: str) -> Any:
+    return typer.Option(name, metavar="FILE", help=help, callback=_writable)
+
+
+def moment(*names: str, help: str) -> Any:
+    return typer.Option(*names, metavar="DATE", parser=_time, help=help)
+
+
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings. Default: config.yaml, if it is here.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="robust: our best general settings, as the defaults.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+BarFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--bars", metavar="FILE", help="A bar file, or `demo` for the demo's. Repeat it for more symbols."),
+]
+From = Annotated[int | None, moment("--from", help="Trade from this date, on the server's clock.")]
+To = Annotated[int | None, moment("--to", help="Trade up to this date, which is left out.")]
+Trades = Annotated[Path | None, output("--trades", "Write the trades as CSV.")]
+Report = Annotated[Path | None, output("--report", "Write an HTML report.")]
+Paper = Annotated[bool, typer.Option("--paper", help="The paper account: live prices, and no order is sent.")]
+
+
+def settings_for(config: Path | None, preset: str | None) -> "Settings":
+    from ea.settings import load_settings
+    from ea.settings.load import outweighed
+
+    settings = load_settings(config, preset)
+    if preset and (keys := outweighed(settings, preset)):
+        note(f"The settings file wins over the preset for {', '.join(keys)}.")
+    return settings
+
+
+def study_for(
+    settings: "Settings", bars: list[Path] | None, start: int | None = None, end: int | None = None
+) -> "Study":
+    """The bar files or, without any, the terminal's history."""
+    from ea.compiling import announce_compiling
+    from ea.research.history import study_of_terminal
+    from ea.research.study import study_of_files
+
+    if start is not None and end is not None and start >= end:
+        raise UserError("--from must be before --to.")
+    announce_compiling(note)
+    paths = [DEMO_BARS if str(path) == "demo" else path for path in bars or ()]
+    study = study_of_files(settings, paths) if paths else study_of_terminal(settings)
+    for text in study.notes:
+        note(text)
+    return study.until(end)
+
+
+def note(text: str) -> None:
+    """Beside the result, so that standard output can be piped."""
+    print(text, file=sys.stderr)
+
+
+def print_json(facts: dict[str, Any]) -> None:
+    print(json.dumps(facts, indent=2, allow_nan=False))
+
+
+def print_pairs(pairs: list[tuple[str, str]]) -> None:
+    width = max((len(name) for name, _ in pairs), default=0)
+    for name, text in pairs:
+        print(f"  {name:<{width}}  {text}")
+
+
+def quoted(path: Path) -> str:
+    """A path as it can be typed in PowerShell and bash alike."""
+    return str(path) if re.fullmatch(r"[\w./\\:-]+", str(path)) else f"'{path}'"

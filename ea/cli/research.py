@@ -1,0 +1,126 @@
+"""Commands that study history."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ea.cli import common
+from ea.cli.common import BarFiles, Config, From, Json, Preset, To, Trades, output, print_json, settings_for, study_for
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import NAMES, stamp
+
+if TYPE_CHECKING:
+    from ea.research.study import Study
+    from ea.settings import Settings
+    from mt5bridge.bars import Bars
+
+
+def fetch(
+    config: Config = None,
+    preset: Preset = None,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the files go.")] = Path(),
+    count: Annotated[int, typer.Option(min=2, max=20_000_000, help="The most bars for each symbol.")] = 1_000_000,
+    timeframe: Annotated[str | None, typer.Option(help="Not that of the settings: M1, say, to settle fills.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Save the terminal's history and symbol properties."""
+    from ea.research.history import save, study_of_terminal
+    from ea.settings import settings_from
+
+    settings = settings_for(config, preset)
+    if timeframe:
+        chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
+        settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
+    study = study_of_terminal(settings, count)
+    saved = {save(instrument, study.currency, out): instrument.bars for instrument in study.instruments}
+    if as_json:
+        return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
+    for path, bars in saved.items():
+        print(f"{path}: {len(bars):,} bars, {stamp(bars.time[0])} to {stamp(bars.time[-1])}, with their properties.")
+    return print(f"Next: ea backtest {' '.join(f'--bars {common.quoted(path)}' for path in saved)}")
+
+
+def features(config: Config = None, preset: Preset = None, bars: BarFiles = None, as_json: Json = False) -> None:
+    """Print the model's inputs for every bar, as CSV."""
+    import pandas as pd
+
+    from ea.research.files import write_csv
+    from ea.strategy.features import Features
+
+    settings, history = only_symbol(study_for(settings_for(config, preset), bars))
+    inputs = Features(settings)
+    table = pd.DataFrame(inputs.table(history), columns=inputs.names)
+    if as_json:
+        columns = table.astype(object).where(table.notna(), None).to_dict("list")
+        return print_json({"time": [stamp(time) for time in history.time], **columns})
+    table.insert(0, "time", history.time)
+    return write_csv(sys.stdout, table)
+
+
+def train(
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    end: Annotated[int | None, common.moment("--to", help="Train on the bars before this date.")] = None,
+    plot: Annotated[Path | None, output("--plot", "Save the tree as an SVG picture.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit the model and print it, with its held-out scores."""
+    from ea.research.training import Training
+
+    training = Training.on(*only_symbol(study_for(settings_for(config, preset), bars, end=end)))
+    if plot:
+        plot.write_text(training.picture(), encoding="utf-8")
+    if as_json:
+        return print_json(training.facts())
+    saved = f"\nSaved the picture as {plot}." if plot else ""
+    return print(f"{training}{saved}\nNext: `ea backtest` says whether it would have made money.")
+
+
+def backtest(
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    start: From = None,
+    end: To = None,
+    trades: Trades = None,
+    signals: Annotated[Path | None, output("--signals", "Write every bar's signal as CSV.")] = None,
+    report: common.Report = None,
+    as_json: Json = False,
+) -> None:
+    """Replay the live settings on history, and judge the edge."""
+    from ea.cli.results import facts_of, print_result
+    from ea.research import backtest as research
+    from ea.research.files import trades_text, write_csv
+
+    result = research.backtest(study_for(settings_for(config, preset), bars, start, end), start)
+    if start is not None and any(f.bars.time[f.first - 1] >= start for f in result.forecasts):
+        common.note(f"There is enough history to train on only from {stamp(result.times[0])}.")
+    if result.study.settings.model.require_edge:
+        common.note("model.require_edge is left out here: this is the test that it depends on.")
+    if trades:
+        trades.write_text(trades_text(result.trades), encoding="utf-8")
+    if signals:
+        table = result.signals()
+        write_csv(signals, table if len(result.forecasts) > 1 else table.drop(columns="symbol"))
+    if report:
+        from ea.report import write_report
+
+        write_report(report, result)
+        common.note(f"Wrote {report}. Open it in a browser.")
+    if as_json:
+        return print_json(facts_of(result))
+    print_result(result, every_statistic=True)
+    return print("Next: --report FILE draws this, `ea tune` searches for better settings, `ea run --paper` tries them.")
+
+
+def only_symbol(study: "Study") -> tuple["Settings", "Bars"]:
+    """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
+    first, *others = study.instruments
+    if others:
+        raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
+    if first.period != first.bars.period:
+        common.note(f"The bars are resampled to {NAMES[first.period]}.")
+    return study.settings_of(first), first.bars.resample(first.period)

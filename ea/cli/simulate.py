@@ -1,0 +1,101 @@
+"""Commands that run on the simulated terminal."""
+
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ea.cli.common import (
+    DEMO_BARS,
+    BarFiles,
+    Config,
+    From,
+    Json,
+    Preset,
+    Report,
+    To,
+    Trades,
+    note,
+    print_json,
+    settings_for,
+    study_for,
+)
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import DAY
+
+_MONTH = 31 * DAY
+
+
+def demo(
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    start: From = None,
+    end: To = None,
+    trades: Trades = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Run the live advisor on a simulated terminal. Needs no set-up."""
+    from ea.cli.results import facts_of, print_result
+    from ea.live.demo import Demo
+    from ea.live.troubles import log
+    from ea.research.backtest import backtest
+    from ea.research.files import trades_text
+
+    study = study_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
+    if not bars and start is None:
+        start = int(study.instruments[0].bars.time[-1]) - _MONTH
+    log.addHandler(logging.StreamHandler(sys.stderr if as_json else sys.stdout))
+    log.setLevel(logging.WARNING if as_json else logging.INFO)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        run = Demo(study, start, Path(folder))
+        while run.step():
+            pass
+        made = run.finish()
+        result = backtest(study, start)
+        if report:
+            from ea.report import write_report
+
+            write_report(report, result, demo_journal=run.journal)
+            note(f"Wrote {report}. Open it in a browser.")
+    if trades:
+        trades.write_text(trades_text(made), encoding="utf-8")
+    same = trades_text(made) == trades_text(result.trades)
+    net = round(float(made[["profit", "swap", "open_commission", "close_commission"]].to_numpy().sum()), 2)
+    if as_json:
+        return print_json(facts_of(result) | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
+    agreement = "made exactly the same trades" if same else "made other trades (it leaves model.require_edge out)"
+    print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {study.currency}. The backtest {agreement}:")
+    print_result(result, every_statistic=False)
+    return print("Next: `ea demo --report demo.html` draws this. With a terminal: `ea init`, then `ea doctor`.")
+
+
+def simulate(
+    script: Annotated[Path, typer.Argument(help="A Python script that imports MetaTrader5.")],
+    arguments: Annotated[list[str] | None, typer.Argument(help="Its arguments, after --.")] = None,
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    start: From = None,
+    end: To = None,
+) -> None:
+    """Run your own MetaTrader script on the simulated terminal."""
+    from ea.live.demo import simulated_terminal
+    from mt5bridge.simulator import run_script
+
+    if not script.is_file():
+        raise UserError(f"There is no script {script}.")
+    study = study_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
+    times = study.instruments[0].bars.time
+    if start is not None and start > times[-1]:
+        raise UserError("There are no bars from --from on. Choose an earlier date.")
+    terminal = simulated_terminal(study, int(times[len(times) // 2]) if start is None else start)
+    run_script(script, terminal, arguments or [])
+    terminal.finish()
+    terminal.initialize()
+    account = terminal.account_info()
+    print(f"The script ended with a balance of {account.balance:,.2f} {account.currency}.")

@@ -1,0 +1,65 @@
+"""`ea status`, from the heartbeat alone: it needs no terminal."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from ea.cli.common import Config, Json, Preset, print_json, print_pairs, settings_for
+from mt5bridge.timeframes import stamp
+
+if TYPE_CHECKING:
+    from ea.live.folder import Run
+
+_LATE = 10.0  # seconds after which a heartbeat is overdue
+
+
+def status(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
+    """Show health, positions and the last decisions; exit 1 if unhealthy."""
+    from ea.live.folder import Folder
+
+    settings = settings_for(config, preset)
+    folder = Folder(settings)
+    runs = sorted(map(_examine, folder.runs()), key=lambda run: run["heartbeat_age"])
+    runs = [run for run in runs if run["running"]] or runs[:1]
+    healthy = bool(runs) and not any(run["problems"] for run in runs)
+    if as_json:
+        print_json({"healthy": healthy, "paused": folder.paused, "runs": runs})
+    elif not runs:
+        print(f"No advisor with magic number {settings.magic} has run from {folder.root}. Start one with `ea run`.")
+    for run in () if as_json else runs:
+        _print(run, folder.paused)
+    raise typer.Exit(0 if healthy else 1)
+
+
+def _examine(run: "Run") -> dict[str, Any]:
+    beat, running = run.heartbeat(), run.running()
+    age, problems = time.time() - beat.get("time", 0), beat.get("problems", [])
+    if not running:
+        problems = ["The advisor is not running. Start it with `ea run`.", *problems]
+    elif beat.get("state") == "starting":
+        problems = ["The advisor is still starting."]
+    elif age > _LATE:
+        problems = [f"No poll has finished for {age:.0f} s: the terminal may be hanging.", *problems]
+    mode = run.path.name.partition("-")[0]
+    return beat | {"mode": mode, "running": running, "heartbeat_age": round(age, 1), "problems": problems}
+
+
+def _print(run: dict[str, Any], paused: bool) -> None:
+    health = "NOT HEALTHY" if run["problems"] else "Healthy"
+    print(f"{health}: {run['mode']} advisor, last heartbeat {run['heartbeat_age']:,.0f} s ago.")
+    pairs = [("Problem", text) for text in run["problems"]] + [("Paused", "no entries until `ea resume`")] * paused
+    if "account" in run:
+        closed = "unknown" if run["closed_today"] is None else f"{run['closed_today']:+,.2f}"
+        pairs += [
+            (
+                "Account",
+                f"{run['account']}, balance {run['balance']:,.2f}, equity {run['equity']:,.2f} {run['currency']}",
+            ),
+            ("Market time", stamp(run["market_time"])),
+            ("Today", f"closed {closed}, floating {run['floating']:+,.2f}"),
+            *(("Position", text) for text in run["positions"] or ["none"]),
+            *(("Prices", f"{symbol}: {text}") for symbol, text in run["stale"].items()),
+            *(("Last decision", text) for text in run["decisions"].values()),
+        ]
+    print_pairs(pairs)
