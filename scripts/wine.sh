@@ -45,7 +45,7 @@ set_up() {
     fi
     requirements >"$home/requirements.txt"
     if ! cmp -s "$home/requirements.txt" "$home/requirements.done"; then
-        "$python" -m pip install -q --upgrade --no-compile --no-warn-conflicts --target "$home/py/Lib/site-packages" \
+        "$python" -m pip install -qq --upgrade --no-compile --no-warn-conflicts --target "$home/py/Lib/site-packages" \
             --platform win_amd64 --python-version "$version" --only-binary=:all: -r "$home/requirements.txt"
         cp "$home/requirements.txt" "$home/requirements.done"
     fi

@@ -123,7 +123,7 @@ index = _raising(lambda value: _int32(operator.index(value)))
 order_type = _raising(_whole(-math.inf, math.inf))
 number = _raising(lambda value: math.ldexp(value, 0))  # unlike float(), refuses text
 
-_CREDENTIALS = {"login": _uint64, "password": _secret, "server": _secret}
+_CREDENTIALS = {"login": _uint64, "server": _secret, "password": _secret, "timeout": _uint32}
 _REQUEST = {
     **{key: {int: _uint64, float: _float, str: name}[type(zero)] for key, zero in Request()._asdict().items()},
     **dict.fromkeys(("action", "type", "type_filling", "type_time"), _uint32),
@@ -153,21 +153,21 @@ def _mixed(unnamed: dict[str, Reader], named: dict[str, Reader], args: tuple, ke
         raise Failure(c.RES_E_INVALID_PARAMS, _COUNT)
     given = zip(unnamed.items(), args, _ORDINALS, strict=False)
     values = {key: _read(reader, value, f"Invalid {nth} unnamed argument") for (key, reader), value, nth in given}
-    return values | _named(unnamed | named, keywords)
+    return values | _named(named, keywords)
 
 
 def initialize(args: tuple, keywords: dict[str, Any]) -> tuple:
-    values = _mixed({"path": _secret}, _CREDENTIALS | {"timeout": _uint32}, args, keywords)
+    values = _mixed({"path": _secret}, {"path": _secret} | _CREDENTIALS, args, keywords)
     return values.get("login"), values.get("server")
 
 
 def login(args: tuple, keywords: dict[str, Any]) -> tuple:
-    values = _mixed(_CREDENTIALS, {"timeout": _uint32}, args, keywords)
-    return _read(_uint64, values.get("login"), 'Invalid "login" argument'), values.get("server")
+    values = _mixed({"login": _uint64, "password": _secret, "server": _secret}, _CREDENTIALS, args, keywords)
+    return _read(_uint64, values.get("login") or None, 'Invalid "login" argument'), values.get("server")
 
 
 def group(args: tuple, keywords: dict[str, Any]) -> tuple:
-    return (_mixed({"group": _group}, {}, args, keywords).get("group"),)
+    return (_mixed({"group": _group}, {"group": _group}, args, keywords).get("group"),)
 
 
 def open_filter(args: tuple, keywords: dict[str, Any]) -> tuple:
@@ -185,11 +185,11 @@ def history_filter(args: tuple, keywords: dict[str, Any]) -> tuple:
     """The dates, group, ticket and position of a history query."""
     if len(args) == 2:
         return dates(args, {}), _named({"group": _group}, keywords).get("group"), None, None
-    values = _first_named({"ticket": _uint64, "position": _uint64}, keywords)
-    if not values:
+    if "ticket" not in keywords and "position" not in keywords:
         raise Failure(c.RES_E_INVALID_PARAMS, _INVALID)
     if args:
         raise Failure(c.RES_E_INVALID_PARAMS, _UNNAMED)
+    values = _first_named({"ticket": _uint64, "position": _uint64}, keywords)
     return None, None, values.get("ticket"), values.get("position")
 
 

@@ -40,7 +40,7 @@ class Broker:
         self._feeds = {market.symbol.name: Feed(market, self.now) for market in markets}
         self._end = max(int(market.bars.time[-1]) + market.bars.period for market in markets)
         self._fraction = 0.0  # of a second, past `now`
-        self._events: list[tuple[int, int, Callable[[], object]]] = []
+        self._events: list[tuple[int, int, Callable[[], object], bool]] = []
         self._order = itertools.count()
         self._move(self.now)
 
@@ -64,9 +64,9 @@ class Broker:
             self._run_to(self.now + int(whole))
         return self.now < self._end
 
-    def later(self, seconds: int, event: Callable[[], object]) -> None:
-        """Call `event` when that much market time has passed."""
-        heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
+    def later(self, seconds: int, event: Callable[[], object], *, surely: bool = False) -> None:
+        """Call `event` when that much market time has passed, or with `surely` at `finish` if that comes first."""
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), event, surely))
 
     def tick(self, symbol: str, bid: float, spread: float | None = None) -> None:
         """A price inside the forming bar, with the bar's spread or `spread` points."""
@@ -84,7 +84,9 @@ class Broker:
             feed.next_opening, self.now = NEVER, max(self.now, feed.time)
         self._end = self.now
         while self._events:  # delays and outages end with the test, and late orders find the market closed
-            heapq.heappop(self._events)[2]()
+            *_, event, surely = heapq.heappop(self._events)
+            if surely:
+                event()
         for account in self.accounts.values():
             for order in list(account.orders.values()):
                 account.retire(order, c.ORDER_STATE_CANCELED, self.now)

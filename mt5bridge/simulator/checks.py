@@ -42,7 +42,8 @@ def refusal(account: Account, request: Request, *, hours: bool = True, requotes:
 
 
 def on_grid(symbol: Symbol, price: float) -> float:
-    return fills.normalize(symbol, round(price / symbol.trade_tick_size) * symbol.trade_tick_size)
+    tick = symbol.trade_tick_size or symbol.point
+    return fills.normalize(symbol, round(price / tick) * tick)
 
 
 def margin_needed(account: Account, request: Request, price: float) -> float:

@@ -86,12 +86,13 @@ def _sweep(account: Account, quote: Quote, time: int, bids: Span, asks: Span, be
         span = bids if side > 0 else asks
         return span if since <= began else Span(*[span.last] * 4)
 
+    latest = max(time, began)  # what was set after a bar's end does not meet it at all
     for position in account.held(quote.symbol.name):
-        if position.time_update <= time:
+        if position.time_update <= latest:
             _exit(account, quote, position, position.tp, prices(position.side, position.time_update), time)
     for order in list(account.orders.values()):
         request = order.request
-        if request.action != c.TRADE_ACTION_PENDING or request.symbol != quote.symbol.name or order.time > time:
+        if request.action != c.TRADE_ACTION_PENDING or request.symbol != quote.symbol.name or order.time > latest:
             continue
         if time >= _expiry(order):
             account.retire(order, c.ORDER_STATE_EXPIRED, _expiry(order))

@@ -71,7 +71,7 @@ class Faults:
         self._scripts: dict[str, deque[tuple[Fault, int]]] = {}
 
     def script(self, function: str, fault: Fault, times: int = 1) -> None:
-        """The next `times` calls of `function` suffer `fault`, after those already scripted. `Fault()` lets one pass."""
+        """The next `times` calls of `function` suffer `fault`, after any already scripted. `Fault()` is no fault."""
         if function not in FUNCTIONS:
             raise ValueError(f"There is no function {function!r} to script. Choose from: {', '.join(FUNCTIONS)}.")
         if times > 0:

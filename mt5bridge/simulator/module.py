@@ -50,7 +50,8 @@ def function(parse: Parser = arguments.nothing, failure: Any = None) -> Callable
                 self._error = failed.error
                 if failed.raises:
                     raise SystemError(f"{method.__name__} cannot convert an argument: {failed.error[1]}") from None
-                return failure
+                refused = method.__name__ == "symbols_get" and failed.error[0] == c.RES_E_INVALID_PARAMS
+                return False if refused else failure  # an oddity of the package
             self._error = SUCCESS
             return result
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
-from types import ModuleType
-from typing import NoReturn
+from types import FrameType, ModuleType
+from typing import Any
 
 from mt5bridge.errors import UserError
 from mt5bridge.simulator.module import CONSTANTS, FUNCTIONS, Module
@@ -51,8 +51,10 @@ def run_script(path: str | Path, terminal: SimulatedTerminal, argv: Sequence[str
     saved = sys.argv, sys.path[:], time.sleep, sys.gettrace()
     thread, real_sleep, ended = threading.current_thread(), time.sleep, False
 
-    def stop(*_: object) -> NoReturn:
-        raise EndOfBars
+    def stop(frame: FrameType, event: str, _: object) -> Any:
+        if event == "line":
+            raise EndOfBars
+        return stop
 
     def sleep(seconds: float) -> None:
         nonlocal ended
@@ -65,7 +67,7 @@ def run_script(path: str | Path, terminal: SimulatedTerminal, argv: Sequence[str
                     frame.f_trace, frame = stop, frame.f_back
                 sys.settrace(lambda *_: None)
             ended = True
-            stop()
+            raise EndOfBars
 
     sys.argv, time.sleep = [str(path), *argv], sleep  # type: ignore[assignment]
     sys.path.insert(0, str(path.parent))

@@ -62,14 +62,13 @@ class SimulatedTerminal(Prices, Broker):
         self.requests: list[Received] = []
         self.algo_trading = True  # the Algo Trading button
         self.python_trading = True  # off when the option that bars the Python API is ticked
-        self._running, self._linked = True, True
+        self._running, self._linked, self._astray = True, True, False
         self._pipe_error = c.RES_E_INTERNAL_FAIL_CONNECT  # what the next call meets; 0 while connected
         self._views: dict[tuple[int, str], View] = {}
         self._deposit = deposit
         margin_mode = c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING if hedging else c.ACCOUNT_MARGIN_MODE_RETAIL_NETTING
         self._terms = currency, leverage, margin_mode
         self._enter(login, server, account_mode)
-        self._home = self.account
 
     # Controls
 
@@ -172,8 +171,8 @@ class SimulatedTerminal(Prices, Broker):
             self._pipe_error = c.RES_E_INTERNAL_FAIL_CONNECT
         if fault.outage and self._linked:
             self.lose_link()
-            self.later(fault.outage, self.restore_link)
-        if fault.switch and self.account is self._home:
+            self.later(fault.outage, self.restore_link, surely=True)
+        if fault.switch and not self._astray:
             self._stray(fault.switch)
         if fault.after:
             fault.after()
@@ -185,13 +184,17 @@ class SimulatedTerminal(Prices, Broker):
 
     def _stray(self, seconds: int) -> None:
         """Visit an account where a robot with the same magic number holds a position."""
-        home = self.account
+        home, self._astray = self.account, True
         self.switch_account(home.login + 1)
         magic = self.requests[-1].request.magic if self.requests else 0
         for symbol, feed in self._feeds.items():
             if feed.trading and not self.account.held(symbol):
                 self.open_position(symbol, 1, feed.symbol.volume_min, magic=magic)
-        self.later(seconds, lambda: self.switch_account(home.login, home.server))
+        self.later(seconds, partial(self._return, home), surely=True)
+
+    def _return(self, home: Account) -> None:
+        self._astray = False
+        self.switch_account(home.login, home.server)
 
     # Orders
 
@@ -236,7 +239,7 @@ class SimulatedTerminal(Prices, Broker):
             order = account.new_order(dealer.stored(account, request), self.now)
             if not fault.listed:
                 view.unlisted.add(order.ticket)
-        self.later(fault.delay, lambda: self._execute_late(view, request, fault, order))
+        self.later(fault.delay, lambda: self._execute_late(view, request, fault, order), surely=True)
         return (
             Reply(c.TRADE_RETCODE_PLACED, 0, order.ticket, request.volume) if order else Reply(c.TRADE_RETCODE_PLACED)
         )
@@ -263,8 +266,8 @@ class SimulatedTerminal(Prices, Broker):
             for ticket in earlier | account.positions:
                 if earlier.get(ticket) != account.positions.get(ticket) and ticket not in view.outdated:
                     view.outdated[ticket] = earlier.get(ticket)
-                    self.later(positions_lag, partial(view.outdated.pop, ticket))
+                    self.later(positions_lag, partial(view.outdated.pop, ticket), surely=True)
         if history_lag and reply.deal:
             view.unlisted.add(reply.order)
-            self.later(history_lag, partial(view.unlisted.discard, reply.order))
+            self.later(history_lag, partial(view.unlisted.discard, reply.order), surely=True)
         return reply

@@ -1,0 +1,189 @@
+"""Paper trading: a stand-in for the `MetaTrader5` module with a real terminal's prices and a local account."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote as escape
+
+from mt5bridge import constants as c
+from mt5bridge import fills
+from mt5bridge.bars import Bars
+from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.fills import Costs
+from mt5bridge.paperstore import PaperStore
+from mt5bridge.simulator import checks, dealer
+from mt5bridge.simulator.account import Account, Quote
+from mt5bridge.simulator.arguments import Failure
+from mt5bridge.simulator.dealer import Reply, Span
+from mt5bridge.simulator.module import TERMINAL_FUNCTIONS, Module
+from mt5bridge.simulator.records import Request, TerminalInfo
+from mt5bridge.simulator.view import View
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import MINUTE, PERIODS
+
+_UNSEEN = 5  # market seconds between two ticks that we saw, beyond which the bars are asked what happened
+_DESCRIPTION_LIFE = 60  # market seconds for which a symbol's exchange rate is kept
+
+
+class PaperTerminal(Module):
+    """Only `TERMINAL_FUNCTIONS`, none of which trades, are passed on to `module`.
+
+    Each real account has its own paper account in `folder`, which starts with `deposit`.
+    """
+
+    def __init__(
+        self,
+        module: Any,
+        folder: Path,
+        *,
+        deposit: float,
+        costs: Callable[[str], Costs],
+        describe: Callable[[str], Symbol],
+    ) -> None:
+        self._module, self._folder, self._deposit = module, Path(folder), deposit
+        self._costs, self._describe = costs, describe
+        self._store: PaperStore | None = None
+        self._symbols: dict[str, tuple[int, Symbol]] = {}  # with the time at which each was described
+        self._tick_times: dict[str, int] = {}
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in TERMINAL_FUNCTIONS:
+            raise AttributeError(f"paper trading has no {name!r}")
+        return lambda *args, **keywords: self._forward(name, *args, **keywords)
+
+    def terminal_info(self) -> Any:
+        info = self._forward("terminal_info")
+        if info is None:
+            return None
+        allowed = {"trade_allowed": True, "tradeapi_disabled": False}
+        return TerminalInfo(allowed.get(name, getattr(info, name, None)) for name in TerminalInfo.__match_args__)
+
+    def shutdown(self) -> bool:
+        self._close()
+        return self._forward("shutdown")
+
+    def _forward(self, name: str, /, *args: Any, **keywords: Any) -> Any:
+        call = getattr(self._module, name)
+        try:
+            return call(*args, **keywords) if keywords else call(*args)  # the package takes even `**{}` for keywords
+        finally:
+            self._error = self._module.last_error()
+
+    def _read(self, name: str, *args: Any) -> Any:
+        result = self._forward(name, *args)
+        if result is None:
+            raise Failure(*self._error)
+        return result
+
+    def _close(self) -> None:
+        if self._store:
+            self._store.close()
+        self._store = None
+        self._symbols.clear()
+        self._tick_times.clear()
+
+    def _serve(self, method: Callable, args: tuple) -> Any:
+        real = self._read("account_info")
+        quotes: dict[str, Quote] = {}
+        terms = real.currency, real.leverage, real.margin_mode, c.ACCOUNT_TRADE_MODE_DEMO
+        account = Account(real.login, real.server, *terms, quotes)
+        self._view = View(account)
+        path = self._folder / f"paper-{real.login}-{escape(real.server, safe='')}.sqlite"
+        try:
+            if self._store is None or self._store.path != path:
+                self._close()
+                self._store = PaperStore(path, self._deposit)
+            with self._store.opened(account) as seen:
+                asked = {checks.subject(account, arg) for arg in args if isinstance(arg, Request)} - {""}
+                for name in sorted(_in_play(account) | asked):
+                    quotes[name] = self._quote(name, fresh=name in asked)
+                    self._apply(account, quotes[name], seen)
+                dealer.stop_out(account)
+                result = method(self, *args)
+                for name in seen.keys() - _in_play(account):
+                    del seen[name]
+                return result
+        except (sqlite3.OperationalError, OSError) as error:
+            raise Failure(c.RES_E_FAIL, f"the paper account {path} cannot be used just now: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise UserError(
+                f"The paper account {path} is damaged ({error}). Move it away to start a new one."
+            ) from None
+
+    def _check(self, request: Request) -> int:
+        if not self._read("terminal_info").connected:
+            return c.TRADE_RETCODE_CONNECTION
+        return checks.refusal(self._view.account, request)
+
+    def _send(self, request: Request) -> Reply:
+        refusal = self._check(request)
+        return Reply(refusal) if refusal else dealer.execute(self._view.account, request)
+
+    def _quote(self, name: str, fresh: bool) -> Quote:
+        tick = self._forward("symbol_info_tick", name)
+        if tick is None or not (tick.bid > 0 and tick.ask > 0):
+            error = self._error if tick is None else (c.RES_E_FAIL, f"the terminal has no price for {name} yet")
+            self._forward("symbol_select", name, True)  # a paper position does not keep its symbol in Market Watch
+            raise Failure(*error)
+        if fresh or name not in self._symbols or abs(tick.time - self._symbols[name][0]) >= _DESCRIPTION_LIFE:
+            try:
+                self._symbols[name] = tick.time, self._describe(name)
+            except TerminalError as failed:
+                code = c.RES_E_INTERNAL_FAIL_CONNECT if isinstance(failed, LinkLost) else c.RES_E_FAIL
+                raise Failure(code, str(failed)) from None
+        return Quote(self._symbols[name][1], self._costs(name), int(tick.time), float(tick.bid), float(tick.ask))
+
+    def _apply(self, account: Account, quote: Quote, seen: dict[str, int]) -> None:
+        """Bring the symbol's positions and orders up to the quote."""
+        name = quote.symbol.name
+        since = seen.get(name, quote.time)
+        # A tick older than one already applied is left over in a cache, unless it moves: then the clock was set back.
+        quote.trading = quote.time >= since or quote.time > self._tick_times.get(name, since)
+        self._tick_times[name] = quote.time
+        if not quote.trading:
+            return
+        if quote.time - since > _UNSEEN:
+            bars = self._bars(name, since, quote.time)
+            if len(bars) == 1 and quote.time - since < MINUTE and quote.bid in (bars.high[0], bars.low[0]):
+                dealer.on_tick(account, quote)  # a jump after a quiet spell, which the bar would pass off as a slide
+            since = _replay(account, quote, bars, since)
+        dealer.charge_swap(account, quote, since, quote.time, quote.bid)
+        dealer.on_tick(account, quote)
+        seen[name] = quote.time
+
+    def _bars(self, name: str, since: int, until: int) -> Bars:
+        """The finest bars that the terminal serves, from the one that holds `since` to the one that holds `until`."""
+        for label, period in PERIODS.items():
+            count = (until - since) // period + 3  # both ends, and a bar that may have begun since the tick
+            try:
+                rates = self._read("copy_rates_from_pos", name, getattr(c, f"TIMEFRAME_{label}"), 0, count)
+            except Failure as failed:
+                if failed.error[0] in (c.RES_E_INVALID_PARAMS, c.RES_E_NOT_FOUND):
+                    continue
+                raise
+            bars = Bars.from_rates(rates, period)
+            if len(bars) and bars.time[0] <= since and until < bars.time[-1] + period:
+                return bars[bars.index(since - period + 1) : bars.index(until + 1)]
+            break
+        raise Failure(c.RES_E_FAIL, f"the terminal has not loaded the bars of {name} that paper positions need")
+
+
+def _in_play(account: Account) -> set[str]:
+    return {p.symbol for p in account.positions.values()} | {o.request.symbol for o in account.orders.values()}
+
+
+def _replay(account: Account, quote: Quote, bars: Bars, since: int) -> int:
+    """Apply bars as the simulator does. Returns the time up to which swap has been charged."""
+    columns = bars.time, fills.spreads(bars, quote.costs), bars.open, bars.high, bars.low, bars.close
+    for began, spread, *prices in zip(*(column.tolist() for column in columns), strict=True):
+        bids, end = Span(*prices), began + bars.period - 1
+        if began > since:
+            dealer.charge_swap(account, quote, since, began, bids.first)
+            since = began
+        if began == quote.time and bids.high == bids.low:
+            break  # the bar is only the tick, whose spread is known
+        if began == since:
+            dealer.on_bar(account, quote, began, Span(*[bids.first] * 4), spread, began)
+        dealer.on_bar(account, quote, min(end, quote.time), bids, spread, began)
+    return since
