@@ -69,14 +69,15 @@ def _read_columns(file: io.BufferedReader) -> tuple[Columns, Findings]:
         sample = text.read(_HEAD)
         text.seek(0)
         layout = find_layout(sample.split("\n")[: -1 if len(sample) == _HEAD else None])
-        findings, parts = Findings(layout.notes), defaultdict(list)
+        findings = Findings(layout.notes)
+        buffers: dict[tuple[str, np.dtype], bytearray] = defaultdict(bytearray)  # grow in place, unlike arrays
         for lines, chunk in read_rows(text, layout, findings):
             # The share of the file read so far foretells its length, roughly.
             if lines > MAX_BARS or lines * size / file.tell() > 1.25 * MAX_BARS:
                 raise UserError(f"it has more than {MAX_BARS:,} rows. Export a shorter period or a longer timeframe.")
             for name, column in chunk.items():
-                parts[name].append(column)
-    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}, findings
+                buffers[name, column.dtype].extend(column.data)
+    return {name: np.frombuffer(buffer, dtype) for (name, dtype), buffer in buffers.items()}, findings
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from mt5bridge.barfile import times
-from mt5bridge.barfile.numbers import decimal_mark, is_number
+from mt5bridge.barfile.numbers import decimal_mark, is_number, thousands_mark
 from mt5bridge.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
@@ -32,11 +32,12 @@ Row = list[str]
 class Layout:
     separator: str
     decimal: str
+    thousands: str | None
     skip: int  # lines above the first row of data
     width: int  # columns
     columns: dict[str, int]  # by the keys of _NAMES
     clocks: times.Patterns  # how the clock column is written, if there is one
-    longest: int  # bytes in the longest date seen
+    texts: dict[int, int]  # the columns to read as text, and the bytes that their cells may take
     notes: list[str]
 
 
@@ -44,7 +45,7 @@ def find_layout(lines: list[str]) -> Layout:
     for skip, line in enumerate(lines[:100]):
         for separator in ("\t", ";", ",", "|", WHITESPACE):
             if _is_bar(_split(line, separator)):
-                return _layout([_split(line, separator) for line in lines[: skip + 100]], skip, separator)
+                return _layout([_split(line, separator) for line in lines[: skip + 70]], skip, separator)
     if any(re.search(r"bid\b.*ask\b|ask\b.*bid\b", line.lower()) for line in lines[:10]):
         raise UserError(_TICKS)
     shown = next((f"It begins {line[:80]!r}." for line in lines if line.strip()), "It is empty.")
@@ -87,9 +88,12 @@ def _layout(rows: list[Row], first: int, separator: str) -> Layout:
     clocks: times.Patterns = times.CLOCKS
     if "clock" in columns and not times.match(bar[columns["clock"]], clocks):
         clocks = times.HHMMSS if any(len(row[columns["clock"]]) > 4 for row in sample) else times.HHMM
-    decimal = decimal_mark((row[columns[name]] for row in sample[:50] for name in PRICES), separator)
-    longest = max(len(row[columns["date"]].encode()) for row in sample)
-    return Layout(separator, decimal, skip, width, columns, clocks, longest, notes)
+    prices = [row[columns[name]] for row in sample for name in PRICES]
+    decimal = decimal_mark(prices, separator)
+    date = times.match(bar[columns["date"]], times.DATES)
+    stamps = [] if date and date.lastgroup == "epoch" and "clock" not in columns else columns.keys() & {"date", "clock"}
+    texts = {columns[name]: len(bar[columns[name]]) + 16 for name in stamps}
+    return Layout(separator, decimal, thousands_mark(prices, decimal), skip, width, columns, clocks, texts, notes)
 
 
 def _plain(name: str) -> str:

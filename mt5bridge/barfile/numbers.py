@@ -52,6 +52,11 @@ def decimal_mark(prices: Iterable[str], separator: str) -> str:
     return "." if points > commas else ","
 
 
+def thousands_mark(prices: Iterable[str], decimal: str) -> str | None:
+    """The mark that groups the digits of `prices`, if pandas can skip it."""
+    return next(iter(re.findall(rf"\d([,.' ])\d{{3}}[{decimal}]", "\n".join(prices))), None)
+
+
 def floats(column: pd.Series, decimal: str) -> np.ndarray:
     """As `number`, for a column that pandas has read as numbers if it could."""
     if column.dtype.kind in "iuf":
@@ -62,5 +67,5 @@ def floats(column: pd.Series, decimal: str) -> np.ndarray:
 
 def denoise(prices: np.ndarray) -> np.ndarray:
     """1.0772599999999999 becomes 1.07726. No quote has as many decimals as are kept."""
-    scale = np.where(prices < 1000, 1e11, 1e6)
-    return np.rint(prices * scale) / scale
+    small = prices < 1000
+    return prices.round(11) if small.all() else np.where(small, prices.round(11), prices.round(6))

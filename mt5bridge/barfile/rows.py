@@ -1,5 +1,6 @@
 """A bar file's rows as columns of numbers, less the rows that hold no bar."""
 
+import io
 from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
@@ -8,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from mt5bridge.barfile import times
-from mt5bridge.barfile.layout import PRICES, Layout
+from mt5bridge.barfile.layout import PRICES, WHITESPACE, Layout
 from mt5bridge.barfile.numbers import denoise, floats
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
 
 Columns = dict[str, np.ndarray]
-_CHUNK = 100_000  # rows; bounds the memory that text takes
+_BLOCK = 1_000_000  # characters; bounds the memory that text takes
 
 
 class Findings:
@@ -49,32 +50,42 @@ def select(columns: Columns, rows: np.ndarray) -> None:
 
 
 def read_rows(text: TextIO, layout: Layout, findings: Findings) -> Iterator[tuple[int, Columns]]:
-    """For each chunk, the lines read so far and its columns: line, date, seconds, the prices, volume and spread."""
+    """For each block of text, the lines read so far and its columns: line, date, seconds, the prices, volume and spread."""
     for _ in range(layout.skip):
         text.readline()
-    chunks = pd.read_csv(
-        text,
-        sep=layout.separator,
-        decimal=layout.decimal,
-        header=None,
-        names=range(layout.width),
-        usecols=list(layout.columns.values()),
-        index_col=False,
-        dtype={layout.columns[name]: f"S{layout.longest + 12}" for name in ("date", "clock") if name in layout.columns},
-        skipinitialspace=True,
-        skip_blank_lines=False,  # so that rows count lines
-        low_memory=False,
-        chunksize=_CHUNK,
-    )
-    for chunk in chunks:
-        lines = np.arange(len(chunk), dtype=np.int32) + int(chunk.index[0] + layout.skip + 1)
-        cells = {name: chunk[column] for name, column in layout.columns.items()}
-        yield int(lines[-1]), _convert(cells, lines, layout, findings)
+    header = layout.separator.replace(WHITESPACE, " ").join(map(str, range(layout.width)))
+    done = layout.skip
+    while block := text.read(_BLOCK):
+        table = pd.read_csv(
+            io.BytesIO(f"{header}\n{block}{text.readline(_BLOCK)}".encode()),
+            sep=layout.separator,
+            decimal=layout.decimal,
+            thousands=layout.thousands,
+            usecols=list(layout.columns.values()),
+            index_col=False,
+            dtype={str(column): f"S{size}" for column, size in layout.texts.items()},
+            skipinitialspace=True,
+            skip_blank_lines=False,  # so that rows count lines
+            low_memory=False,
+        )
+        lines = np.arange(done + 1, done + 1 + len(table), dtype=np.int32)
+        done += len(table)
+        cells = {name: table[str(column)] for name, column in layout.columns.items()}
+        yield done, _convert(cells, lines, layout, findings)
+
+
+def _stamps(cells: pd.Series) -> np.ndarray:
+    """Whole numbers as they are, and anything else as byte strings."""
+    if cells.dtype.kind in "iS":
+        return np.ascontiguousarray(cells)
+    texts = cells.astype(object).where(cells.notna(), "")
+    return np.array([text if isinstance(text, bytes) else str(text).encode() for text in texts], dtype="S")
 
 
 def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, findings: Findings) -> Columns:
-    stamps = {name: np.ascontiguousarray(cells[name], dtype="S") for name in ("date", "clock") if name in cells}
-    dates, seconds, zoned = times.parse(stamps["date"], times.DATES)
+    stamps = {name: _stamps(cells[name]) for name in ("date", "clock") if name in cells}
+    epoch = stamps["date"].dtype.kind == "i"
+    dates, seconds, zoned = times.from_epoch(stamps["date"]) if epoch else times.parse(stamps["date"], times.DATES)
     undated = seconds == times.UNREADABLE
     if "clock" in stamps:
         _, clock, zoned = times.parse(stamps["clock"], layout.clocks)
@@ -86,12 +97,13 @@ def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, fin
 
     priced = np.logical_and.reduce([np.isfinite(values[name]) for name in PRICES])
     for row in np.flatnonzero(undated & priced):
-        shown = b" ".join(column[row] for column in stamps.values()).decode(errors="replace").strip()
-        if not stamps["date"][row].strip(b" :").isalpha():  # a word, such as Total, begins a row of text
+        parts = [column[row].astype("S").decode(errors="replace").strip() for column in stamps.values()]
+        if not parts[0].strip(":").isalpha():  # a word, such as Total, begins a row of text
+            shown = " ".join(parts)
             raise UserError(f"line {lines[row]}: cannot read the time {shown!r}. Write it like 2024-03-05 09:00:00.")
     for name, column in values.items():
-        if (wrong := np.isinf(column) & ~undated).any():
-            row = int(wrong.argmax())
+        if (wrong := (np.abs(column) > 1e30) & ~undated).any():
+            row = wrong.argmax()
             raise UserError(f"line {lines[row]}: the {name} {str(cells[name].iloc[row])!r} is no number. Correct it.")
 
     columns = {"line": lines, "date": dates, "seconds": seconds}
@@ -100,7 +112,7 @@ def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, fin
         columns[name] = np.where(np.isnan(values[name]), 0.0, values[name]) if name in values else np.zeros(len(lines))
     if undated.any() or not priced.all():
         columns |= {"undated": undated, "priced": priced}
-        select(columns, (stamps["date"] != b"") | ~np.isnan([values[name] for name in PRICES]).all(axis=0))
+        select(columns, (stamps["date"].astype("S") != b"") | ~np.isnan([values[name] for name in PRICES]).all(axis=0))
         findings.drop(columns, columns["undated"], "of text")
         findings.drop(columns, ~columns["priced"], "with missing prices")
         del columns["undated"], columns["priced"]

@@ -48,7 +48,6 @@ HHMM = _patterns(r"(?P<hour>\d{0,2}?)(?P<minute>\d\d?)")
 UNREADABLE = np.iinfo(np.int64).min
 _EPOCH = 1970_01_01
 _EPOCH_SERIAL = 25_569
-_ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
 def match(cell: str, patterns: Patterns) -> re.Match[str] | None:
@@ -65,24 +64,38 @@ def parse(cells: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray
     """
     dates, seconds, zoned = np.zeros(len(cells), np.int32), np.full(len(cells), UNREADABLE), False
     letters = cells.view(np.uint8).reshape(len(cells), -1)
-    shapes = np.frombuffer(cells.tobytes().translate(_ZEROED), cells.dtype)
-    if shapes.tobytes() == shapes[:1].tobytes() * len(cells):
-        groups: list = [slice(None)]
-    else:
-        order = np.argsort(shapes, kind="stable")
-        groups = np.split(order, np.flatnonzero(shapes[order[1:]] != shapes[order[:-1]]) + 1)
-    for rows in groups:
+    for rows in _by_shape(letters):
         if found := match(cells[rows][0].decode("latin-1"), patterns):
             dates[rows], seconds[rows] = _read(letters[rows], found)
             zoned |= bool(found.groupdict().get("sign"))
     return dates, seconds, zoned
 
 
+def _by_shape(letters: np.ndarray) -> list:
+    shapes = letters - np.uint8(ord("0"))
+    shapes *= shapes > 9  # every digit becomes 0
+    if np.array_equal(shapes[1:], shapes[:-1]):
+        return [slice(None)]
+    keys = shapes.view(f"S{letters.shape[1]}").ravel()
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    kinds = np.repeat(np.unique(keys[starts], return_inverse=True)[1], np.diff(starts, append=len(keys)))
+    return np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+
+
+def from_epoch(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """As `parse`, for times that pandas has read as whole numbers, which is quicker."""
+    for _ in range(3):  # nanoseconds to seconds
+        if counts.max() >= 10**11:
+            counts = np.where(counts >= 10**11, counts // 1000, counts)
+    seconds = np.where((counts >= 10**8) & (counts < 10**10), counts, UNREADABLE)
+    return np.full(len(counts), _EPOCH, np.int32), seconds, False
+
+
 def _read(letters: np.ndarray, found: re.Match[str]) -> tuple[np.ndarray | int, np.ndarray]:
     has = {name: text.lower() for name, text in found.groupdict().items() if text}
 
     def number(name: str) -> np.ndarray:
-        value = np.zeros(len(letters), np.int64 if len(has.get(name, "")) > 4 else np.int32)
+        value: np.ndarray = np.zeros(len(letters), np.int64 if len(has.get(name, "")) > 4 else np.int32)
         for place in range(*found.span(name)) if name in has else ():
             value *= 10
             value += letters[:, place] & 15

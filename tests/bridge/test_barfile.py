@@ -168,6 +168,14 @@ def test_dropped_rows_are_counted(read):
     ]
 
 
+def test_epoch_times_among_other_rows(read):
+    lines = rows(walk(), PLAIN.replace("{t}", "{e}"))
+    for extra in ("", "Total,9,9,9,9,9,9"):
+        assert_same(read([HEADER, *lines[:9], extra, *lines[9:]]).bars, walk())
+    with pytest.raises(UserError, match="line 62: cannot read the time '17'"):
+        read([HEADER, *lines, "17,9,9,9,9,9,9"])
+
+
 def test_a_damaged_first_row_is_not_taken_for_a_title(read):
     with pytest.raises(UserError, match="line 2: cannot read the time"):
         read(["My bars", "2024-01-1x 23:00,1822,1822,1822,1822,1,1", *rows(walk())])
@@ -276,11 +284,15 @@ def test_written_bars_read_back(tmp_path, name, count):
     bars, path = walk(count, 60, price=1.08, digits=5), tmp_path / name
     write_bars(path, bars)
     assert ",".join(pd.read_csv(path, nrows=1)) == HEADER
-    with (gzip.open if name.endswith(".gz") else open)(path, "ab") as file:
-        file.write(b"\n\n")  # for the long file, a chunk of nothing but blank lines
     ours, notes = read_bars(path)
     assert_same(ours, bars)
     assert notes == []
+
+
+def test_lines_are_counted_through_a_long_file(read):
+    lines = rows(walk())
+    with pytest.raises(UserError, match="line 30061: the open 'x'"):
+        read([HEADER, *lines[:-1], *[" " * 99] * 30_000, lines[-1].replace(",", ",x,", 1)])
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
