@@ -50,7 +50,7 @@ def select(columns: Columns, rows: np.ndarray) -> None:
 
 
 def read_rows(text: TextIO, layout: Layout, findings: Findings) -> Iterator[tuple[int, Columns]]:
-    """For each block of text, the lines read so far and its columns: line, date, seconds, the prices, volume and spread."""
+    """For each block, the lines read so far and its columns: line, date, seconds, the prices, volume and spread."""
     for _ in range(layout.skip):
         text.readline()
     header = layout.separator.replace(WHITESPACE, " ").join(map(str, range(layout.width)))
