@@ -191,8 +191,8 @@ def _find(nodes: np.ndarray, low: int, high: int, code: float) -> int:
     return low
 
 
-@kernel
-def spread_row(cells: np.ndarray, nodes: np.ndarray, reached: np.ndarray, fractions: np.ndarray) -> int:
+@inner
+def _spread(cells: np.ndarray, nodes: np.ndarray, reached: np.ndarray, fractions: np.ndarray) -> int:
     """List the nodes that one row reaches, with the fraction of it that stops at each, and count them.
 
     `cells` is attributes x 1 (a code or a number) or attributes x verbs. What has no branch stops at the split.
@@ -225,16 +225,17 @@ def spread_row(cells: np.ndarray, nodes: np.ndarray, reached: np.ndarray, fracti
 
 @kernel
 def blend(
-    cells: np.ndarray,
-    nodes: np.ndarray,
-    shares: np.ndarray,
-    reached: np.ndarray,
-    fractions: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add to each row of `out` the class shares of the nodes at which it stops."""
+    cells: np.ndarray, nodes: np.ndarray, shares: np.ndarray, reached: np.ndarray, fractions: np.ndarray, out: np.ndarray
+) -> int:
+    """Add to each row of `out` the class shares of the nodes at which it stops.
+
+    The last row's nodes stay in `reached` and `fractions`, and their count is returned.
+    """
+    count = 0
     for row in range(cells.shape[0]):
-        for i in range(spread_row(cells[row], nodes, reached, fractions)):
+        count = _spread(cells[row], nodes, reached, fractions)
+        for i in range(count):
             if fractions[i] > 0:
                 for label in range(shares.shape[1]):
                     out[row, label] = min(1.0, out[row, label] + fractions[i] * shares[reached[i], label])
+    return count
