@@ -10,7 +10,7 @@ import numpy as np
 
 from model import inputs
 from model.base import Classifier, as_shares
-from model.kernels.branches import BRANCH, SLACK, blend, spread_row
+from model.kernels.branches import BRANCH, SLACK, blend
 from model.outline import Outline, sentence, verdict, verdict_with_counts
 from model.tree import Arrays, row_shares
 
@@ -72,8 +72,12 @@ class MultiwayTree(Arrays):
         first = self.nodes["first"][node]
         return range(first, first + self.nodes["children"][node])
 
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.empty(len(self.nodes), np.int64), np.empty(len(self.nodes))
+    def follow(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every row's class shares; and the nodes that the last row reaches, with how much of it stops at each."""
+        proba = np.zeros((len(cells), self.values.shape[1]))
+        reached, fractions = np.empty(len(self.nodes), np.int64), np.empty(len(self.nodes))
+        count = blend(cells, self.nodes, self.shares, reached, fractions, proba)
+        return proba, reached[:count], fractions[:count]
 
 
 def first_best(scores: np.ndarray) -> int:
@@ -127,9 +131,7 @@ class MultiwayClassifier(Classifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         cells = self._cells(X)
-        proba = np.zeros((len(cells), self.n_classes_))
-        blend(cells, self.tree_.nodes, self.tree_.shares, *self.tree_.scratch(), proba)
-        return proba
+        return self.tree_.follow(cells)[0]
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -168,7 +170,8 @@ class MultiwayClassifier(Classifier):
                 pending.append((len(records), child))
                 records.append((np.nan, 0, 0, 0, code, odds, 0.0))
                 values.append(child.counts)
-            records[at] = (split.threshold, split.feature, first, len(records) - first, *records[at][4:6], split.gain)
+            gain = split.gain if split.gain > GAIN_TIE else 0.0
+            records[at] = (split.threshold, split.feature, first, len(records) - first, *records[at][4:6], gain)
         return MultiwayTree(np.array(records, BRANCH), np.array(values))
 
     def _words(self, node: int, features: list[str]) -> str:
@@ -188,8 +191,7 @@ class MultiwayClassifier(Classifier):
 
     def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
         tree = self.tree_
-        reached, fractions = tree.scratch()
-        fractions = fractions[: spread_row(self._cells(row)[0], tree.nodes, reached, fractions)]
+        (shares,), reached, fractions = tree.follow(self._cells(row))
         node = end = reached[fractions.argmax()]
         conditions = [f"{features[tree.nodes['feature'][end]]} has no branch"] if tree.children(end) else []
         while node:
@@ -198,7 +200,6 @@ class MultiwayClassifier(Classifier):
         path = sentence(conditions[::-1], verdict_with_counts(tree.values[end], classes))
         if (paths := np.count_nonzero(fractions)) == 1:
             return path
-        shares = self.predict_proba(row)[0]
         blended = f"{paths} paths blend to {classes[shares.argmax()]} {shares.max():.1%}"
         return f"{blended}; in the heaviest ({fractions.max():.0%}), {path}"
 

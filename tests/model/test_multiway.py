@@ -129,9 +129,9 @@ def test_c45_can_be_told_that_numbers_are_categories():
     "model", [ID3Classifier(bins=4), C45Classifier(confidence=None), VerbTreeClassifier()], ids=repr
 )
 def test_limits_hold_at_every_node(data, model):
-    tree = model.set_params(max_depth=2, min_samples_split=100, min_samples_leaf=30).fit(*data).tree_
+    tree = model.set_params(max_depth=2, min_samples_split=100, min_samples_leaf=15).fit(*data).tree_
     sizes = tree.values.sum(axis=1)
-    assert sizes.min() >= 30
+    assert sizes.min() >= 15
     assert sizes[tree.parents[1:]].min() >= 100
     assert tree.parents[tree.parents[1:]].max() == 0
 
