@@ -64,10 +64,10 @@ class BinaryEstimator(Estimator):
                 raise ValueError(f"max_features must be 'sqrt', 'log2', a number or None, not {self.max_features!r}.")
         return min(columns, inputs.count_or_share("max_features", self.max_features, 1, columns, math.floor))
 
-    def _checked(self, X: Any) -> np.ndarray:
-        table, _ = inputs.as_numbers(X)
+    def _checked(self, X: Any) -> tuple[np.ndarray, bool]:
+        table, has_missing = inputs.as_numbers(X)
         self._check_columns(X, table.shape[1])
-        return table
+        return table, has_missing
 
 
 class _DecisionTree(BinaryEstimator):
@@ -81,8 +81,8 @@ class _DecisionTree(BinaryEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """The node at which each row ends."""
-        table = self._checked(X)
-        return self.tree_.leaves(table)
+        table, has_missing = self._checked(X)
+        return self.tree_.leaves(table, has_missing)
 
     def get_depth(self) -> int:
         self._check_fitted()
@@ -107,7 +107,7 @@ class _DecisionTree(BinaryEstimator):
         return self.tree_.outline(features, classes)
 
     def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
-        return self.tree_.explain(self._checked(row), features, classes)
+        return self.tree_.explain(self._checked(row)[0], features, classes)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -71,10 +71,12 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        table = self._checked(X)
+        table, has_missing = self._checked(X)
         sums = np.zeros((len(table), self.n_classes_))
         least = _DESCENTS_PER_THREAD // len(self.trees_) + 1
-        in_parts(lambda part: self.trees_.add_shares(table[part], sums[part]), len(table), self.n_jobs, least)
+        in_parts(
+            lambda part: self.trees_.add_shares(table[part], has_missing, sums[part]), len(table), self.n_jobs, least
+        )
         sums /= len(self.trees_)
         return sums
 
@@ -109,7 +111,7 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
     def _score_out_of_bag(self, X: np.ndarray, codes: np.ndarray, bags: Any, n_classes: int) -> None:
         sums, votes = np.zeros((len(X), n_classes)), np.zeros(len(X))
         for tree, left_out in bags:
-            sums += tree.shares.take(tree.leaves(X), axis=0) * left_out[:, None]
+            sums += tree.shares.take(tree.leaves(X, True), axis=0) * left_out[:, None]
             votes += left_out
         scored = votes > 0
         self.oob_decision_function_ = sums / np.where(scored, votes, np.nan)[:, None]
@@ -121,7 +123,7 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
 
     def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
         shares = self.predict_proba(row)[0]
-        path = self.trees_[0].explain(self._checked(row), features, classes)
+        path = self.trees_[0].explain(self._checked(row)[0], features, classes)
         return f"{len(self.trees_)} trees average {classes[shares.argmax()]} {shares.max():.1%}; in the first, {path}"
 
 

@@ -1,7 +1,5 @@
 """Growing binary trees on one table: its columns are sorted once, and each tree draws its own rows from them."""
 
-import math
-
 import numpy as np
 
 from model.kernels.growth import grow, select
@@ -9,7 +7,7 @@ from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Rule
 from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
 
-_FIRST_NODES = 4096
+_FIRST_NODES = 128
 
 
 class Grower:
@@ -40,26 +38,22 @@ class Grower:
             np.empty(inputs, np.int64),
             np.empty((rows // SMALLEST_BLOCK + 2, 2)),
         )
-        room = min(2 * rows + 1, _FIRST_NODES)
-        self._nodes, self._values = np.zeros(room, NODE), np.empty((room, 2 if self._targets is None else n_values))
+        self._room = _FIRST_NODES
 
     def grow(self, order: np.ndarray, tags: np.ndarray, entries: np.ndarray, rules: Rules, seed: int) -> Tree:
         """A tree on the rows that `tags` draws. `entries` is overwritten, and may be `order` if that is done with."""
         rows = select(order, tags, entries)
         job = self._X, self._has_missing, self._targets, rules, Scratch(entries, *self._scratch), seed, rows
+        width = 2 if self._targets is None else self._n_values
+        nodes, values = np.zeros(self._room, NODE), np.empty((self._room, width))
         at = start = count = 0
-        while True:
-            at, start, count = grow(*job, self._nodes, self._values, at, start, count)
-            if at < 0:
-                return Tree(_copy(self._nodes[:count]), self._values[:count, : self._n_values].copy())
-            room = min(2 * rows + 1, math.ceil(1.5 * count))
-            self._nodes.resize(room, refcheck=False)
-            self._values.resize((room, self._values.shape[1]), refcheck=False)
-
-
-def _copy(nodes: np.ndarray) -> np.ndarray:
-    # numpy copies records field by field, many times slower than bytes.
-    return np.frombuffer(bytearray(nodes.view(np.uint8).data), NODE)
+        while at >= 0:
+            at, start, count = grow(*job, nodes, values, at, start, count)
+            self._room = count + count // 4 + _FIRST_NODES  # also the guess for the next tree
+            size = count if at < 0 else self._room
+            nodes.resize(size, refcheck=False)
+            values.resize((size, width), refcheck=False)
+        return Tree(nodes, values if width == self._n_values else values[:, :1].copy())
 
 
 def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion: int) -> Targets:

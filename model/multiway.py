@@ -120,12 +120,10 @@ class MultiwayClassifier(Classifier):
         table = self._read(X)
         classes, codes = inputs.encode_labels(y, len(table))
         weights = inputs.weigh_classes(self.class_weight, classes, codes, sample_weight)
-        rows = np.ones((len(table), 3))
-        rows[:, LABEL], rows[:, WEIGHT] = codes, 1.0 if weights is None else weights
-        members = np.flatnonzero(rows[:, WEIGHT])
-        self._learn_attributes(X, table if weights is None else table[members])
-        tree = self._grow(self._encode(table), _node(members, rows[members], len(classes), ()))
-        self.tree_, self.classes_, self.n_classes_ = self._prune(tree, len(members)), classes, len(classes)
+        self._learn_attributes(X, table if weights is None else table[weights > 0])
+        tree = self._grow(self._encode(table), codes, weights, len(classes))
+        rows = len(table) if weights is None else int(np.count_nonzero(weights))
+        self.tree_, self.classes_, self.n_classes_ = self._prune(tree, rows), classes, len(classes)
         self._learn_columns(X, table.shape[1])
         return self
 
@@ -146,11 +144,11 @@ class MultiwayClassifier(Classifier):
         self._check_columns(X, table.shape[1])
         return self._encode(table)
 
-    def _grow(self, cells: np.ndarray, root: Node) -> MultiwayTree:
+    def _grow(self, cells: np.ndarray, codes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> MultiwayTree:
         max_depth, min_split, min_leaf = self._limits(len(cells))
         records: list[tuple[Any, ...]] = [(np.nan, 0, 0, 0, 0, 1.0, 0.0)]
-        values = [root.counts]
-        pending = [(0, root)]
+        pending = [(0, _root(codes, weights, n_classes))]
+        values = [pending[0][1].counts]
         while pending:
             at, node = pending.pop()
             if (
@@ -166,7 +164,7 @@ class MultiwayClassifier(Classifier):
                 if parts is not None:
                     rows[:, FRACTION] *= parts
                     rows[:, WEIGHT] *= parts
-                child = _node(node.members.take(places), rows, len(node.counts), path)
+                child = _node(node.members.take(places), rows, n_classes, path)
                 pending.append((len(records), child))
                 records.append((np.nan, 0, 0, 0, code, odds, 0.0))
                 values.append(child.counts)
@@ -202,6 +200,13 @@ class MultiwayClassifier(Classifier):
             return path
         blended = f"{paths} paths blend to {classes[shares.argmax()]} {shares.max():.1%}"
         return f"{blended}; in the heaviest ({fractions.max():.0%}), {path}"
+
+
+def _root(codes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> Node:
+    members = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
+    rows = np.ones((len(members), 3))
+    rows[:, LABEL], rows[:, WEIGHT] = codes[members], 1.0 if weights is None else weights[members]
+    return _node(members, rows, n_classes, ())
 
 
 def _node(members: np.ndarray, rows: np.ndarray, n_classes: int, path: tuple[int, ...]) -> Node:

@@ -64,7 +64,8 @@ class _TableClassifier(MultiwayClassifier):
         return self._attributes[feature].condition(name, code, threshold)
 
     def _split(self, cells: np.ndarray, node: Node, min_leaf: float) -> Split | None:
-        X = cells[:, :, 0].take(node.members, axis=0)
+        is_every_row = not node.path and len(node.members) == len(cells)
+        X = cells[:, :, 0] if is_every_row else cells[:, :, 0].take(node.members, axis=0)
         order = sort_columns(X)
         scores = np.empty((3, X.shape[1]))
         score_columns(X, order, self._numeric, node.rows, min_leaf, np.empty((2, len(node.counts))), scores)

@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from model.kernels.descent import BLOCK, add_shares, find_leaves
+from model.kernels.descent import add_shares, find_leaves
 from model.kernels.layout import NODE
 from model.outline import Outline, amount, comparison, number, sentence, verdict, verdict_with_counts
+
+_CACHE_BYTES = 400_000  # of rows that go down every tree before the next rows are read
 
 
 class Arrays:
@@ -82,10 +84,10 @@ class Tree(Arrays):
         """The fall in weighted impurity that each input brings."""
         return np.bincount(self.nodes["feature"], self.gain * self.nodes["weight"], inputs)
 
-    def leaves(self, X: np.ndarray) -> np.ndarray:
+    def leaves(self, X: np.ndarray, has_missing: bool) -> np.ndarray:
         """The leaf of each row of a checked table."""
         leaves = np.empty(len(X), np.int64)
-        find_leaves(X, self.nodes, leaves, np.empty(BLOCK, np.int64))
+        find_leaves(X, has_missing, self.nodes, leaves)
         return leaves
 
     def outline(self, features: list[str], classes: list[str]) -> Outline:
@@ -100,7 +102,7 @@ class Tree(Arrays):
 
     def explain(self, row: np.ndarray, features: list[str], classes: list[str]) -> str:
         """The path of a checked table's only row."""
-        leaf = int(self.leaves(row)[0])
+        leaf = int(self.leaves(row, True)[0])
         conditions = []
         node = leaf
         while node:
@@ -157,8 +159,9 @@ class Trees(Arrays):
     def shares(self) -> np.ndarray:
         return row_shares(self.values)
 
-    def add_shares(self, X: np.ndarray, sums: np.ndarray) -> None:
-        add_shares(X, self.nodes, self.shares, self.roots[:-1], sums, np.empty((2, BLOCK), np.int64))
+    def add_shares(self, X: np.ndarray, has_missing: bool, sums: np.ndarray) -> None:
+        leaves = np.empty(min(len(X), max(256, _CACHE_BYTES // X[0].nbytes)), np.int64)
+        add_shares(X, has_missing, self.nodes, self.shares, self.roots, leaves, sums)
 
 
 def row_shares(counts: np.ndarray) -> np.ndarray:

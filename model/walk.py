@@ -106,5 +106,5 @@ def _slide(estimator: Any, X: np.ndarray, codes: np.ndarray, run: list[Window], 
         if 0.0 in tree.values[0].tolist():  # a plain fit would see fewer classes, and may round differently
             lacking_a_class.append(window)
         else:
-            proba[first:last] = tree.shares.take(tree.leaves(inputs.as_numbers(X[first:last])[0]), axis=0)
+            proba[first:last] = tree.shares.take(tree.leaves(*inputs.as_numbers(X[first:last])), axis=0)
     return lacking_a_class

@@ -225,7 +225,12 @@ def _spread(cells: np.ndarray, nodes: np.ndarray, reached: np.ndarray, fractions
 
 @kernel
 def blend(
-    cells: np.ndarray, nodes: np.ndarray, shares: np.ndarray, reached: np.ndarray, fractions: np.ndarray, out: np.ndarray
+    cells: np.ndarray,
+    nodes: np.ndarray,
+    shares: np.ndarray,
+    reached: np.ndarray,
+    fractions: np.ndarray,
+    out: np.ndarray,
 ) -> int:
     """Add to each row of `out` the class shares of the nodes at which it stops.
 

@@ -42,11 +42,18 @@ def _pack(X: np.ndarray, first: int, row_mask: int, keys: np.ndarray) -> None:
 
 @kernel
 def _unpack(X: np.ndarray, feature: int, row_mask: int, keys: np.ndarray, order: np.ndarray) -> bool:
-    """Write the row numbers of sorted keys, and say whether the values are truly in order."""
+    """Write the row numbers of sorted keys and mend near ties by insertion, or say False if there are too many."""
     for i in range(keys.shape[0]):
         order[i] = keys[i] & row_mask
     later = keys[1:]
+    moves_left = 8 * keys.shape[0]
     for i in range(later.shape[0]):
-        if (keys[i] ^ later[i]) & ~row_mask == 0 and X[order[i], feature] > X[order[i + 1], feature]:
-            return False
+        if (keys[i] ^ later[i]) & ~row_mask == 0:
+            at = i
+            while at >= 0 and X[order[at], feature] > X[order[at + 1], feature]:
+                order[at], order[at + 1] = order[at + 1], order[at]
+                at -= 1
+            moves_left -= i - at
+            if moves_left < 0:
+                return False
     return True

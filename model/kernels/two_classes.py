@@ -12,6 +12,7 @@ from model.kernels import inner
 from model.kernels.layout import can_cut, draws_of, row_of
 
 SMALLEST_BLOCK = 16
+_FEW_ROWS = 200  # up to here, too few blocks can be passed over to repay counting them
 
 
 @inner
@@ -83,6 +84,10 @@ def best_cut(
     scale = total / 2
     rows = column.shape[0]
     low, tie = bar * scale, tie * scale
+    if rows <= _FEW_ROWS:
+        best, low = _scan(X, feature, column, 0, rows - min_leaf, min_leaf, 0.0, 0.0, total, ones, low, tie)
+        return best, low / scale if best else bar
+
     size = SMALLEST_BLOCK
     while size * size * 8 < rows:
         size *= 2
