@@ -1,13 +1,184 @@
 """Commands that show what the advisor did, and take its model elsewhere."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-def report() -> None:
+import typer
+
+from ea.cli.common import (
+    DEMO_BARS,
+    BarFiles,
+    Config,
+    Json,
+    Preset,
+    _time,
+    moment,
+    note,
+    output,
+    print_json,
+    print_pairs,
+    quoted,
+    settings_for,
+    study_for,
+)
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+if TYPE_CHECKING:
+    from ea.report.audit import Audit
+    from ea.report.journals import Found
+    from ea.settings import Settings
+
+_SHOWN = 10  # differences on the console
+
+PaperRun = Annotated[bool, typer.Option("--paper", help="The paper run. Default: the last one written.")]
+LiveRun = Annotated[bool, typer.Option("--live", help="The live run.")]
+Account = Annotated[str | None, typer.Option(metavar="LOGIN", help="The account's login or server, if there are several.")]
+
+
+def report(
+    config: Config = None,
+    preset: Preset = None,
+    out: Annotated[Path, output("--out", "Where the HTML report goes.")] = Path("report.html"),
+    paper: PaperRun = False,
+    live: LiveRun = False,
+    account: Account = None,
+    bars: Annotated[
+        list[Path] | None,
+        typer.Option("--bars", metavar="FILE", help="Audit against these bars, to find revised history."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Draw a live or paper run, and audit it against a backtest."""
+    settings = settings_for(config, preset)
+    found = _journal(settings, paper, live, account)
+
+    from ea.compiling import announce_compiling
+    from ea.report.audit import audit
+    from ea.report.lived import page_of
+    from ea.report.record import Record
+    from ea.report.render import write
+
+    announce_compiling(note)
+    record = Record.read(found.path)
+    checked = audit(record, [DEMO_BARS if str(path) == "demo" else path for path in bars or ()], settings.data.day_first)
+    page = page_of(record, found.mode, checked)
+    write(out, page)
+    span = stamp(page.times[0]), stamp(page.times[-1])
+    if as_json:
+        ruling = {"verdict": str(page.ruling), "edge": page.ruling.edge, "p_value": page.ruling.p_value}
+        run = {"from": span[0], "to": span[1], "decisions": len(record.decisions), "trades": len(page.trades)}
+        money = {"net_profit": round(float(page.net.sum()), 2), "equity": float(page.equity[-1])}
+        rest = {"open_positions": page.open_positions, "audit": checked.facts(), "report": str(out)}
+        return print_json(_source(found) | ruling | run | money | rest)
+    print(f"{page.title}, {span[0][:16]} to {span[1][:16]}\n{page.ruling}")
+    print_pairs([("Open", _plain(text)) for text in page.open_positions])
+    _print_audit(checked)
+    return print(f"\nWrote {out}. Open it in a browser. Next: `ea explain TIME` gives one decision's reasons.")
 
 
-def explain() -> None:
+def _print_audit(audit: "Audit") -> None:
+    print(f"\n{audit}", *map(_plain, audit.notes), sep="\n")
+    print_pairs([(cause, f"{count:,}") for cause, count in audit.causes().items()])
+    if audit.differences:
+        print(f"The last {_SHOWN} that differ:" if len(audit.differences) > _SHOWN else "Those that differ:")
+    for d in audit.differences[-_SHOWN:]:
+        print(_plain(f"  {stamp(d.time)[:16]} {d.symbol}: live {d.live}; backtest {d.backtest}"))
+        print(_plain(f"      {d.cause}: {d.detail}"))
+    print("\nReal costs, against the assumed ones:")
+    print_pairs(
+        [
+            (_plain(f"{c.symbol} {c.cost}"), f"{c.real:g} {c.unit} (worst {c.worst:g} of {c.samples:,}), assumed {c.assumed:g}")
+            for c in audit.costs
+        ]
+    )
+
+
+def explain(
+    time: Annotated[
+        int | None,
+        typer.Argument(metavar="[TIME]", parser=_time, help="Any moment in the bar, on the server's clock. Default: the latest."),
+    ] = None,
+    config: Config = None,
+    preset: Preset = None,
+    symbol: Annotated[str | None, typer.Option(metavar="NAME", help="Which symbol, if there are several.")] = None,
+    paper: PaperRun = False,
+    live: LiveRun = False,
+    account: Account = None,
+    as_json: Json = False,
+) -> None:
     """Show the reasons for one live decision."""
+    from ea.report import explain as reasons
+    from ea.report.journals import reading
+
+    found = _journal(settings_for(config, preset), paper, live, account)
+    with reading(found.path) as journal:
+        facts = reasons.explain(journal, time, symbol)
+    if as_json:
+        return print_json(_source(found) | facts)
+    print(_plain(f"{facts['symbol']} {facts['timeframe']}, the bar of {facts['time'][:16]}"))
+    print_pairs([(name, _plain(line)) for name, line in reasons.sections(facts)])
+    if facts["also"]:
+        print(_plain(f"--symbol shows the others: {', '.join(facts['also'])}."))
+    return print("Next: `ea report` audits the whole run, and `ea export` takes the model to the Strategy Tester.")
 
 
-def export() -> None:
+def export(
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    end: Annotated[int | None, moment("--to", help="Train on the bars before this date, to test after it.")] = None,
+    mql5: Annotated[Path | None, output("--mql5", "Write an Expert Advisor. The default, under its own name.")] = None,
+    onnx: Annotated[Path | None, output("--onnx", "Write the model as ONNX.")] = None,
+    as_json: Json = False,
+) -> None:
     """Write the model as an MQL5 Expert Advisor or as ONNX."""
+    from ea.cli.research import only_symbol
+    from ea.export import Export
+
+    if mql5 and onnx and mql5.resolve() == onnx.resolve():
+        raise UserError("--mql5 and --onnx name the same file. Give each its own.")
+    study = study_for(settings_for(config, preset), bars, end=end)
+    exported = Export(*only_symbol(study), study.instruments[0].symbol.name)
+    files = {}  # nothing is written until everything can be
+    if mql5 or not onnx:
+        source, path = exported.mql5().encode(), mql5 or Path(exported.file_name)
+        if not mql5 and path.exists() and path.read_bytes() != source:
+            raise UserError(f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}.")
+        files[mql5 := path] = source
+    if onnx:
+        files[onnx] = exported.onnx()
+    for path, content in files.items():
+        path.write_bytes(content)
+    facts = exported.facts()
+    if as_json:
+        return print_json({"mql5": mql5 and str(mql5), "onnx": onnx and str(onnx), **facts})
+    print(f"The {facts['kind']} was trained on {facts['rows']:,} bars. The export is fixed: it never retrains.")
+    print(f"Test it from {facts['unseen_from'][:16]} on: results before that are in-sample. --to trains on earlier bars.")
+    if onnx:
+        print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and probabilities is (down, up).")
+    if mql5:
+        print(f"Wrote {mql5}. MetaEditor has not compiled this code, so read any message that it gives.")
+        print("Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester.")
+    return None
+
+
+def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "Found":
+    from ea.report.journals import choose
+
+    if paper and live:
+        raise UserError("Give --paper or --live, not both.")
+    found, others = choose(settings, "paper" if paper else "live" if live else None, account)
+    note(_plain(f"Reading {found}, from {found.path}."))
+    if others:
+        note(_plain(f"--paper, --live and --account choose another: {'; '.join(map(str, others))}."))
+    return found
+
+
+def _source(found: "Found") -> dict[str, Any]:
+    return {"mode": found.mode, "account": found.account, "journal": str(found.path)}
+
+
+def _plain(text: str) -> str:
+    """A broker's text must not steer the console."""
+    return "".join(character if character.isprintable() else " " for character in text)

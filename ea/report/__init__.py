@@ -1,0 +1,16 @@
+"""What the advisor did and why: the HTML report, the audit of a live run, and one decision's reasons."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ea.research.backtest import Backtest
+
+
+def write_report(path: Path, result: "Backtest", demo_journal: Path | None = None) -> None:
+    """`demo_journal` is that of the live advisor on the same bars. It adds each decision's path through the tree."""
+    # Imported here so that `ea explain` loads neither pandas nor numba.
+    from ea.report.backtested import page_of
+    from ea.report.render import write
+
+    write(path, page_of(result, demo_journal))

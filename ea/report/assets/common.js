@@ -1,0 +1,45 @@
+// Text from a broker or a user reaches the page only through `element`, as text nodes. None is given to Plotly,
+// which reads tags in its labels.
+"use strict";
+
+const UP = "#0072b2", DOWN = "#d55e00", INK = "#1f2937", FAINT = "#626b7a", GREY = "#8a93a2", GRID = "#eef0f3";
+
+const one = (selector, within = document) => within.querySelector(selector);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const narrow = () => matchMedia("(max-width: 600px)").matches;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// The server's clock is stored as though it were UTC, so the reader's own zone never shifts it.
+const stamp = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
+const when = (seconds) => stamp(seconds).slice(0, 16);
+const count = (number) => number.toLocaleString("en-US");
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const signed = (amount) =>
+  amount.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "exceptZero" });
+
+function pairs(entries) {
+  const known = entries.filter(([, text]) => text);
+  const cells = known.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]);
+  return element("dl", { className: "reasons" }, ...cells);
+}
+
+function axis(options) {
+  return { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: true, ticklabelstandoff: 4, ...options };
+}
+
+function plot(chart, traces, layout) {
+  const common = {
+    margin: { l: 8, r: 8, t: 8, b: 8 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: narrow() ? 10 : 12, color: FAINT },
+    hoverlabel: { bgcolor: "#fff", bordercolor: "#cfd4dc", font: { color: INK, size: 12 }, align: "left" },
+    showlegend: false,
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must scroll the page
+  };
+  const options = { displayModeBar: false, responsive: true, showTips: false };
+  return Plotly.react(chart, traces, { ...common, ...layout }, options);
+}

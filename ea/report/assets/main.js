@@ -1,0 +1,39 @@
+"use strict";
+
+async function readData() {
+  const text = atob(one("#data").textContent), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function main() {
+  one("nav").append(...all("section").map((part) => element("a", { href: `#${part.id}` }, one("h2", part).textContent)));
+  const data = await readData(), { markets } = data;
+  const price = (trade, key) => (trade.market < 0 ? trade[key] : trade[key].toFixed(markets[trade.market].digits));
+  const candles = new CandleChart(markets, data.trades, showTrade);
+
+  function chooseMarket(number) {
+    for (const select of all("select.market")) select.selectedIndex = number;
+    candles.choose(number);
+    if (one("#model")) drawModel(markets[number].model);
+  }
+
+  function showTrade(trade) {
+    chooseMarket(trade.market);
+    one("#chosen").replaceChildren(tradeReasons(trade, price));
+    candles.focus(trade);
+    one("#candles").scrollIntoView();
+  }
+
+  for (const select of all("select.market")) {
+    select.onchange = () => (chooseMarket(select.selectedIndex), candles.move("latest"));
+  }
+  chooseMarket(0);
+  drawTables(data, price, showTrade);
+  if (one("#equity")) await drawEquity(one("#equity-chart"), data.equity);
+  await candles.move("latest");
+  if (one("#predictions")) await drawCalibration(one("#calibration-chart"), data.calibration);
+  document.body.dataset.ready = "yes";
+}
+
+main();

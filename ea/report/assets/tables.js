@@ -1,0 +1,123 @@
+"use strict";
+
+// A table that pages, filters and sorts. A column is [heading, key, classes, how to show a row].
+// `more` gives what a click on a row opens.
+function listing(section, rows, columns, more) {
+  const size = narrow() ? 10 : 15, search = one("input", section), filters = all("select.filter", section);
+  let page = 0, sort = { key: columns[0][1], way: -1 }, kept = rows;
+
+  for (const filter of filters.filter((select) => select.options.length === 1)) {
+    const values = [...new Set(rows.map((row) => row[filter.dataset.key]))].sort();
+    filter.append(...values.map((value) => element("option", { value }, value)));
+  }
+  const headings = columns.map(([heading, key, className]) => {
+    const onclick = () => ((sort = { key, way: sort.key === key ? -sort.way : 1 }), select());
+    return element("th", { className }, key ? element("button", { onclick }, heading) : heading);
+  });
+  one("thead", section).append(element("tr", {}, ...headings));
+
+  function select() {
+    const words = search?.value.trim().toLowerCase(), { key, way } = sort;
+    const text = (row) => [stamp(row[columns[0][1]]), ...Object.values(row).filter((value) => typeof value === "string")];
+    kept = rows.filter((row) => filters.every((filter) => !filter.value || row[filter.dataset.key] === filter.value));
+    if (words) kept = kept.filter((row) => text(row).join(" ").toLowerCase().includes(words));
+    kept.sort((a, b) => way * (a[key] > b[key] ? 1 : a[key] < b[key] ? -1 : 0));
+    headings.forEach((th, n) => (th.ariaSort = columns[n][1] !== key ? null : way > 0 ? "ascending" : "descending"));
+    turn("first");
+  }
+
+  function turn(where) {
+    const last = Math.max(0, Math.ceil(kept.length / size) - 1);
+    const target = (name) => ({ first: 0, previous: Math.max(0, page - 1), next: Math.min(last, page + 1), last })[name];
+    page = target(where);
+    const shown = kept.slice(page * size, (page + 1) * size);
+    one("tbody", section).replaceChildren(...shown.map(line));
+    one(".count", section).textContent = kept.length
+      ? `${count(page * size + 1)} to ${count(page * size + shown.length)} of ${count(kept.length)}. Choose a row for its reasons.`
+      : "Nothing matches.";
+    for (const button of all("[data-page]", section)) button.disabled = target(button.dataset.page) === page;
+  }
+
+  function line(row) {
+    const cells = columns.map(([, key, className, show]) => element("td", { className }, show ? show(row) : row[key]));
+    const tr = element("tr", { className: "row", tabIndex: 0, ariaExpanded: false }, ...cells);
+    tr.onclick = () => {
+      const open = tr.ariaExpanded === "true";
+      tr.ariaExpanded = !open;
+      if (open) return tr.nextSibling.remove();
+      const colSpan = cells.filter((cell) => cell.offsetParent).length;
+      tr.after(element("tr", { className: "more" }, element("td", { colSpan }, ...more(row))));
+    };
+    tr.onkeydown = (event) => event.key === "Enter" && event.target === tr && tr.click();
+    return tr;
+  }
+
+  for (const control of [...filters, search].filter(Boolean)) control.oninput = select;
+  for (const button of all("[data-page]", section)) button.onclick = () => turn(button.dataset.page);
+  select();
+}
+
+const EXITS = {
+  stop: "the stop loss was hit",
+  target: "the take profit was hit",
+  reverse: "an opposite signal closed it",
+  halt: "a loss limit closed it",
+  end: "the test ended",
+  manual: "a person closed it",
+  expert: "a program closed it",
+  broker: "the broker closed it",
+  "close-all": "`ea close-all` closed it",
+  "no stop": "it could not be given its stop",
+  "stop out": "the margin ran out",
+};
+
+const toned = (text, sign) => element("span", { className: sign > 0 ? "up" : sign < 0 ? "down" : "" }, text);
+const sideOf = (row) => toned(row.side, { buy: 1, sell: -1 }[row.side]);
+const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.chance)}`;
+
+function tradeReasons(trade, price) {
+  const charges = ["swap", "commission"].filter((name) => trade[name]).map((name) => `${name} ${signed(trade[name])}`);
+  return pairs([
+    [`Trade ${trade.number}`, `${trade.symbol} ${trade.side} ${trade.lots} at ${price(trade, "entry")}, ${stamp(trade.opened)}`],
+    ["Signal", trade.chance === null ? "none on record: the position was adopted from the broker" : signalOf(trade)],
+    ["Inputs", trade.inputs],
+    ["Path", trade.path],
+    ["Exit", `${EXITS[trade.exit] ?? trade.exit}, at ${price(trade, "left")}, ${stamp(trade.opened + trade.held)}`],
+    ["Comment", trade.comment],
+    ["Net", signed(trade.net) + (charges.length ? `, after ${charges.join(" and ")}` : "")],
+  ]);
+}
+
+function drawTables({ trades, decisions, differences, markets }, price, showTrade) {
+  const symbol = markets.length > 1 ? [["Symbol", "symbol", "text"]] : [];
+  const time = (heading, key) => [heading, key, "whole", (row) => when(row[key])];
+  const chance = ["Chance of a rise", "chance", "number wide", (row) => (row.chance === null ? "" : percent(row.chance))];
+  const link = (trade, label) => {
+    const onclick = (event) => (event.stopPropagation(), showTrade(trade));
+    return trade.first < 0 ? "" : element("button", { className: "to-candles", onclick }, label);
+  };
+  if (trades.length) {
+    const columns = [
+      time("Opened", "opened"), ...symbol, ["Side", "side", "", sideOf], ["Lots", "lots", "number wide"], chance,
+      ["Entry", "entry", "number wide", (trade) => price(trade, "entry")],
+      ["Closed at", "left", "number wide", (trade) => price(trade, "left")],
+      ["Exit", "exit", ""], ["Net", "net", "number", (trade) => toned(signed(trade.net), trade.net)],
+      ["", null, "number wide", (trade) => link(trade, "Candles")],
+    ];
+    listing(one("#trades"), trades, columns, (trade) => [tradeReasons(trade, price), link(trade, "Show on the candles")]);
+  }
+  if (decisions.length) {
+    const columns = [time("Bar", "time"), ...symbol, ["Signal", "side", "", sideOf], chance, ["Outcome", "reason", "text"]];
+    listing(one("#decisions"), decisions, columns, (row) => [
+      pairs([["Signal", signalOf(row)], ["Inputs", row.inputs], ["Path", row.path]]),
+    ]);
+  }
+  if (differences.length) {
+    const columns = [
+      time("Bar", "time"), ...symbol, ["Live", "live", "wide"], ["Backtest", "backtest", "wide"], ["Cause", "cause", ""],
+    ];
+    listing(one("#differences"), differences, columns, (row) => [
+      pairs([["Live", row.live], ["Backtest", row.backtest], ["Why", row.detail]]),
+    ]);
+  }
+}

@@ -1,0 +1,72 @@
+"""The page of a backtest, or of the demo."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
+from ea.report.record import Record
+from ea.research.backtest import Backtest
+from ea.research.files import trades_text
+from ea.research.training import Training
+from ea.strategy.features import Features
+from mt5bridge.errors import UserError
+
+
+def page_of(result: Backtest, demo_journal: Path | None) -> Page:
+    study, forecasts, notes = result.study, result.forecasts, list(result.study.notes)
+    start = min(int(f.times[0]) for f in forecasts)
+    trades = result.trades.assign(p_up=np.nan, decided=0, path="", comment="")
+    markets, inputs = [], []
+    for number, (instrument, f) in enumerate(zip(study.instruments, forecasts, strict=True)):
+        settings, own = study.settings_of(instrument), trades.market == number
+        features, rows = Features(settings), trades.bar[own].to_numpy()
+        table, shown = features.table(f.bars), slice(max(0, f.first - CONTEXT), None)
+        trades.loc[own, "p_up"], trades.loc[own, "decided"] = f.p_up[rows], f.times[rows]
+        inputs.append((features.names, rows, table[f.first - 1 + rows]))
+        try:  # a model that is never retrained dates from the bar that was forming at the start
+            training = Training.on(settings, f.bars, int(f.bars.time[f.bars.index(start + 1) - 1]))
+        except UserError as error:
+            training = None
+            notes.append(f"{instrument.symbol.name}'s last model is not drawn. {error}")
+        markets.append(Market(instrument.symbol, settings, f.bars[shown], table[shown, :3].copy(), training))
+
+    def inputs_of(trade: Any) -> dict[str, float | None]:
+        names, bars, values = inputs[trade.market]
+        return dict(zip(names, values[np.searchsorted(bars, trade.bar)].tolist(), strict=True))
+
+    p_up, outcomes = np.concatenate([f.p_up for f in forecasts]), np.concatenate([f.outcomes for f in forecasts])
+    page = Page(
+        title="Backtest",
+        account="hedging account" if study.hedging else "netting account",
+        currency=study.currency,
+        deposit=study.settings.account.deposit,
+        ruling=Ruling.of(result.verdict),
+        markets=markets,
+        trades=trades,
+        inputs_of=inputs_of,
+        times=result.times,
+        equity=result.equity,
+        p_up=p_up[~np.isnan(p_up)],
+        outcomes=outcomes[~np.isnan(p_up)],
+        null=result.null,
+        remarks=[BY_LUCK] * result.verdict.edge,
+        notes=notes,
+        costs=result.costs(),
+    )
+    return _with_journal(page, Record.read(demo_journal)) if demo_journal else page
+
+
+def _with_journal(page: Page, record: Record) -> Page:
+    paths = record.decisions[["symbol", "time", "path"]].rename(columns={"time": "decided"})
+    trades = page.trades.drop(columns="path").merge(paths, "left", ["symbol", "decided"]).fillna({"path": ""})
+    if trades_text(record.trades) == trades_text(trades):
+        notes = ["The live advisor, on the simulated terminal, made exactly the backtest's trades.", *page.notes]
+        return replace(page, title="Demo", trades=trades, decisions=record.decisions, notes=notes)
+    remark = (
+        f"The verdict and the trades here are the backtest's. The demo's advisor made {len(record.trades):,} trades, "
+        "and not the same ones: its decisions, below, say why."
+    )
+    return replace(page, trades=trades, decisions=record.decisions, remarks=[remark, *page.remarks])

@@ -1,0 +1,182 @@
+"""Where one symbol's live decisions differ from the backtest's, and why."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.live.entry import CHECK_NAMES
+from ea.live.ledger import SIDE_NAMES
+from ea.report.record import NEVER, Record, Spell
+from ea.research.forecast import Forecast
+from ea.strategy import schedule
+from ea.strategy.rules import Check
+from mt5bridge.replies import Outcome, Reply
+from mt5bridge.timeframes import stamp
+
+Cause = tuple[str, str]  # a key of CAUSES, and the particulars
+
+CAUSES = {
+    "advisor off": "It was not running, or had no prices, during the bar.",
+    "late": "It saw the bar, or could act on it, only when the signal was too old.",
+    "paused": "`ea pause` or `ea close-all` was in force.",
+    "halted": "A loss limit was reached. The limits watch the whole account.",
+    "no edge": "model.require_edge barred entries. Backtests leave it out.",
+    "rejected": "The broker refused the order.",
+    "requote": "The broker kept answering with another price.",
+    "not filled": "The order's outcome was unknown, and no fill has shown.",
+    "spread": "The real spread was over trade.max_spread_points.",
+    "foreign position": "A manual or foreign position was open on a netting account.",
+    "blocked": "Another check blocked the live entry: margin, size, hours or the symbol's terms.",
+    "backtest blocked": "A check blocked the backtest's entry, at its own prices and equity.",
+    "other size": "The volumes differ by over a tenth: a partial fill, or another equity.",
+    "other inputs": "The advisor saw other bars than the backtest.",
+    "other model": "The inputs were the same, and the model was not.",
+    "missing bar": "The backtest's bars lack this one.",
+    "other exit": "Both held the same trade, and one closed it sooner.",
+    "settings changed": "A position from before a change of settings was still open.",
+    "earlier position": "A position from before this journal was still open.",
+    "knock-on": "An earlier difference left one of the two with a position that the other lacks.",
+}
+_SIZE_TOLERANCE = 0.1
+_CHECKS = {name: check for check, name in CHECK_NAMES.items()}
+
+
+class Difference(NamedTuple):
+    time: int
+    symbol: str
+    live: str
+    backtest: str
+    cause: str
+    detail: str
+
+
+class _Position(NamedTuple):
+    decided: int  # the bar whose decision opened it
+    closed: int
+    exit: str
+
+
+class _Positions:
+    """One side's positions, of the live run or the backtest. A side holds one at a time."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._all = sorted(map(_Position._make, table[["decided", "close_time", "exit"]].itertuples(index=False)))
+        self._times = np.array([position.decided for position in self._all], np.int64)
+        self.by_bar = {position.decided: position for position in self._all}
+
+    def held_at(self, time: int) -> _Position | None:
+        row = int(np.searchsorted(self._times, time)) - 1
+        return self._all[row] if row >= 0 and self._all[row].closed >= time else None
+
+
+class Comparison:
+    """A decision matches if its signal is the same, and both entered with about the same volume or neither did."""
+
+    def __init__(
+        self, record: Record, spell: Spell, predicted: Forecast, sides: np.ndarray, trades: pd.DataFrame, revised: Any
+    ) -> None:
+        """`revised` marks the decisions that saw other inputs."""
+        self._spell, times = spell, predicted.times
+        volumes = np.zeros(len(times))
+        volumes[trades.bar.to_numpy()] = trades.volume.to_numpy()
+        tested = pd.DataFrame({"time": times, "side": sides, "chance": predicted.p_up, "lots": volumes})
+        live = spell.decisions.assign(revised=revised)
+        self._table = live[live.time <= times[-1]].merge(tested, how="outer", on="time", sort=True)
+        entries = record.intents[(record.intents.kind == "open") & (record.intents.symbol == spell.symbol.name)]
+        self._answers = {intent.decision: intent for intent in entries.itertuples()}  # each decision's last
+
+        deals = record.deals[record.deals.symbol == spell.symbol.name].drop_duplicates("position")
+        held = deals[["position", "side", "time"]].merge(record.trades[["position", "close_time", "exit"]], "left")
+        held = held[held.close_time.notna() | (deals.state == "open").to_numpy()]
+        decided = held.position.map(record.entries().time).fillna(held.time)
+        held = held.assign(decided=decided.astype(np.int64), close_time=held.close_time.fillna(NEVER).astype(np.int64))
+        trades = trades.assign(decided=times[trades.bar.to_numpy()])
+        self._live = {side: _Positions(held[held.side == side]) for side in (1, -1)}
+        self._tested = {side: _Positions(trades[trades.side == side]) for side in (1, -1)}
+
+    def run(self) -> tuple[int, list[Difference]]:
+        """How many bars were compared, and those that differ. A last decision that is still under way is left out."""
+        t, last = self._table, self._spell.decisions.iloc[-1]
+        awaited = last.id in self._answers and self._answers[last.id].state in ("sending", "accepted", "unknown")
+        if self._spell.until == NEVER and (last.state == "pending" or awaited):
+            t = t[t.time != last.time]
+        same = (t.signal == t.side) & ((t.volume - t.lots).abs() <= _SIZE_TOLERANCE * t.lots)
+        return len(t), [self._difference(row) for row in t[~same].itertuples()]
+
+    def _difference(self, row: Any) -> Difference:
+        live, tested = _action(row.signal, row.volume), _action(row.side, row.lots)
+        return Difference(int(row.time), self._spell.symbol.name, live, tested, *self._cause(row))
+
+    def _cause(self, row: Any) -> Cause:
+        if pd.isna(row.signal):
+            return "advisor off", "the journal has no decision for this bar"
+        if pd.isna(row.side):
+            return "missing bar", "the advisor saw a bar that the backtest's history lacks"
+        if row.signal != row.side:
+            return self._other_signal(row)
+        if row.volume and row.lots:
+            asked = self._answers[row.id].volume
+            return "other size", f"{asked:g} lots were asked for, and {row.volume:g} filled"
+        return self._only_live(row) if row.volume else self._only_backtest(row)
+
+    def _other_signal(self, row: Any) -> Cause:
+        chances = f"the chance of a rise was {row.p_up:.1%} live and {row.chance:.1%} in the backtest"
+        if row.revised:
+            return "other inputs", chances
+        due = schedule.boundaries(self._spell.settings.model, np.array([row.time]), int(self._spell.decisions.due.iloc[0]))
+        if due[0] != row.due:
+            return "other model", f"{chances}; the live model was that of {_when(row.due)}, not of {_when(due[0])}"
+        return "other model", f"{chances}; it was trained on other bars"
+
+    def _only_backtest(self, row: Any) -> Cause:
+        if answer := self._answers.get(row.id):
+            if answer.state == "refused":
+                reply = Reply.of_error(int(answer.code), answer.comment)
+                return "requote" if reply.outcome == Outcome.REQUOTED else "rejected", f"the broker answered {reply}"
+            if answer.state != "denied":
+                return "not filled", row.reason
+        reason = row.reason.removeprefix("no trade: ")
+        blocked = next((_CHECKS.get(name) for name, passed in json.loads(row.checks) if not passed), None)
+        if blocked in (Check.SAME_SIDE, Check.OTHER_SIDE):
+            if "foreign" in reason:
+                return "foreign position", reason
+            side = int(row.side if blocked == Check.SAME_SIDE else -row.side)
+            return self._holding(row, side, live=True) or ("blocked", reason)
+        if blocked == Check.HALT:
+            return "paused" if "paused" in reason else "no edge" if "require_edge" in reason else "halted", reason
+        if blocked is None:
+            return "advisor off", reason or "the advisor was stopped before it acted"
+        return {Check.AGE: "late", Check.SPREAD: "spread"}.get(blocked, "blocked"), reason
+
+    def _only_live(self, row: Any) -> Cause:
+        side, spell = int(row.side), self._spell
+        one_sided = not spell.account.hedging and spell.settings.trade.on_opposite == "hold"
+        held = self._holding(row, side, live=False) or (one_sided and self._holding(row, -side, live=False))
+        return held or ("backtest blocked", "its spread, hours, margin or loss limits did not allow the entry")
+
+    def _holding(self, row: Any, side: int, live: bool) -> Cause | None:
+        """Why one of the two, and not the other, held a position on `side`."""
+        holder, other = (self._live, self._tested) if live else (self._tested, self._live)
+        if not (position := holder[side].held_at(row.time)):
+            return None
+        words = f"the {'live run' if live else 'backtest'} still held the {SIDE_NAMES[side]} of {_when(position.decided)}"
+        if position.decided < self._spell.began:
+            return "settings changed" if self._spell.changed else "earlier position", words
+        if twin := other[side].by_bar.get(position.decided):
+            closer = "the backtest" if live else "the live run"
+            return "other exit", f"{words}, which {closer} had closed ({twin.exit}) by {_when(twin.closed)}"
+        return "knock-on", words
+
+
+def _action(signal: float, volume: float) -> str:
+    if pd.isna(signal):
+        return "no decision"
+    if not signal:
+        return "no signal"
+    return f"{SIDE_NAMES[int(signal)]} {volume:g}" if volume else f"{SIDE_NAMES[int(signal)]} signal, no entry"
+
+
+def _when(time: float) -> str:
+    return stamp(time)[:16]

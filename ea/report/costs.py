@@ -1,0 +1,63 @@
+"""What a live run really paid, beside what its backtest assumes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.report.record import Record, Spell
+from ea.research.study import costs_for
+from mt5bridge import fills
+
+
+class RealCosts(NamedTuple):
+    """One cost on one symbol. `real` and `assumed` are means, and above 0 is against us."""
+
+    symbol: str
+    cost: str
+    unit: str
+    samples: int
+    real: float
+    worst: float
+    assumed: float
+
+
+_UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "a lot and deal"}
+
+
+def real_costs(record: Record) -> list[RealCosts]:
+    """A cost that has not been met yet is left out."""
+    measured = [(spell.symbol.name, _samples(record, spell)) for spell in record.spells]
+    found = []
+    for name in dict(measured):
+        for cost, unit in _UNITS.items():
+            real, assumed = np.hstack([samples[cost] for symbol, samples in measured if symbol == name])
+            if len(real):
+                figures = (round(float(figure), 2) + 0.0 for figure in (real.mean(), real.max(), assumed.mean()))
+                found.append(RealCosts(name, cost, unit, len(real), *figures))
+    return found
+
+
+def _samples(record: Record, spell: Spell) -> dict[str, np.ndarray]:
+    """For each cost, a row of real values and a row of assumed ones."""
+    bars, decisions, point = spell.bars, spell.decisions, spell.symbol.point
+    costs, rows = costs_for(spell.settings.costs, spell.symbol, float(bars.close[0])), spell.rows_in(bars.time)
+    spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
+
+    deals = record.deals[record.deals.position.isin(decisions.position)]
+    # From the price of the first request, so that what a requote costs is counted.
+    first = record.intents[record.intents.decision.isin(decisions.id)].drop_duplicates("decision")
+    asked = pd.Series(np.where(first.side > 0, first.ask, first.bid), first.decision)
+    opened = deals[deals.kind == "in"]
+    quoted = opened.position.map(record.entries().id).map(asked)
+
+    levels = record.intents[(record.intents.kind != "close") & (record.intents.state == "filled")]
+    stopped = deals[deals.reason == "stop"]
+    level = stopped.position.map(levels.drop_duplicates("position", keep="last").set_index("position").sl)
+    pairs = {
+        "spread": (spread, fills.spreads(bars, costs)[rows[rows >= 0]]),
+        "entry slippage": (opened.side * (opened.price - quoted) / point, costs.slippage),
+        "stop slippage": (stopped.side * (stopped.price - level) / point, costs.slippage),
+        "commission": (-deals.commission / deals.volume, costs.commission),
+    }
+    return {cost: np.array(np.broadcast_arrays(real.to_numpy(float), assumed)) for cost, (real, assumed) in pairs.items()}

@@ -1,0 +1,148 @@
+"""One live decision, from its inputs to its deals. It reads the journal alone, and loads neither pandas nor numba."""
+
+import json
+import re
+from sqlite3 import Row
+from typing import Any
+
+from ea.live.journal import Journal
+from ea.live.ledger import SIDE_NAMES, exit_of
+from ea.report.journals import named, no_decision
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import PERIODS, stamp
+
+Facts = dict[str, Any]
+
+_STATES = {
+    "sending": "saved, with no answer on record",
+    "accepted": "accepted, and no fill has shown yet",
+    "unknown": "the outcome is unknown",
+    "filled": "done",
+    "refused": "refused by the broker",
+    "denied": "not sent",
+    "expired": "given up: no sign of it",
+}
+_STARTS = "JOIN models ON models.id = model JOIN starts ON starts.id = start"
+_DECISION = f"SELECT decisions.*, settings, properties, first_bar, last_bar, rows FROM decisions {_STARTS}"
+
+
+def explain(journal: Journal, time: int | None, symbol: str | None) -> Facts:
+    """The decision for the bar that holds `time`, or the latest. `also` names the other symbols that have one."""
+    names = [row[0] for row in journal.rows("SELECT DISTINCT symbol FROM decisions")]
+    if not names:
+        raise no_decision(journal.path)
+    if symbol:
+        if not (name := named(symbol, names)):
+            raise UserError(f"There is no decision on {symbol}. Give --symbol one of: {', '.join(names)}.")
+        names = [name]
+    moment = 2**62 if time is None else time
+    query = f"{_DECISION} WHERE decisions.symbol = ? AND decisions.time <= ? ORDER BY decisions.time DESC LIMIT 1"
+    before = [row for name in names if (row := journal.row(query, name, moment))]
+    before.sort(key=lambda row: (-row["time"], row["id"]))
+    found = [row for row in before if time is None or time < row["time"] + PERIODS[_settings(row)["timeframe"]]]
+    if not found:
+        query = "SELECT min(time) FROM decisions WHERE symbol = ? AND time > ?"
+        later = [t for name in names if (t := journal.value(query, name, moment)) is not None]
+        near = [f"'{stamp(t)[:16]}'" for t in [row["time"] for row in before[:1]] + sorted(later)[:1]]
+        raise UserError(
+            f"There is no decision for the bar at {stamp(moment)[:16]} on the server's clock: the market was closed, "
+            f"or the advisor was off. Try {' or '.join(near)}."
+        )
+    return _facts(journal, found[0]) | {"also": [row["symbol"] for row in found[1:]]}
+
+
+def _settings(decision: Row) -> Facts:
+    return json.loads(decision["settings"])
+
+
+def _facts(journal: Journal, decision: Row) -> Facts:
+    settings, point = _settings(decision), json.loads(decision["properties"])["point"]
+    requests = _requests(journal, decision)
+    positions = sorted({request["position"] for request in requests if request["kind"] == "open"} - {None})
+    closes = {request["ticket"] for request in requests if request["kind"] == "close"}
+    deals = [
+        deal
+        for position in sorted({request["position"] for request in requests} - {None})
+        for deal in journal.deals_of(position)
+        if position in positions or deal.order in closes
+    ]
+    closing = "SELECT closing FROM positions WHERE id = ?"
+    leaf = re.search(r"\(down ([\d.e+-]+), up ([\d.e+-]+)\)$", decision["path"])
+    return {
+        "symbol": decision["symbol"],
+        "timeframe": settings["timeframe"],
+        "time": stamp(decision["time"]),
+        "seen": stamp(decision["seen"]),
+        **{key: decision[key] for key in ("bid", "ask", "balance", "equity", "p_up", "signal", "path")},
+        "spread": round((decision["ask"] - decision["bid"]) / point, 1),
+        "inputs": json.loads(decision["inputs"]),
+        "leaf": {"down": float(leaf[1]), "up": float(leaf[2])} if leaf else None,
+        "model": {
+            "kind": settings["model"]["kind"],
+            "rows": decision["rows"],
+            "from": stamp(decision["first_bar"]),
+            "to": stamp(decision["last_bar"]),
+        },
+        "checks": [{"check": name, "passed": passed} for name, passed in json.loads(decision["checks"])],
+        "state": decision["state"],
+        "reason": decision["reason"],
+        "requests": [dict(request) | {"time": stamp(request["time"])} for request in requests],
+        "deals": [
+            deal._asdict()
+            | {"time": stamp(deal.time), "net": round(deal.net, 2)}
+            | {"exit": "" if deal.kind == "in" else exit_of(deal, journal.value(closing, deal.position))}
+            for deal in sorted(deals)
+        ],
+    }
+
+
+def _requests(journal: Journal, decision: Row) -> list[Row]:
+    """Its entries, what was later asked for their positions, and the closes that made room for them."""
+    query = "SELECT min(seen) FROM decisions WHERE symbol = ? AND time > ?"
+    until = journal.value(query, decision["symbol"], decision["time"]) or 2**62
+    return journal.rows(
+        "SELECT * FROM intents WHERE symbol = ? AND (decision = ? OR (why = 'reverse' AND time >= ? AND time < ?) OR "
+        "position IN (SELECT position FROM intents WHERE decision = ?)) ORDER BY id",
+        *(decision["symbol"], decision["id"], decision["seen"], until, decision["id"]),
+    )
+
+
+def sections(facts: Facts) -> list[tuple[str, str]]:
+    """The facts as pairs of a heading, which is empty after its first line, and a line."""
+    model, inputs = facts["model"], facts["inputs"]
+    width = max(map(len, inputs))
+    conditions, _, leaf = facts["path"].rpartition(": ")
+    parts = {
+        "Market": [
+            f"bid {facts['bid']}, ask {facts['ask']} (spread {facts['spread']:g} points) at {facts['seen']}; "
+            f"equity {facts['equity']:,.2f}"
+        ],
+        "Inputs": [f"{name:<{width}}  {'missing' if x is None else format(x, '.9g')}" for name, x in inputs.items()],
+        "Model": [f"{model['kind']}, trained on {model['rows']:,} bars, {model['from'][:16]} to {model['to'][:16]}"],
+        "Path": re.split(" and |; ", conditions),
+        "Leaf": [leaf],
+        "Signal": [f"{SIDE_NAMES.get(facts['signal'], 'none')}: the chance of a rise is {facts['p_up']:.1%}"],
+        "Checks": [f"{'passed ' if each['passed'] else 'BLOCKED'}  {each['check']}" for each in facts["checks"]],
+        "Requests": [line for request in facts["requests"] for line in _request_lines(request)] or ["none"],
+        "Deals": [_deal_line(deal) for deal in facts["deals"]],
+        "Outcome": [facts["reason"] or "not decided yet"],
+    }
+    return [(name * (row == 0), line) for name, lines in parts.items() for row, line in enumerate(lines)]
+
+
+def _request_lines(r: Facts) -> list[str]:
+    levels = f"stop {r['sl']}" + f", target {r['tp']}" * bool(r["tp"])
+    if r["kind"] == "open":
+        asked = f"{SIDE_NAMES[r['side']]} {r['volume']:g} at {r['ask'] if r['side'] > 0 else r['bid']}, {levels}"
+    elif r["kind"] == "close":
+        asked = f"close position {r['position']} ({r['why']})"
+    else:
+        asked = f"give position {r['position']} {levels} ({r['why']})"
+    answer = " ".join(str(part) for part in (r["code"], r["comment"]) if part)
+    return [f"{r['time']}  {asked}", f"{'':19}  -> {_STATES[r['state']]}" + f" ({answer})" * bool(answer)]
+
+
+def _deal_line(d: Facts) -> str:
+    what = f"closed ({d['exit']})" if d["exit"] else "opened"
+    line = f"{d['time']}  {what} position {d['position']}: {SIDE_NAMES[d['side']]} {d['volume']:g} at {d['price']}"
+    return line + f", {d['net']:+,.2f}" * bool(d["net"] or d["exit"]) + f' "{d["comment"]}"' * bool(d["comment"])

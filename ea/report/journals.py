@@ -1,0 +1,74 @@
+"""Finds a run's journal, and reads it while the advisor may be writing."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ea.live.folder import Folder
+from ea.live.journal import Journal
+from ea.settings import Settings
+from mt5bridge.errors import UserError
+from mt5bridge.records import Account
+
+
+class Found(NamedTuple):
+    path: Path
+    mode: str  # live or paper
+    account: str  # login and server; empty until the advisor has started on a symbol
+
+    def __str__(self) -> str:
+        return f"the {self.mode} run of account {self.account}" if self.account else f"a {self.mode} run"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Journal]:
+    """Every query sees the journal as it was at the first one, and none holds the advisor up."""
+    with closing(Journal(path, read_only=True)) as journal:
+        try:
+            journal.db.execute("BEGIN")
+            yield journal
+        except sqlite3.Error as error:
+            raise UserError(f"The journal {path} cannot be read ({error}). Restore it from a copy.") from None
+
+
+def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[Found, list[Found]]:
+    """The last written journal of that mode and account, and the others. `account` is a login or part of a name."""
+    folder = Folder(settings)
+    every = [_look_at(path) for path in folder.journals()]
+    if not every:
+        raise UserError(
+            f"No advisor with magic number {settings.magic} has run from {folder.root}. Start one with "
+            "`ea run --paper`, or name its settings file with --config."
+        )
+    fitting = [each for each in every if mode in (None, each.mode)]
+    if account:
+        by_login = [each for each in fitting if each.account.partition(" ")[0] == account]
+        fitting = by_login or [each for each in fitting if account.casefold() in each.account.casefold()]
+    if not fitting:
+        raise UserError(f"No journal fits. Choose with --paper, --live or --account: {'; '.join(map(str, every))}.")
+    return fitting[0], [each for each in every if each != fitting[0]]
+
+
+def _look_at(path: Path) -> Found:
+    """A journal that cannot be read is listed all the same: that matters only if it is the one chosen."""
+    try:
+        with reading(path) as journal:
+            saved = journal.value("SELECT account FROM starts ORDER BY id DESC LIMIT 1")
+    except UserError:
+        saved = None
+    return Found(path, path.name.partition("-")[0], Account(**json.loads(saved)).identity if saved else "")
+
+
+def no_decision(path: Path) -> UserError:
+    return UserError(f"{path} holds no decision yet. `ea status` says what the advisor is waiting for.")
+
+
+def named(wanted: str, names: list[str]) -> str | None:
+    """The symbol that `wanted` means, where one of the two may carry a broker's suffix."""
+    key = wanted.casefold()
+    same = [name for name in names if name.casefold() == key]
+    alike = [name for name in names if key in name.casefold() or name.casefold() in key]
+    return same[0] if same else alike[0] if len(alike) == 1 else None

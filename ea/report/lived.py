@@ -1,0 +1,169 @@
+"""The page of a live or paper run. Its trades, equity and verdict are the run's own."""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from ea.live.ledger import SIDE_NAMES
+from ea.report.audit import Audit
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
+from ea.report.record import Record, Spell, study_of
+from ea.research.forecast import Forecast
+from ea.research.replay import Replay
+from ea.research.study import costs_for
+from ea.research.training import Training
+from ea.research.verdict import Null, judge, null_runs
+from ea.strategy.features import Features
+from ea.strategy.models import CLASS_NAMES
+from ea.strategy.rules import signal
+from model import metrics
+from mt5bridge import fills
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+LEAST_BARS = 100  # of each symbol. With fewer, the rotations are too few and too alike to stand for luck
+_STOOD_ASIDE = {"late", "paused", "no edge", "rejected", "requote", "not filled", "foreign position"}
+
+
+def page_of(record: Record, mode: str, audit: Audit) -> Page:
+    markets = [_market(record, spell) for spell in record.latest()]
+    numbers = {market.symbol.name: number for number, market in enumerate(markets)}
+    entries, trades = record.entries(), record.trades
+    comments = record.deals.drop_duplicates("position", keep="last").set_index("position").comment
+    trades = trades.assign(
+        market=trades.symbol.map(numbers).fillna(-1).astype(int),
+        p_up=trades.position.map(entries.p_up).astype(float),
+        inputs=trades.position.map(entries.inputs).astype(object).fillna("{}"),
+        path=trades.position.map(entries.path).astype(object).fillna(""),
+        comment=trades.position.map(comments),
+    )
+    calls = [_calls(spell) for spell in record.spells]
+    p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
+    held = record.deals[(record.deals.state == "open") & (record.deals.kind == "in")]
+    times, equity = _equity(record)
+    account = record.account
+    page = Page(
+        title=f"{mode.capitalize()} run",
+        account=f"account {account.identity}, {'hedging' if account.hedging else 'netting'}",
+        currency=account.currency,
+        deposit=account.balance,
+        ruling=Ruling("", "", None),
+        markets=markets,
+        trades=trades,
+        inputs_of=lambda trade: json.loads(trade.inputs),
+        times=times,
+        equity=equity,
+        p_up=p_up[~np.isnan(p_up)],
+        outcomes=outcomes[~np.isnan(p_up)],
+        decisions=record.decisions,
+        open_positions=[
+            f"{d.symbol} {SIDE_NAMES[d.side]} {d.volume:g} at {d.price}, since {stamp(d.time)[:16]}"
+            for d in held.itertuples()
+        ],
+        audit=audit,
+        notes=[
+            "Equity is the balance at the first start plus this advisor's own deals and open positions. Deposits, "
+            "other people's trades and swap that is not booked yet are left out."
+        ],
+    )
+    page.ruling, page.null = _ruling(record, page, calls, audit)
+    if page.ruling.edge is not None:
+        page.remarks = [
+            "This is the run's own result, open positions included. Its null runs trade its own signals at the wrong "
+            "times, at the assumed costs.",
+            *[BY_LUCK] * page.ruling.edge,
+        ]
+    if lost := record.deals.position[record.deals.state == "lost"].nunique():
+        page.remarks.append(f"{lost:,} positions are gone with no closing deal on record, so their results are missing.")
+    return page
+
+
+def _calls(spell: Spell) -> Forecast:
+    """What the run said of each bar that has closed since, and NaN where it said nothing."""
+    bars, first = spell.closed, spell.closed.index(spell.began)
+    p_up, rows = np.full(len(bars) - first, np.nan), spell.rows_in(bars.time[first:])
+    p_up[rows[rows >= 0]] = spell.decisions.p_up.to_numpy()[rows >= 0]
+    return Forecast(bars, first, p_up)
+
+
+def _ruling(record: Record, page: Page, calls: list[Forecast], audit: Audit) -> tuple[Ruling, Null | None]:
+    if len(record.eras()) > 1:
+        why = "The settings changed during the run, so no one set of null runs fits it."
+        return Ruling("Not judged", f"{_so_far(page)} {why}", None), None
+    if min(int(np.isfinite(f.p_up).sum()) for f in calls) < LEAST_BARS:
+        why = f"Telling skill from luck takes at least {LEAST_BARS} bars of each symbol."
+        return Ruling("Too early to tell", f"{_so_far(page)} {why}", None), None
+    # Null runs that traded, and paid costs, while the run stood aside would flatter it.
+    acted = []
+    for spell, f in zip(record.spells, calls, strict=True):
+        aside = [d.time for d in audit.differences if d.symbol == spell.symbol.name and d.cause in _STOOD_ASIDE]
+        acted.append(f._replace(p_up=np.where(np.isin(f.times, aside), np.nan, f.p_up)))
+    replay = Replay(study_of(record.spells, [f.bars for f in calls]), acted)
+    null, deposit = null_runs(replay), replay.study.settings.account.deposit
+    balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)
+    verdict = judge(replay, calls, len(page.trades) + len(page.open_positions), balance, null)
+    return Ruling.of(verdict), null._replace(equity=null.equity + page.deposit - deposit)
+
+
+def _so_far(page: Page) -> str:
+    net, count = float(page.net.sum()), len(page.trades)
+    made = f"{'made' if net >= 0 else 'lost'} {abs(net):,.2f} {page.currency} after costs"
+    traded = f"{count:,} closed trade{'s' * (count > 1)} {made}" if count else "no trade has closed"
+    if not len(page.p_up):
+        return f"No predicted bar has closed yet, and {traded}."
+    score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
+    return f"{score.value:.1%} of {score.count:,} bars were called right ({score.low:.1%} to {score.high:.1%}), and {traded}."
+
+
+def _market(record: Record, spell: Spell) -> Market:
+    """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
+    settings, bars, last, features = spell.settings, spell.bars, spell.decisions.iloc[-1], Features(spell.settings)
+    table, text, training = features.table(bars), record.model_texts[int(last.model)], None
+    with suppress(UserError):
+        again = Training.on(settings, bars[: bars.index(last.due) + 1], int(last.due))
+        p_up = again.model.predict_proba(features.inputs(table)[bars.index(last.time) - 1][None])[0, -1]
+        if p_up == last.p_up and (not text or text == again.model.to_text(again.names, CLASS_NAMES)):
+            training = again
+    began = min(each.began for each in record.spells if each.symbol.name == spell.symbol.name)
+    shown = slice(max(0, bars.index(began) - CONTEXT), None)
+    return Market(spell.symbol, settings, bars[shown], table[shown, :3], training, "" if training else text)
+
+
+def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """At each decision, at each bar that had none, and after the last deal."""
+    quotes = {spell.symbol.name: _quotes(record, spell.symbol.name) for spell in record.latest()}
+    deals = record.deals.astype({"time": np.int64})
+    times = np.unique(np.concatenate([*(each.time for each in quotes.values()), deals.time.to_numpy()[-1:]]))
+
+    def total(own: pd.DataFrame, amounts: pd.Series) -> np.ndarray:
+        return np.append(0.0, amounts.to_numpy(float).cumsum())[np.searchsorted(own.time, times, side="right")]
+
+    booked = deals[deals.time >= record.began]
+    equity = record.account.balance + total(booked, booked.profit + booked.swap + booked.commission)
+    for spell in record.latest():
+        symbol, quoted = spell.symbol, quotes[spell.symbol.name]
+        quote = quoted.iloc[np.maximum(np.searchsorted(quoted.time, times, side="right") - 1, 0)]
+        own = deals[(deals.symbol == symbol.name) & (deals.state != "lost")]
+        held = own.groupby("position").side.transform("first")
+        opening = own.volume.where(own.side == held, 0.0)
+        paid = (opening * own.price).groupby(own.position).transform("sum") / opening.groupby(own.position).transform("sum")
+        for side, price in ((1, quote.bid.to_numpy()), (-1, quote.ask.to_numpy())):
+            lots = (own.side * own.volume).where(held == side, 0.0)
+            floating = (total(own, lots) * price - total(own, lots * paid)) * symbol.trade_contract_size
+            equity += fills.in_account_currency(symbol, floating, price)
+    return times, equity.round(2)
+
+
+def _quotes(record: Record, name: str) -> pd.DataFrame:
+    parts = []
+    for spell in record.spells:
+        if spell.symbol.name == name:
+            bars = spell.closed[spell.closed.index(spell.began) :]
+            bars = bars[~np.isin(bars.time, spell.decisions.time)]
+            costs = costs_for(spell.settings.costs, spell.symbol, float(spell.closed.close[0]))
+            ask = bars.open + fills.spreads(bars, costs) * spell.symbol.point
+            parts.append(pd.DataFrame({"time": bars.time, "bid": bars.open, "ask": ask}))
+            parts.append(spell.decisions[["seen", "bid", "ask"]].rename(columns={"seen": "time"}))
+    return pd.concat(parts).sort_values("time", kind="stable")

@@ -1,0 +1,75 @@
+"""What a report shows, whether it comes from a backtest or from a journal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.report.audit import Audit
+from ea.research.backtest import CostSummary
+from ea.research.training import Training
+from ea.research.verdict import LEVEL, Null, Verdict
+from ea.settings import Settings
+from mt5bridge.bars import Bars
+from mt5bridge.symbol import Symbol
+
+CONTEXT = 40  # bars that are shown before the first decision
+BY_LUCK = (
+    f"About 1 test in {1 / LEVEL:.0f} passes by luck alone, and more if other settings or dates were tried first. "
+    "Confirm it on other bars before trusting it with money."
+)
+
+
+class Market(NamedTuple):
+    symbol: Symbol
+    settings: Settings
+    bars: Bars  # those that are shown
+    lines: np.ndarray  # bars x (RSI, Stochastic main, Stochastic signal)
+    training: Training | None  # the model in force at the end
+    model_text: str = ""  # stands in for a model that cannot be fitted again
+
+
+class Ruling(NamedTuple):
+    headline: str
+    sentence: str
+    edge: bool | None  # None if it is not judged
+    p_value: float | None = None
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Ruling":
+        headline, _, sentence = str(verdict).partition(": ")
+        return cls(headline, sentence, verdict.edge, verdict.p_value)
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.sentence}"
+
+
+@dataclass
+class Page:
+    title: str
+    account: str
+    currency: str
+    deposit: float
+    ruling: Ruling
+    markets: list[Market]
+    # As a backtest's, with `p_up` (NaN where no decision is known), `path` and `comment`.
+    trades: pd.DataFrame
+    inputs_of: Callable[[Any], dict[str, float | None]]  # from a row of `trades`
+    times: np.ndarray
+    equity: np.ndarray
+    p_up: np.ndarray  # of the bars whose outcome is known
+    outcomes: np.ndarray
+    null: Null | None = None
+    remarks: list[str] = field(default_factory=list)  # beside the verdict
+    notes: list[str] = field(default_factory=list)  # at the foot
+    costs: list[CostSummary] = field(default_factory=list)
+    decisions: pd.DataFrame | None = None  # the journal's
+    open_positions: list[str] = field(default_factory=list)
+    audit: Audit | None = None
+
+    @property
+    def net(self) -> pd.Series:
+        t = self.trades
+        return (t.profit + t.swap + t.open_commission + t.close_commission).astype(float).round(2)

@@ -1,0 +1,173 @@
+"""The data that the page's script draws: curves, candles, trees and the rows of its tables."""
+
+import json
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ea.live.ledger import SIDE_NAMES
+from ea.report import thinning
+from ea.report.page import Market, Page
+from ea.report.thinning import Budget
+from ea.research.training import Training
+from ea.strategy.models import CLASS_NAMES
+from mt5bridge.timeframes import stamp
+
+_INPUTS = 24  # shown for each trade or decision
+_IMPORTANCES = 12
+_BAND = (2.5, 50, 97.5)  # percentiles of the null runs
+_SMALL_PICTURE, _LARGE_PICTURE = 14_000, 400_000  # characters of SVG: about 20 leaves, and 500
+_BINS = 10
+
+
+def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]:
+    """The data and, for each section that was thinned, a sentence that says how."""
+    trades = page.trades.assign(net=page.net, number=np.arange(len(page.trades)) + 1, first=-1, last=-1)
+    trades = trades.iloc[thinning.listed(trades.net.to_numpy(), budget.trades)].copy()
+    markets, thinned = [], {}
+    every_bar = sum(len(market.bars) for market in page.markets)
+    for number, market in enumerate(page.markets):
+        bars, own = market.bars, trades.market == number
+        for column, times in (("first", trades.open_time[own]), ("last", trades.close_time[own])):
+            trades.loc[own, column] = np.searchsorted(bars.time, times, side="right") - 1
+        wanted = trades.loc[own, ["first", "last"]].to_numpy().ravel()
+        rows = thinning.candle_rows(len(bars), wanted, max(100, budget.candles * len(bars) // every_bar))
+        if len(rows) < len(bars):
+            thinned["candles"] = (
+                f"To keep the file small, {every_bar:,} bars are thinned. They are whole around each listed trade and "
+                "at the end. The pale candles are merged, and keep their highs and lows."
+            )
+        markets.append(
+            {"name": market.symbol.name, "digits": market.symbol.digits, "bars": len(bars)}
+            | {"candles": thinning.candles(bars, market.lines, rows, market.symbol.digits)}
+            | {"model": _model(market, min(_LARGE_PICTURE, budget.picture // len(page.markets)))}
+        )
+    if len(trades) < len(page.trades):
+        thinned["trades"] = (
+            f"To keep the file small, {len(trades):,} of {len(page.trades):,} trades are listed and drawn: the largest "
+            "wins, the largest losses and the latest. Every figure counts them all."
+        )
+    if len(page.equity) > thinning.CURVE_POINTS:
+        thinned["equity"] = f"The curves are thinned from {len(page.equity):,} points, keeping every stretch's extremes."
+
+    decisions = page.decisions if page.decisions is not None else pd.DataFrame()
+    differences = page.audit.differences if page.audit else []
+    if len(decisions) > budget.rows:
+        thinned["decisions"] = f"These are the latest {budget.rows:,} of {len(decisions):,}. `ea explain` has any other."
+    if len(differences) > budget.rows:
+        thinned["differences"] = f"These are the latest {budget.rows:,}. `ea report --json` lists them all."
+    data = {
+        "equity": _curves(page),
+        "calibration": _calibration(page),
+        "markets": markets,
+        "trades": [_trade(page, trade) for trade in trades.itertuples()],
+        "decisions": [_decision(decision) for decision in decisions.tail(budget.rows).itertuples()],
+        "differences": [each._asdict() for each in differences[-budget.rows :]],
+    }
+    return data, thinned
+
+
+def _drawdown(equity: np.ndarray, deposit: float) -> np.ndarray:
+    """Percent below the peak, along the last axis."""
+    peaks = np.maximum(np.maximum.accumulate(equity, axis=-1), deposit)
+    return 100 * np.divide(equity - peaks, peaks, out=np.zeros(peaks.shape), where=peaks > 0)
+
+
+def _curves(page: Page) -> dict[str, Any]:
+    curves: dict[str, Any] = {"deposit": page.deposit}
+    for name, values, digits in (("equity", page.equity, 2), ("drawdown", _drawdown(page.equity, page.deposit), 4)):
+        rows = thinning.extremes(values)
+        curves[name] = {"time": page.times[rows].tolist(), "value": values[rows].round(digits).tolist()}
+    if page.null:
+        curves["band"] = {
+            "time": [*page.null.times.tolist(), int(page.times[-1])],
+            "equity": np.percentile(page.null.equity, _BAND, axis=0).round(2).tolist(),
+            "drawdown": np.percentile(_drawdown(page.null.equity, page.deposit), _BAND, axis=0).round(4).tolist(),
+        }
+    return curves
+
+
+def _calibration(page: Page) -> list[dict[str, float]]:
+    bins = np.minimum((page.p_up * _BINS).astype(int), _BINS - 1)
+    counts, said, rose = (np.bincount(bins, weights, _BINS) for weights in (None, page.p_up, page.outcomes > 0))
+    return [{"bars": int(n), "said": p / n, "rose": up / n} for n, p, up in zip(counts, said, rose, strict=True) if n]
+
+
+def _model(market: Market, room: int) -> dict[str, Any] | None:
+    if not (training := market.training):
+        about = "The journal's bars no longer give this model, so here it is as the journal has it."
+        return {"about": about, "text": market.model_text[:room]} if market.model_text else None
+    every = market.settings.model.retrain_every
+    importances = list(training.importances().items())
+    if rest := importances[_IMPORTANCES:]:
+        importances = [*importances[:_IMPORTANCES], (f"{len(rest)} others", sum(share for _, share in rest))]
+    return {
+        "about": (
+            f"The {training.kind} model in force at the end, trained on {len(training.times):,} bars from "
+            f"{stamp(training.times[0])[:16]} to {stamp(training.times[-1])[:16]}. "
+            + ("It is never retrained." if every == "never" else f"It is retrained every {every}, so earlier trades")
+            + " came from earlier models." * (every != "never")
+        ),
+        "importances": importances,
+        "pictures": _pictures(training, room),
+    }
+
+
+def _pictures(training: Training, room: int) -> list[tuple[str, str]]:
+    """The top of the tree, which can be taken in at a glance, and as much of the rest as there is room for."""
+    drawn: list[tuple[str, str]] = []
+    with suppress(ValueError):  # more nodes than a picture holds
+        while not drawn or len(drawn[-1][1]) <= room:
+            depth = len(drawn) + 1
+            svg = training.model.to_svg(training.names, CLASS_NAMES, depth)
+            if drawn and svg == drawn[-1][1]:
+                drawn[-1] = "Whole tree", svg
+                break
+            drawn.append((f"Top {depth} level{'s' * (depth > 1)}", svg))
+    sizes = min(_SMALL_PICTURE, room), room
+    return list(dict.fromkeys(next((p for p in reversed(drawn) if len(p[1]) <= size), drawn[0]) for size in sizes))
+
+
+def _inputs(inputs: dict[str, float | None]) -> str:
+    shown = (f"{name} {'missing' if pd.isna(x) else format(x, '.4g')}" for name, x in islice(inputs.items(), _INPUTS))
+    return ", ".join(shown) + f" and {len(inputs) - _INPUTS} more" * (len(inputs) > _INPUTS)
+
+
+def _trade(page: Page, t: Any) -> dict[str, Any]:
+    return {
+        "number": t.number,
+        "market": t.market,
+        "symbol": t.symbol,
+        "side": SIDE_NAMES[t.side],
+        "lots": round(t.volume, 8),
+        "opened": t.open_time,
+        "held": t.close_time - t.open_time,
+        "entry": t.open_price,
+        "left": t.close_price,
+        "exit": t.exit,
+        "net": t.net,
+        "swap": round(t.swap, 2),
+        "commission": round(t.open_commission + t.close_commission, 2),
+        "first": t.first,
+        "span": t.last - t.first,
+        "chance": None if pd.isna(t.p_up) else round(t.p_up, 3),
+        "inputs": _inputs(page.inputs_of(t)),
+        "path": t.path,
+        "comment": t.comment,
+    }
+
+
+def _decision(d: Any) -> dict[str, Any]:
+    return {
+        "time": d.time,
+        "symbol": d.symbol,
+        "side": SIDE_NAMES.get(d.signal, "none"),
+        "chance": round(d.p_up, 3),
+        "state": d.state,
+        "reason": d.reason or "not decided yet",
+        "inputs": _inputs(json.loads(d.inputs)),
+        "path": d.path,
+    }

@@ -1,0 +1,168 @@
+"""A journal as tables, cut into spells that a backtest can repeat."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ea.live.journal import Journal
+from ea.live.trades import closed_trades
+from ea.report.journals import no_decision, reading
+from ea.research.study import Instrument, Study
+from ea.settings import Settings
+from ea.settings.schema import OVERRIDABLE
+from mt5bridge.bars import Bars
+from mt5bridge.records import Account
+from mt5bridge.symbol import Symbol
+
+NEVER = 2**62
+_TRADING = {"timeframe", "features", "model", "trade", "risk", "costs"}  # the settings that a backtest reads
+
+# `position` and `volume` are those of the decision's entry, and 0 if none was filled.
+_DECISIONS = """
+    SELECT decisions.*, start, due, coalesce(entries.position, 0) AS position, coalesce(entries.volume, 0.0) AS volume
+    FROM decisions JOIN models ON models.id = model LEFT JOIN (
+        SELECT decision, intents.position, total(deals.volume) AS volume
+        FROM intents JOIN deals ON deals.position = intents.position AND deals.kind = 'in'
+        WHERE intents.kind = 'open' AND intents.state = 'filled' GROUP BY decision
+    ) AS entries ON entries.decision = decisions.id ORDER BY decisions.time, decisions.id
+"""
+
+
+@dataclass(frozen=True)
+class Spell:
+    """One symbol's decisions under unchanged settings, across any restarts."""
+
+    era: int  # spells of one era shared the account, and are replayed together
+    settings: Settings
+    symbol: Symbol
+    account: Account
+    decisions: pd.DataFrame
+    closed: Bars  # history included
+    until: int  # when the symbol's next spell began, or NEVER
+    changed: bool  # whether the symbol had other settings before
+
+    @property
+    def began(self) -> int:
+        return int(self.decisions.time.iloc[0])
+
+    @property
+    def bars(self) -> Bars:
+        return self.with_forming(self.closed)
+
+    def with_forming(self, bars: Bars) -> Bars:
+        """The last decision's bar had only just opened. Its quote stands in for it, so that a backtest decides too."""
+        last = self.decisions.iloc[-1]
+        if not self.closed.time[-1] <= bars.time[-1] < last.time:
+            return bars
+        row = last.time, *[last.bid] * 4, 0.0, round((last.ask - last.bid) / self.symbol.point)
+        columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, bars.spread
+        return _bars([np.append(column, value) for column, value in zip(columns, row, strict=True)], bars.period)
+
+    def rows_in(self, times: np.ndarray) -> np.ndarray:
+        """Where each decision's bar is among `times`, or -1."""
+        return pd.Index(times).get_indexer(self.decisions.time)
+
+
+@dataclass(frozen=True)
+class Record:
+    account: Account  # as it was at the first start
+    began: int
+    spells: list[Spell]
+    decisions: pd.DataFrame
+    intents: pd.DataFrame
+    deals: pd.DataFrame  # of our positions, with each position's `state`
+    trades: pd.DataFrame  # closed since the run began
+    model_texts: dict[int, str]  # of each symbol's last model, by its row
+
+    @classmethod
+    def read(cls, path: Path) -> "Record":
+        with reading(path) as journal:
+            decisions = _table(journal, _DECISIONS)
+            if decisions.empty:
+                raise no_decision(path)
+            starts, trades = journal.rows("SELECT * FROM starts ORDER BY id"), closed_trades(journal)
+            began, query = starts[0]["time"], "SELECT text FROM models WHERE id = ?"
+            deals = "SELECT deals.*, state FROM deals JOIN positions ON positions.id = position ORDER BY time, ticket"
+            return cls(
+                Account(**json.loads(starts[0]["account"])),
+                began,
+                _spells(journal, starts, decisions),
+                decisions,
+                _table(journal, "SELECT * FROM intents ORDER BY id"),
+                _table(journal, deals),
+                trades[trades.close_time >= began].reset_index(drop=True),
+                {row: journal.value(query, row) for row in decisions.groupby("symbol").model.last().tolist()},
+            )
+
+    def eras(self) -> list[list[Spell]]:
+        return [[s for s in self.spells if s.era == era] for era in sorted({spell.era for spell in self.spells})]
+
+    def latest(self) -> list[Spell]:
+        """Each symbol's last spell."""
+        return [spell for spell in self.spells if spell.until == NEVER]
+
+    def entries(self) -> pd.DataFrame:
+        """The decisions that opened a position, by that position."""
+        return self.decisions[self.decisions.position > 0].drop_duplicates("position").set_index("position")
+
+
+def study_of(spells: Sequence[Spell], bars: Sequence[Bars]) -> Study:
+    """The spells' own settings and account, on `bars`."""
+    first = min(spells, key=lambda spell: spell.began)
+    balance = float(first.decisions.balance.iloc[0])
+    funded = first.settings.changed({"account": {"deposit": min(balance, 1e9)}} if balance > 0 else {})
+    own = {spell.symbol.name: spell.settings.model_dump(include=set(OVERRIDABLE)) for spell in spells}
+    instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(spells, bars, strict=True))
+    settings = funded.model_copy(update={"overrides": own})
+    return Study(settings, instruments, first.account.currency, first.account.hedging)
+
+
+def _spells(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Spell]:
+    spells: list[Spell] = []
+    for group in _grouped(starts, set(decisions.start)):
+        start, own = group[0], decisions[decisions.start.isin([each["id"] for each in group])]
+        settings = Settings.model_validate(json.loads(start["settings"]) | {"overrides": {}})
+        name, began = start["symbol"], int(own.time.iloc[0])
+        earlier = [number for number, spell in enumerate(spells) if spell.symbol.name == name]
+        if earlier:
+            before = spells[earlier[-1]]
+            spells[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
+        era = max((spell.era for spell in spells), default=0)
+        era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in spells)
+        query = "SELECT time, open, high, low, close, volume, spread FROM bars WHERE symbol = ? AND period = ?"
+        table = _table(journal, f"{query} ORDER BY time", name, settings.period)
+        closed = _bars([table[column].to_numpy(copy=True) for column in table], settings.period)
+        symbol, account = Symbol(**json.loads(start["properties"])), Account(**json.loads(start["account"]))
+        spells.append(Spell(era, settings, symbol, account, own, closed, NEVER, bool(earlier)))
+    return spells
+
+
+def _grouped(starts: list[Any], deciding: set[int]) -> list[list[Any]]:
+    """The starts that made a decision, each with the restarts that changed nothing."""
+    groups: list[list[Any]] = []
+    current: dict[str, tuple[dict[str, Any], list[Any]]] = {}
+    for start in starts:
+        if start["id"] in deciding:
+            trading = {key: value for key, value in json.loads(start["settings"]).items() if key in _TRADING}
+            if start["symbol"] not in current or current[start["symbol"]][0] != trading:
+                groups.append([])
+                current[start["symbol"]] = trading, groups[-1]
+            current[start["symbol"]][1].append(start)
+    return groups
+
+
+def _table(journal: Journal, query: str, *values: Any) -> pd.DataFrame:
+    cursor = journal.db.cursor()
+    cursor.row_factory = None
+    rows = cursor.execute(query, values).fetchall()
+    return pd.DataFrame(rows, columns=[column[0] for column in cursor.description])
+
+
+def _bars(columns: list[np.ndarray], period: int) -> Bars:
+    time, opened, high, low, close, volume, spread = columns
+    return Bars(time, opened, high, low, close, volume, spread, period)

@@ -1,0 +1,105 @@
+"""A page as one HTML file. Its words and figures are plain HTML, and its script draws the rest from packed data."""
+
+import base64
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from ea.report.causes import CAUSES
+from ea.report.page import Page
+from ea.report.payload import payload
+from ea.report.thinning import Budget
+from ea.research.statistics import Statistics, statistics_lines, tester_statistics
+from ea.strategy.models import CLASSES
+from ea.strategy.rules import signal
+from model import metrics
+from mt5bridge.timeframes import stamp
+
+MAX_BYTES = 9_900_000
+_ASSETS = Path(__file__).with_name("assets")
+_NAMED = 4  # symbols in the heading
+
+
+def write(path: Path, page: Page) -> None:
+    environment = Environment(
+        loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"signed": signed, "when": lambda time: stamp(time)[:16]}
+    template, figures, budget = environment.get_template("page.html"), _figures(page), Budget()
+    scripts = [get_plotlyjs(), *map(_asset, ("common.js", "charts.js", "candles.js", "tables.js", "main.js"))]
+    while True:
+        data, thinned = payload(page, budget)
+        text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+        packed = base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
+        html = template.render(figures, thinned=thinned, packed=packed, style=_asset("page.css"), scripts=scripts)
+        if len(content := html.encode()) <= MAX_BYTES or budget.rows <= 1:
+            path.write_bytes(content)
+            return
+        budget = budget.halved()
+
+
+def signed(amount: float) -> str:
+    return f"{amount:+,.2f}" if round(amount, 2) else "0.00"
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+def _figures(page: Page) -> dict[str, Any]:
+    statistics = tester_statistics(page.trades, page.deposit, page.equity, page.times)
+    names = [f"{market.symbol.name} {market.settings.timeframe}" for market in page.markets]
+    by_symbol = page.net.groupby(page.trades.symbol).agg(["count", "sum"])
+    called = signal(page.p_up, 0.5)
+    return {
+        "page": page,
+        "heading": ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED),
+        "tiles": _tiles(page, statistics),
+        "statistics": statistics_lines(statistics) if len(page.trades) else [],
+        "years": _years(page),
+        "symbols_traded": list(by_symbol.itertuples(name=None)) if len(page.markets) > 1 else [],
+        "matrix": metrics.confusion_matrix(page.outcomes, called, CLASSES).tolist() if len(called) else None,
+        "has_model": any(market.training or market.model_text for market in page.markets),
+        "causes": CAUSES,
+    }
+
+
+def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
+    """Each is a name, a figure and a remark."""
+    tiles = [(f"Net profit, {page.currency}", signed(page.net.sum()), f"on a balance of {page.deposit:,.0f}")]
+    if page.open_positions:
+        tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit)} with open positions")
+    won = f"{statistics['Profit Trades %']:.1f}% won" if len(page.trades) else "none closed"
+    tiles.append(("Trades", f"{len(page.trades):,}", won))
+    fall = f"{statistics['Equity Drawdown Maximal %']:.2f}%", f"{statistics['Equity Drawdown Maximal']:,.2f}"
+    tiles.append(("Largest drawdown", fall[0], f"{fall[1]} {page.currency}"))
+    if len(page.p_up):
+        score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
+        tiles.append(("Called right", f"{score.value:.1%}", f"{score.low:.1%} to {score.high:.1%}"))
+    if page.null and page.ruling.p_value is not None:
+        median = signed(np.median(page.null.equity[:, -1]) - page.deposit)
+        tiles.append(("p-value", f"{page.ruling.p_value:.3f}", f"null runs' median {median}"))
+    if page.audit and page.audit.compared:
+        tiles.append(("Match the backtest", page.audit.percent, f"of {page.audit.compared:,} decisions"))
+    return tiles
+
+
+def _years(page: Page) -> list[dict[str, Any]]:
+    """The net result of the trades that closed in each month, with a shade from 0 to 1."""
+    months = page.trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    sums: pd.Series = page.net.groupby(months).sum()
+    largest = max(float(sums.abs().max()), 0.01) if len(sums) else 1.0
+    return [
+        {
+            "year": 1970 + year,
+            "months": [(sums[m], abs(sums[m]) / largest) if m in sums else None for m in range(12 * year, 12 * year + 12)],
+            "total": sums[sums.index // 12 == year].sum(),
+        }
+        for year in sorted({int(month) // 12 for month in sums.index})
+    ]

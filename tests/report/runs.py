@@ -1,0 +1,68 @@
+"""Live runs on the simulated terminal, which leave their journals where `ea report` looks."""
+
+from ea.live.advisor import Advisor
+from ea.live.demo import simulated_terminal
+from ea.report.audit import audit
+from ea.report.lived import page_of
+from ea.report.record import Record
+from ea.settings.schema import merged
+from mt5bridge.terminal import Terminal
+from tests.markets import EURUSD, quick, study_of, walk
+
+FIRST = 216  # the bar at which a run starts: a midnight
+TIGHT = {"trade": {"stop_loss_points": 150, "take_profit_points": 200}}
+
+
+class Run:
+    """An advisor that has made its first decision. `markets` are pairs of a symbol and its bars."""
+
+    def __init__(self, folder, *markets, mode="live", login=None, **changes):
+        self.markets = markets or ((EURUSD, walk(400)),)
+        self._changes = merged(TIGHT, changes) | {"symbols": [symbol.name for symbol, _ in self.markets]}
+        self._folder, self._mode, self._seconds = folder, mode, 0.0
+        self.bars = self.markets[0][1]
+        self.terminal = simulated_terminal(study_of(self.settings, *self.markets), int(self.bars.time[FIRST]))
+        if login:
+            self.terminal.switch_account(login, "Other-Server")
+        self.start()
+
+    @property
+    def settings(self):
+        return quick(**self._changes, state_dir=self._folder / "state")
+
+    def start(self, **changes):
+        self._changes = merged(self._changes, changes)
+        self.advisor = Advisor(self.settings, Terminal(self.terminal), self._mode, clock=lambda: self._seconds)
+        self.advisor.on_init()
+        self.poll()
+        self.journal = self.advisor.folder.journal(str(self.advisor.link.identity))
+
+    def stop(self):
+        self.advisor.on_deinit()
+        self.advisor = None
+        return self
+
+    def poll(self, seconds=1):
+        self._seconds += seconds
+        self.advisor.on_tick()
+
+    def step(self, bars=1):
+        for _ in range(bars):
+            assert self.terminal.step()
+            if self.advisor:
+                self.poll(60)
+        return self
+
+    def step_to_entry(self):
+        """Up to and including the next bar on which an order is sent."""
+        sent = len(self.terminal.requests)
+        while len(self.terminal.requests) == sent:
+            self.step()
+        return self.terminal.now
+
+    def audit(self, *files):
+        return audit(Record.read(self.journal), files)
+
+    def page(self):
+        record = Record.read(self.journal)
+        return page_of(record, self._mode, audit(record))
