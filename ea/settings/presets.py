@@ -3,14 +3,17 @@
 from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
+    # Bars tend to undo the moves before them, but so faintly that the main task is not to learn noise: hence few
+    # inputs, shallow trees, large leaves and long windows. docs/results.md says how it was chosen.
     "robust": {
-        "features": {"changes": [1]},
+        "features": {"candles": [1, 2, 12, 24]},
         "model": {
             "kind": "forest",
-            "max_depth": 4,
-            "min_samples_leaf": 200,
-            "train_bars": 10_000,
-            "min_train_bars": 2000,
+            "trees": 200,
+            "max_depth": 2,
+            "min_samples_leaf": 500,
+            "train_bars": 20_000,
+            "min_train_bars": 3000,
             "retrain_every": "1mo",
         },
     },

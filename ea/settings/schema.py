@@ -93,6 +93,9 @@ class Indicator(Section):
 class Features(Section):
     rsi_period: int = setting(14, "RSI period.", ge=2, le=1000)
     stochastic: Stochastic = Stochastic.model_construct()
+    candles: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give the last bar's body, and the close's place in the range of this many bars.", max_length=20
+    )
     indicators: Annotated[tuple[Indicator, ...], v.Listed] = setting(
         (), "More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].", max_length=50
     )
@@ -252,16 +255,20 @@ def keys_of(section: type[Section], prefix: str = "") -> list[str]:
     return keys
 
 
+def named(key: str) -> str:
+    """A key for a message. A misplaced alert URL must not be echoed."""
+    return "that key" if "/" in key else f"`{key}`"
+
+
 def _unknown(key: str, section: type[Section]) -> str:
     if "password" in key:
         return (
             f"a password never goes in this file: remove `{key}` and set the {PASSWORD_VARIABLE} environment variable"
         )
-    shown = "that key" if "/" in key else f"`{key}`"  # a misplaced alert URL must not be echoed
     homes = [dotted for dotted in keys_of(Settings) if dotted.rsplit(".", 1)[-1] == key]
     nearest = homes or difflib.get_close_matches(key, section.model_fields, 1, 0.5)
     cure = f"did you mean `{nearest[0]}`?" if nearest else f"the keys here are {', '.join(section.model_fields)}"
-    return f"{shown} is not a setting here; {cure}"
+    return f"{named(key)} is not a setting here; {cure}"
 
 
 def _typed(value: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ea.settings import Settings
 from ea.strategy import extras
-from ea.strategy.indicators import rsi, rsi_warm_up, shifted, stochastic
+from ea.strategy.indicators import candles, rsi, rsi_warm_up, shifted, stochastic
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 
@@ -19,9 +19,11 @@ class Features:
     def __init__(self, settings: Settings) -> None:
         self._settings = f = settings.features
         self._lags, self._changes = sorted(set(f.lags)), sorted(set(f.changes))
-        self._extras = {indicator: extras.vet(indicator) for indicator in f.indicators}
+        self._spans = sorted(set(f.candles))
+        self._extras = [extras.vet(indicator, settings.period) for indicator in dict.fromkeys(f.indicators)]
         self._window = settings.model.verb_bars if settings.model.kind == "verb" else 1
-        base = [*_OWN, *(name for names, _ in self._extras.values() for name in names)]
+        shapes = ["body", *(f"place{span}" for span in self._spans), "stretch"] if self._spans else []
+        base = [*_OWN, *shapes, *(name for extra in self._extras for name in extra.names)]
         base = [f"{name}_{base[:i].count(name) + 1}" if name in base[:i] else name for i, name in enumerate(base)]
         self.names = [
             *base,
@@ -29,11 +31,11 @@ class Features:
             *(f"{name}_change{n}" for n in self._changes for name in base),
         ]
         self._base = len(base)
-        own = rsi_warm_up(f.rsi_period), f.stochastic.k + f.stochastic.slowing + f.stochastic.d
-        slowest = max(*own, *(warm_up for _, warm_up in self._extras.values()))
-        self.warm_up = slowest + max(0, 0, *self._lags, *self._changes) + self._window - 1
+        own = max(rsi_warm_up(f.rsi_period), f.stochastic.k + f.stochastic.slowing + f.stochastic.d, *self._spans)
+        back = max(0, 0, *self._lags, *self._changes) + self._window - 1
+        self.warm_up = max([own, *(extra.warm_up for extra in self._extras)]) + back
         # What is left of the first bar after the warm-up is gone, to the last bit, after as many bars again.
-        self.lead = max(2 * self.warm_up, settings.trade.atr_period) + 2
+        self.lead = max(2 * self.warm_up, settings.trade.atr_period, *(each.lead + back for each in self._extras)) + 2
 
     def table(self, bars: Bars) -> np.ndarray:
         """A column for each of `names`, NaN while it warms up."""
@@ -47,14 +49,13 @@ class Features:
         table[:, 0] = rsi(bars.close, f.rsi_period)
         table[:, 1], table[:, 2] = stochastic(bars, f.stochastic.k, f.stochastic.d, f.stochastic.slowing)
         column = len(_OWN)
+        for values in candles(bars, self._spans) if self._spans else ():
+            table[:, column] = values
+            column += 1
         np.round(table[:, :column], _OWN_DECIMALS, out=table[:, :column])
-        for indicator, (names, warm_up) in self._extras.items():
-            block = table[:, column : column + len(names)]
-            block[:warm_up] = np.nan
-            if len(bars) > warm_up:
-                values = extras.compute(indicator, bars).to_numpy()
-                block[warm_up:] = np.round(values[warm_up:], _EXTRA_DECIMALS) if values.size else np.nan
-            column += len(names)
+        for extra in self._extras:
+            table[:, column : column + len(extra.names)] = np.round(extra.values(bars), _EXTRA_DECIMALS)
+            column += len(extra.names)
         base = table[:, :width]
         for n in self._lags:
             table[:, column : column + width] = shifted(base, n)

@@ -1,4 +1,6 @@
-"""The terminal's indicators. Each is NaN until its value no longer depends on where the bars begin."""
+"""The terminal's indicators, and the shape of candles. Each is NaN until its value no longer depends on where the bars begin."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,22 @@ def atr(bars: Bars, period: int) -> np.ndarray:
     """The terminal's ATR: a plain mean of true ranges."""
     before = shifted(bars.close, 1)
     return _rolling(np.add, np.maximum(bars.high, before) - np.minimum(bars.low, before), period) / period
+
+
+def candles(bars: Bars, spans: Sequence[int]) -> list[np.ndarray]:
+    """The last bar's body, the close's place in the range of each span of bars, and the mean of them all.
+
+    Each is a share of a range, from -1 to 1, and so means the same on any symbol and at any volatility.
+    """
+    columns = [_share(bars.close - bars.open, bars.high - bars.low)]
+    for span in spans:
+        high, low = _rolling(np.maximum, bars.high, span), _rolling(np.minimum, bars.low, span)
+        columns.append(_share(2 * bars.close - high - low, high - low))
+    return [*columns, sum(columns[1:], columns[0]) / len(columns)]
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.divide(part, whole, out=np.zeros(len(part)), where=whole != 0)
 
 
 def shifted(values: np.ndarray, rows: int) -> np.ndarray:
