@@ -6,17 +6,21 @@ compiles the same ones, so they keep to arithmetic that gives the same bits eith
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
 
 OPEN, STOP, TARGET = 0, 1, 2  # what a bar did to a position
-_POWERS = tuple(10.0**digits for digits in range(11))
+_POWERS = 10.0 ** np.arange(11)
+
+# Marks a plain function that compiled code may also call.
+rule = register_jitable(forceinline=True, error_model="numpy")
 
 
 class Costs(NamedTuple):
@@ -34,29 +38,39 @@ def spreads(bars: Bars, costs: Costs) -> np.ndarray:
     return np.ceil(np.maximum(bars.spread, floor))
 
 
-@register_jitable
+def _floor(value: float) -> float:
+    return math.floor(value)
+
+
+@overload(_floor, jit_options={"forceinline": True}, strict=False)
+def _compiled_floor(value: float) -> Callable[[float], float]:
+    """The same value, without the round trip through an integer."""
+    return lambda value: np.floor(value)
+
+
+@rule
 def money(amount: float) -> float:
-    return math.floor(amount * 100.0 + 0.5) / 100.0
+    return _floor(amount * 100.0 + 0.5) / 100.0
 
 
-@register_jitable
+@rule
 def normalize(symbol: Symbol, price: float) -> float:
-    scale = _POWERS[symbol.digits]
-    return math.floor(price * scale + 0.5) / scale
+    scale = float(_POWERS[symbol.digits])
+    return _floor(price * scale + 0.5) / scale
 
 
-@register_jitable
+@rule
 def ask_price(symbol: Symbol, bid: float, spread: float) -> float:
     return normalize(symbol, bid + spread * symbol.point)
 
 
-@register_jitable
+@rule
 def market_fill(symbol: Symbol, side: int, bid: float, ask: float, slippage: float) -> float:
     """The price of a market order on `side`."""
     return normalize(symbol, (ask if side > 0 else bid) + side * slippage * symbol.point)
 
 
-@register_jitable
+@rule
 def exit_fill(
     symbol: Symbol, side: int, sl: float, tp: float, first: float, high: float, low: float, slippage: float
 ) -> tuple[int, float]:
@@ -74,35 +88,35 @@ def exit_fill(
     return OPEN, 0.0
 
 
-@register_jitable
+@rule
 def frozen(symbol: Symbol, sl: float, tp: float, closing: float) -> bool:
     """Whether the closing price is so near a level that the broker will neither change nor close the position."""
     near = (symbol.trade_freeze_level - 0.5) * symbol.point
     return (sl > 0.0 and abs(closing - sl) < near) or (tp > 0.0 and abs(closing - tp) < near)
 
 
-@register_jitable
+@rule
 def in_account_currency(symbol: Symbol, amount: float, price: float) -> float:
     return amount / price if symbol.inverse else amount * symbol.rate
 
 
-@register_jitable
+@rule
 def profit(symbol: Symbol, side: int, volume: float, opened: float, closed: float) -> float:
     return money(in_account_currency(symbol, side * (closed - opened) * volume * symbol.trade_contract_size, closed))
 
 
-@register_jitable
+@rule
 def margin(symbol: Symbol, volume: float, price: float) -> float:
     return money(in_account_currency(symbol, volume * symbol.trade_contract_size * price, price) * symbol.margin_rate)
 
 
-@register_jitable
+@rule
 def commission(volume: float, per_lot: float) -> float:
     """The charge on one deal, as the negative number that the terminal shows."""
     return 0.0 - money(volume * per_lot)
 
 
-@register_jitable
+@rule
 def swap_nights(symbol: Symbol, since: int, until: int) -> int:
     """The nights charged for holding from `since` to `until`: none for a weekend's, three for the triple day's."""
     nights = 0
@@ -115,7 +129,7 @@ def swap_nights(symbol: Symbol, since: int, until: int) -> int:
     return nights
 
 
-@register_jitable
+@rule
 def swap(symbol: Symbol, side: int, volume: float, opened: float, price: float, nights: int) -> float:
     """The swap for `nights`, with `price` the bid at which the new day opens."""
     units = (symbol.swap_long if side > 0 else symbol.swap_short) * volume * nights

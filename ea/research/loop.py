@@ -1,114 +1,159 @@
-"""The compiled backtest: the simulated terminal's step, then the advisor's poll, at each bar's opening.
+"""The compiled backtest: at each bar's opening, the simulated terminal's step and then the advisor's poll.
 
-Only the bookkeeping is here. Every price, size and judgement comes from the functions that those two call.
+Only the order of events is here. Every price, size and judgement comes from the functions that those two call.
 """
 
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
+from ea.research import book
 from ea.strategy import rules
 from ea.strategy.rules import Check
 from mt5bridge import fills, orders
+from mt5bridge.fills import rule
 from mt5bridge.timeframes import DAY
 
-EXITS = ("", "stop", "target", "reverse", "halt", "end")
-_REVERSE, _HALT, _END = 3, 4, 5
+_index: Any = np.uint64  # an unsigned index spares numba the test for a negative one
+_NEVER = 2**62
+_ACTIONS = (Check.PASSED, Check.CLOSE_FIRST)
 
 
-def layout(integers: str, floats: str) -> np.dtype:
-    return np.dtype([(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()])
+class Tape(NamedTuple):
+    """The symbols' bars end to end, and then their signals likewise."""
+
+    time: np.ndarray
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    spread: np.ndarray
+    signal_row: np.ndarray  # -1 unless the bar begins one of the timeframe that is traded
+    side: np.ndarray
+    closed_at: np.ndarray  # when the bar before the signal's closed
+    atr: np.ndarray
 
 
-# A trade's row is its position while it is open. `exit` is then why it is to be closed, or 0.
-TRADE = layout(
-    "market side open_time close_time exit bar",
-    "volume open_price close_price sl tp open_commission close_commission swap profit margin",
-)
-# `row` to `end` are a symbol's rows in the bars, and `first` and `count` its rows in the signals.
-MARKET = layout("row end period first count seen live bar waiting long short", "bid ask commission slippage")
-ACCOUNT = layout("hedging day_began trades halted_for_day halted", "balance today anchor peak")
+@rule
+def _side(tape: Tape, market: Any, signal_row: int) -> int:
+    row = signal_row + market.shift
+    return int(tape.side[_index(row - market.count * (row >= market.first + market.count))])
 
 
-@register_jitable
-def _book(account: Any, amount: float, time: int) -> None:
-    account.balance = fills.money(account.balance + amount)
-    if time >= account.day_began:
-        account.today += amount
-
-
-@register_jitable
-def _close(account: Any, market: Any, symbol: Any, trade: Any, time: int, price: float, why: int) -> None:
-    trade.close_time, trade.close_price, trade.exit = time, price, why
-    trade.profit = fills.profit(symbol, trade.side, trade.volume, trade.open_price, price)
-    trade.close_commission = fills.commission(trade.volume, market.commission)
-    _book(account, trade.profit + trade.swap + trade.close_commission, time)
-    if trade.side > 0:
-        market.long = -1
-    else:
-        market.short = -1
-
-
-@register_jitable
-def _close_at_market(account: Any, market: Any, symbol: Any, trade: Any, time: int) -> None:
-    """A close that the broker would refuse is tried again at the next step."""
-    if market.live and not fills.frozen(symbol, trade.sl, trade.tp, market.bid if trade.side > 0 else market.ask):
-        price = fills.market_fill(symbol, -trade.side, market.bid, market.ask, market.slippage)
-        _close(account, market, symbol, trade, time, price, trade.exit)
-
-
-@register_jitable
-def _touch(
-    account: Any, market: Any, symbol: Any, trade: Any, time: int, first: float, high: float, low: float
-) -> None:
-    why, price = fills.exit_fill(symbol, trade.side, trade.sl, trade.tp, first, high, low, market.slippage)
-    if why != fills.OPEN:
-        _close(account, market, symbol, trade, time, price, why)
-
-
-@register_jitable
-def _standing(account: Any, markets: Any, symbols: Any, trades: Any) -> tuple[float, float]:
-    """Equity, and the margin in use."""
-    equity, margin = account.balance, 0.0
-    for m in range(len(markets)):
-        market = markets[m]
+@rule
+def _move(tape: Tape, account: Any, market: Any, symbol: Any, trades: Any, now: int) -> None:
+    """The terminal's step: the bar that has ended meets the stops, and a bar that opens now is quoted."""
+    row = _index(market.row - 1)
+    opens = market.row < market.end and tape.time[_index(market.row)] == now
+    if market.live and market.seen + market.period <= now:
+        market.live, ended, spread = 0, market.seen + market.period - 1, tape.spread[row]
+        first, high, low = tape.open[row], tape.high[row], tape.low[row]
         if market.long >= 0:
-            trade = trades[market.long]
-            equity += fills.profit(symbols[m], 1, trade.volume, trade.open_price, market.bid) + trade.swap
-            margin += trade.margin
+            book.touch(account, market, symbol, trades[market.long], ended, first, high, low)
         if market.short >= 0:
-            trade = trades[market.short]
-            equity += fills.profit(symbols[m], -1, trade.volume, trade.open_price, market.ask) + trade.swap
-            margin += trade.margin
-    return fills.money(equity), margin
+            high, low = fills.ask_price(symbol, high, spread), fills.ask_price(symbol, low, spread)
+            first = fills.ask_price(symbol, first, spread)
+            book.touch(account, market, symbol, trades[market.short], ended, first, high, low)
+        if not opens:
+            market.bid, market.ask = tape.close[row], fills.ask_price(symbol, tape.close[row], spread)
+    if opens:
+        row = _index(market.row)
+        market.bid, market.ask = tape.open[row], fills.ask_price(symbol, tape.open[row], tape.spread[row])
+        nights = fills.swap_nights(symbol, market.seen, now) if market.long >= 0 or market.short >= 0 else 0
+        if market.long >= 0:
+            _greet(account, market, symbol, trades[market.long], now, market.bid, nights)
+        if market.short >= 0:
+            _greet(account, market, symbol, trades[market.short], now, market.ask, nights)
+        market.row, market.live, market.seen = market.row + 1, 1, now
+        if tape.signal_row[row] >= 0:
+            market.bar, market.fresh, market.waiting = tape.signal_row[row], 1, 1
 
 
-@register_jitable
-def _open(
-    account: Any, market: Any, symbol: Any, plan: Any, limits: Any, trade: Any, atr: float, equity: float, used: float
-) -> bool:
-    """Fills in `trade`, whose side and time are set, if the account can take it."""
-    side, bid, ask = trade.side, market.bid, market.ask
-    asked = ask if side > 0 else bid
-    sl, tp = rules.levels(plan, symbol, side, asked, bid, ask, atr)
-    loss_per_lot = -(fills.profit(symbol, side, symbol.volume_max, asked, sl) / symbol.volume_max)
-    volume = rules.size(plan, symbol, equity, loss_per_lot)
-    if rules.judge_size(plan, symbol, sl, volume) != Check.PASSED:
-        return False
-    floor = max(rules.loss_floor(account.anchor, limits.daily), rules.loss_floor(account.peak, limits.drawdown))
-    needed, free = fills.margin(symbol, volume, asked), fills.money(equity - used)
-    if rules.judge_funds(volume * loss_per_lot, needed, free, equity, floor) != Check.PASSED:
-        return False
-    trade.open_price = fills.market_fill(symbol, side, bid, ask, market.slippage)
-    trade.volume, trade.sl, trade.tp, trade.swap, trade.exit = volume, sl, tp, 0.0, 0
-    trade.margin = fills.margin(symbol, volume, trade.open_price)
-    trade.open_commission = fills.commission(volume, market.commission)
-    _book(account, trade.open_commission, trade.open_time)
-    return True
+@rule
+def _greet(account: Any, market: Any, symbol: Any, trade: Any, now: int, price: float, nights: int) -> None:
+    """What a bar's first price does to a position."""
+    if nights:
+        swap = fills.swap(symbol, trade.side, trade.volume, trade.open_price, market.bid, nights)
+        trade.swap = fills.money(trade.swap + swap)
+    book.touch(account, market, symbol, trade, now, price, price, price)
+
+
+@rule
+def _guard(account: Any, limits: Any, equity: float, new_day: bool) -> bool:
+    """Whether entries are halted."""
+    if new_day:
+        began = fills.money(account.balance - account.today)
+        account.anchor = rules.day_anchor(limits, began, equity - account.balance)
+    account.peak = max(account.peak, equity)
+    account.halted_for_day |= equity <= rules.loss_floor(account.anchor, limits.daily)
+    account.halted |= equity <= rules.loss_floor(account.peak, limits.drawdown)
+    return account.halted + account.halted_for_day > 0
+
+
+@rule
+def _keep(account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: bool) -> None:
+    if close_all and trade.exit == 0:
+        trade.exit = book.HALT
+    if trade.exit != 0:
+        book.close_at_market(account, market, symbol, trade, now)
+    elif market.fresh and plan.trailing_points + plan.break_even_points > 0.0:
+        trade.sl = rules.moved_stop(
+            plan, symbol, trade.side, trade.open_price, trade.sl, trade.tp, market.bid, market.ask
+        )
+
+
+@rule
+def _decide(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, trades: Any, now: int, halted: bool) -> int:
+    """The side to enter on, or 0. A reversal whose close is refused goes on waiting."""
+    side, age = _side(tape, market, market.bar), now - tape.closed_at[_index(market.bar)]
+    same, other = (market.long, market.short) if side > 0 else (market.short, market.long)
+    check = rules.judge_signal(plan, side, age, same >= 0, other >= 0, account.hedging != 0)
+    if check == Check.CLOSE_FIRST:
+        trades[other].exit = trades[other].exit or book.REVERSE
+        book.close_at_market(account, market, symbol, trades[other], now)
+        if (market.short if side > 0 else market.long) >= 0:
+            return 0
+        check = rules.judge_signal(plan, side, age, same >= 0, False, account.hedging != 0)
+    market.waiting = 0
+    if check == Check.PASSED:
+        check = rules.judge_market(plan, symbol, side, halted, now, market.bid, market.ask)
+    return side if check == Check.PASSED else 0
+
+
+@rule
+def _quiet_until(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
+    """The next bar at whose opening anything can happen: a level is near, a night has passed, or a signal asks."""
+    long, short, hedging, row = market.long >= 0, market.short >= 0, account.hedging != 0, market.row
+    least_bid, most_bid, least_ask, most_ask, midnight = 0.0, np.inf, 0.0, np.inf, _NEVER
+    if long:
+        least_bid, most_bid = trades[market.long].sl, trades[market.long].tp or np.inf
+    if short:
+        least_ask, most_ask = trades[market.short].tp + symbol.point, trades[market.short].sl - symbol.point
+    if long or short:
+        midnight = market.seen - market.seen % DAY + DAY
+    moving = (long or short) and plan.trailing_points + plan.break_even_points > 0.0
+    buy = rules.judge_signal(plan, 1, 0.0, long, short, hedging)
+    sell = rules.judge_signal(plan, -1, 0.0, short, long, hedging)
+    # Bits for the sides -1, 0 and 1, because a test of each would be a branch that cannot be predicted.
+    asks = 7 if moving else (sell in _ACTIONS) + 4 * (buy in _ACTIONS)
+    while row < market.end:
+        at, before = _index(row), _index(row - 1)
+        low, high = min(tape.low[before], tape.open[at]), max(tape.high[before], tape.open[at])
+        narrow, wide = min(tape.spread[before], tape.spread[at]), max(tape.spread[before], tape.spread[at])
+        near = (low <= least_bid) | (high >= most_bid)
+        near |= (low + narrow * symbol.point <= least_ask) | (high + wide * symbol.point >= most_ask)
+        signal_row = tape.signal_row[at]
+        if (
+            near
+            | (tape.time[at] >= midnight)
+            | (signal_row >= 0 and (asks >> (_side(tape, market, signal_row) + 1)) & 1)
+        ):
+            break
+        row += 1
+    return row
 
 
 def _compiled(rules_version: int) -> Any:
@@ -116,122 +161,79 @@ def _compiled(rules_version: int) -> Any:
 
     @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
     def run(
-        steps: Any, bars: Any, signals: Any, resets: Any, symbols: Any, plans: Any, limits: Any,
-        markets: Any, account: Any, trades: Any, keep: bool, shift: int, curve: Any, stride: int,
+        steps: Any, tape: Tape, resets: Any, symbols: Any, plans: Any, limits: Any,
+        markets: Any, account: Any, trades: Any, keep: bool, curve: Any, stride: int,
     ) -> int:  # fmt: skip
-        """Trades the signals, rotated by `shift` bars, and writes the equity at every `stride`-th step to `curve`.
+        """Writes the equity at every `stride`-th step, and at the end, to `curve`.
 
         Unless `keep` is set, each position's row in `trades` is used again.
         """
-        time, opened, high, low, close, spread, signal_row = bars
-        sides, closed_at, atr = signals
         guarded = limits.daily > 0.0 or limits.drawdown > 0.0
-        day, written, countdown = 0, 0, 1
-        for step in range(len(steps) + 1):
-            now = steps[step] if step < len(steps) else 2**62  # a last step ends every bar
-            new_day = False
-            while guarded and step < len(steps) and resets[day] <= now:
+        step, day, written, halted = 0, 0, 0, False
+        while True:
+            now, new_day = steps[step] if step < len(steps) else _NEVER, False  # a last step ends every bar
+            while guarded and resets[day] <= now < _NEVER:
                 account.day_began, account.today, account.halted_for_day, new_day = resets[day], 0.0, 0, True
                 day += 1
-
             for m in range(len(markets)):
-                market, symbol = markets[m], symbols[m]
-                row = market.row - 1
-                if market.live and time[row] + market.period <= now:
-                    market.live, ended = 0, time[row] + market.period - 1
-                    if market.long >= 0:
-                        _touch(account, market, symbol, trades[market.long], ended, opened[row], high[row], low[row])
-                    if market.short >= 0:
-                        first = fills.ask_price(symbol, opened[row], spread[row])
-                        top = fills.ask_price(symbol, high[row], spread[row])
-                        bottom = fills.ask_price(symbol, low[row], spread[row])
-                        _touch(account, market, symbol, trades[market.short], ended, first, top, bottom)
-                    market.bid, market.ask = close[row], fills.ask_price(symbol, close[row], spread[row])
-                row += 1
-                if row < market.end and time[row] == now:
-                    market.row, market.live = row + 1, 1
-                    market.bid, market.ask = opened[row], fills.ask_price(symbol, opened[row], spread[row])
-                    for held in (market.long, market.short):
-                        if held >= 0:
-                            trade = trades[held]
-                            if now // DAY != market.seen // DAY:
-                                nights = fills.swap_nights(symbol, market.seen, now)
-                                swap = fills.swap(
-                                    symbol, trade.side, trade.volume, trade.open_price, market.bid, nights
-                                )
-                                trade.swap = fills.money(trade.swap + swap)
-                            price = market.bid if trade.side > 0 else market.ask
-                            _touch(account, market, symbol, trade, now, price, price, price)
-                    market.seen = now
-                    if signal_row[row] >= 0:
-                        market.bar, market.waiting = signal_row[row], 2
-            if step == len(steps):
+                _move(tape, account, markets[m], symbols[m], trades, now)
+            if now == _NEVER:
                 break
 
-            countdown -= 1
-            if guarded or countdown == 0:
-                equity = _standing(account, markets, symbols, trades)[0]
-                if countdown == 0:
-                    curve[written], written, countdown = equity, written + 1, stride
-                if new_day:
-                    began = fills.money(account.balance - account.today)
-                    account.anchor = rules.day_anchor(limits, began, equity - account.balance)
-                account.peak = max(account.peak, equity)
-                account.halted_for_day |= equity <= rules.loss_floor(account.anchor, limits.daily)
-                account.halted |= equity <= rules.loss_floor(account.peak, limits.drawdown)
-            halted = account.halted + account.halted_for_day > 0
+            if guarded or step == written * stride:
+                equity = book.standing(account, markets, symbols, trades)[0]
+                halted = guarded and _guard(account, limits, equity, new_day)
+                if step == written * stride:
+                    curve[written], written = equity, written + 1
 
+            closing = False
             for m in range(len(markets)):
                 market, symbol, plan = markets[m], symbols[m], plans[m]
-                trails = market.waiting == 2 and plan.trailing_points + plan.break_even_points > 0.0
-                for held in (market.long, market.short):
-                    if held >= 0:
-                        trade = trades[held]
-                        if halted and limits.close_on_halt and trade.exit == 0:
-                            trade.exit = _HALT
-                        if trade.exit != 0:
-                            _close_at_market(account, market, symbol, trade, now)
-                        elif trails:
-                            position = trade.side, trade.open_price, trade.sl, trade.tp
-                            trade.sl = rules.moved_stop(plan, symbol, *position, market.bid, market.ask)
-                if not (market.waiting and market.live):
-                    continue
+                if market.long >= 0:
+                    _keep(account, market, symbol, plan, trades[market.long], now, halted and limits.close_on_halt)
+                if market.short >= 0:
+                    _keep(account, market, symbol, plan, trades[market.short], now, halted and limits.close_on_halt)
+                market.fresh = 0
+                side = (
+                    market.waiting and market.live and _decide(tape, account, market, symbol, plan, trades, now, halted)
+                )
+                if side:
+                    equity, used = book.standing(account, markets, symbols, trades)
+                    held = account.trades if keep else 2 * m + (side > 0)
+                    trade = trades[held]
+                    trade.market, trade.side, trade.open_time, trade.bar = m, side, now, market.bar - market.first
+                    if book.enter(account, market, symbol, plan, limits, trade, tape.atr[market.bar], equity, used):
+                        account.trades += 1
+                        market.long, market.short = (held, market.short) if side > 0 else (market.long, held)
+                closing |= market.long >= 0 and trades[market.long].exit != 0
+                closing |= market.short >= 0 and trades[market.short].exit != 0
+            step += 1
 
-                rotated = market.bar - market.first + shift % market.count
-                side = int(sides[market.first + rotated - (market.count if rotated >= market.count else 0)])
-                same, other = (market.long, market.short) if side > 0 else (market.short, market.long)
-                age = now - closed_at[market.bar]
-                check = rules.judge_signal(plan, side, age, same >= 0, other >= 0, account.hedging != 0)
-                if check == Check.CLOSE_FIRST:
-                    trades[other].exit = trades[other].exit or _REVERSE
-                    _close_at_market(account, market, symbol, trades[other], now)
-                    if (market.short if side > 0 else market.long) >= 0:
-                        market.waiting = 1
-                        continue
-                    check = rules.judge_signal(plan, side, age, same >= 0, False, account.hedging != 0)
-                market.waiting = 0
-                if check != Check.PASSED:
-                    continue
-                if rules.judge_market(plan, symbol, side, halted, now, market.bid, market.ask) != Check.PASSED:
-                    continue
-                equity, used = _standing(account, markets, symbols, trades)
-                held = account.trades if keep else 2 * m + (side > 0)
-                trade = trades[held]
-                trade.market, trade.side, trade.open_time, trade.bar = m, side, now, market.bar - market.first
-                if _open(account, market, symbol, plan, limits, trade, atr[market.bar], equity, used):
-                    account.trades += 1
-                    market.long, market.short = (held, market.short) if side > 0 else (market.long, held)
+            # With one symbol and no limit to watch, most bars change nothing but the equity.
+            if len(markets) == 1 and not (guarded or closing):
+                market, symbol = markets[0], symbols[0]
+                step = market.row = _quiet_until(tape, account, market, symbol, plans[0], trades)
+                market.seen = tape.time[step - 1]
+                while written * stride < step:
+                    row, equity = _index(written * stride), account.balance
+                    if market.long >= 0:
+                        equity += book.floating(symbol, trades[market.long], 1, tape.open[row])
+                    if market.short >= 0:
+                        ask = fills.ask_price(symbol, tape.open[row], tape.spread[row])
+                        equity += book.floating(symbol, trades[market.short], -1, ask)
+                    curve[_index(written)], written = fills.money(equity), written + 1
 
         for m in range(len(markets)):
             market = markets[m]
-            for held in (market.long, market.short):
+            for held, price in ((market.long, market.bid), (market.short, market.ask)):
                 if held >= 0:
-                    price = market.bid if trades[held].side > 0 else market.ask
-                    _close(account, market, symbols[m], trades[held], market.seen + market.period - 1, price, _END)
+                    book.close(
+                        account, market, symbols[m], trades[held], market.seen + market.period - 1, price, book.END
+                    )
         curve[written] = account.balance
         return rules_version
 
     return run
 
 
-run = _compiled(zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in (rules, fills, orders))))
+run = _compiled(zlib.crc32(b"".join(Path(str(m.__file__)).read_bytes() for m in (book, rules, fills, orders))))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 import pandas as pd
 
-from ea.research import loop
+from ea.research import book, loop
 from ea.research.forecast import Forecast
 from ea.research.study import Study
 from ea.strategy import days
@@ -27,7 +27,7 @@ class Replay:
         self.sides = [
             signal(f.p_up, s.trade.min_confidence).astype(np.int8) for f, s in zip(forecasts, own, strict=True)
         ]
-        self._markets = np.zeros(len(own), loop.MARKET)
+        self._markets = np.zeros(len(own), book.MARKET)
         bar_columns, signal_columns, row, first = [], [], 0, 0
         for m, (instrument, settings, f) in enumerate(zip(study.instruments, own, forecasts, strict=True)):
             bars, costs = instrument.bars[instrument.bars.index(f.times[0]) :], study.costs_of(instrument)
@@ -44,8 +44,8 @@ class Replay:
             market["first"], market["count"], market["long"], market["short"] = first, len(f.times), -1, -1
             market["commission"], market["slippage"] = costs.commission, costs.slippage
             row, first = row + len(bars), first + len(f.times)
-        self._bars, self._signals = _joined(bar_columns), _joined(signal_columns)
-        self.steps = self._bars[0] if len(own) == 1 else np.unique(self._bars[0])
+        self._tape = loop.Tape(*_joined(bar_columns), *_joined(signal_columns))
+        self.steps = self._tape.time if len(own) == 1 else np.unique(self._tape.time)
         self._rules = (
             days.resets(study.settings, int(self.steps[0]), int(self.steps[-1])),
             _records([each.symbol for each in study.instruments]),
@@ -57,26 +57,27 @@ class Replay:
         rows, equity = self.trade()
         trades = pd.DataFrame(rows).drop(columns="margin")
         names = np.array([each.symbol.name for each in self.study.instruments], dtype=object)
-        return Outcome(trades.assign(symbol=names[rows["market"]], exit=np.array(loop.EXITS)[rows["exit"]]), equity)
+        return Outcome(trades.assign(symbol=names[rows["market"]], exit=np.array(book.EXITS)[rows["exit"]]), equity)
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""
-        trades, equity = np.empty(len(self._signals[0]) + 1, loop.TRADE), np.empty(len(self.steps) + 1)
+        trades, equity = np.empty(len(self._tape.side) + 1, book.TRADE), np.empty(len(self.steps) + 1)
         return trades[: self._loop(trades, True, 0, equity, 1)], equity
 
     def rotated(self, shifts: np.ndarray, stride: int) -> np.ndarray:
         """For each shift of the signals, the equity at every `stride`-th step and at the end."""
         curves = np.empty((len(shifts), -(-len(self.steps) // stride) + 1))
-        positions = np.empty(2 * len(self._markets), loop.TRADE)
+        positions = np.empty(2 * len(self._markets), book.TRADE)
         for shift, curve in zip(shifts, curves, strict=True):
             self._loop(positions, False, int(shift), curve, stride)
         return curves
 
     def _loop(self, trades: np.ndarray, keep: bool, shift: int, curve: np.ndarray, stride: int) -> int:
-        account = np.zeros(1, loop.ACCOUNT)[0]
+        account = np.zeros(1, book.ACCOUNT)[0]
         account["balance"], account["hedging"] = self.study.settings.account.deposit, self.study.hedging
-        state = self._markets.copy(), account, trades
-        loop.run(self.steps, self._bars, self._signals, *self._rules, *state, keep, shift, curve, stride)
+        markets = self._markets.copy()
+        markets["shift"] = shift % markets["count"]
+        loop.run(self.steps, self._tape, *self._rules, markets, account, trades, keep, curve, stride)
         return int(account["trades"])
 
 

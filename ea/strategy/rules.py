@@ -6,11 +6,9 @@ The live loop runs them as Python and the backtest compiles the same ones. `side
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
 from ea.settings import Settings
 from ea.settings.values import hours, lots_and_percent
-from mt5bridge.fills import frozen
+from mt5bridge.fills import frozen, rule
 from mt5bridge.orders import fit_volume, may_open, snap
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY
@@ -98,7 +96,7 @@ def signal(p_up: Any, min_confidence: float) -> Any:
     return (2 * (p_up > 0.5) - 1) * confident
 
 
-@register_jitable
+@rule
 def judge_signal(plan: Plan, side: int, age: float, same: bool, other: bool, hedging: bool) -> Check:
     """What a signal asks for, given our positions. `age` is the seconds since its bar closed."""
     if side == 0:
@@ -114,7 +112,7 @@ def judge_signal(plan: Plan, side: int, age: float, same: bool, other: bool, hed
     return Check.PASSED
 
 
-@register_jitable
+@rule
 def judge_market(plan: Plan, symbol: Symbol, side: int, halted: bool, time: int, bid: float, ask: float) -> Check:
     """Whether an entry may be made now. None of these holds up an exit."""
     if halted:
@@ -129,13 +127,13 @@ def judge_market(plan: Plan, symbol: Symbol, side: int, halted: bool, time: int,
     return Check.PASSED
 
 
-@register_jitable
+@rule
 def _least_gap(symbol: Symbol, bid: float, ask: float) -> float:
     """How far a level must be from the closing price. A stops level of 0 often hides one that follows the spread."""
     return max(symbol.trade_stops_level * symbol.point, ask - bid, symbol.trade_tick_size)
 
 
-@register_jitable
+@rule
 def levels(
     plan: Plan, symbol: Symbol, side: int, price: float, bid: float, ask: float, atr: float
 ) -> tuple[float, float]:
@@ -148,7 +146,7 @@ def levels(
     return sl, (tp if to_target > 0.0 and tp > 0.0 else 0.0)
 
 
-@register_jitable
+@rule
 def size(plan: Plan, symbol: Symbol, equity: float, loss_per_lot: float) -> float:
     """The volume to trade, or 0 if even the smallest is too much."""
     if plan.risk_percent > 0.0:
@@ -156,7 +154,7 @@ def size(plan: Plan, symbol: Symbol, equity: float, loss_per_lot: float) -> floa
     return fit_volume(symbol, plan.lots) if plan.lots > 0.0 else symbol.volume_min
 
 
-@register_jitable
+@rule
 def judge_size(plan: Plan, symbol: Symbol, sl: float, volume: float) -> Check:
     if not sl > 0.0:
         return Check.STOP
@@ -167,7 +165,7 @@ def judge_size(plan: Plan, symbol: Symbol, sl: float, volume: float) -> Check:
     return Check.PASSED
 
 
-@register_jitable
+@rule
 def judge_funds(loss: float, margin: float, free_margin: float, equity: float, floor: float) -> Check:
     """Whether the account can bear a trade that loses `loss` at its stop."""
     if not margin + loss <= free_margin:
@@ -177,7 +175,7 @@ def judge_funds(loss: float, margin: float, free_margin: float, equity: float, f
     return Check.PASSED
 
 
-@register_jitable
+@rule
 def moved_stop(
     plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float
 ) -> float:
@@ -195,13 +193,13 @@ def moved_stop(
     return wanted if side * (closing - wanted) > gap - half and side * (wanted - sl) > half else sl
 
 
-@register_jitable
+@rule
 def day_anchor(limits: Limits, balance: float, floating: float) -> float:
     """What the day's loss is measured from, given the account at the reset."""
     return balance + max(floating, 0.0) if limits.from_higher else balance
 
 
-@register_jitable
+@rule
 def loss_floor(reference: float, limit: float) -> float:
     """The equity at or below which a limit halts trading."""
     return reference * (1.0 - limit) + 1e-6 if limit > 0.0 else -1e300
