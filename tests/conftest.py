@@ -1,3 +1,6 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -11,3 +14,44 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the outside data in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def desk(tmp_path):
+    """Makes a `Desk` in the test's folder, and ends whatever it started."""
+    from tests.running import Desk
+
+    desks = []
+
+    def make(settings=None, **account):
+        desks.append(Desk(tmp_path, settings, **account))
+        return desks[-1]
+
+    yield make
+    for each in desks:
+        each.close()
+
+
+@pytest.fixture
+def webhook():
+    """A local HTTP server for alerts. It keeps their `bodies`, and answers only while `open` is set."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
+            server.open.wait(60)
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.bodies, server.open = [], threading.Event()
+    server.url = f"json://127.0.0.1:{server.server_port}/secret-token"
+    server.open.set()
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    yield server
+    server.open.set()
+    server.shutdown()
+    server.server_close()

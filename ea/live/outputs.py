@@ -20,6 +20,8 @@ _QUIET = 600.0  # seconds for which an alert that was just sent is not sent agai
 
 Batch = list[logging.LogRecord]
 
+log.addHandler(logging.NullHandler())  # or a late line goes to standard error, which may be blocked
+
 
 class _Background(logging.Handler):
     """Hands records to `deliver` on another thread, in batches of whatever has piled up."""
@@ -71,9 +73,11 @@ class LogFile(RotatingFileHandler):
 
 
 def _console(batch: Batch) -> None:
-    shown = [record for record in batch if getattr(record, "console", True)]
-    sys.stdout.write("".join(f"{'! ' * (r.levelno >= logging.WARNING)}{r.getMessage()}\n" for r in shown))
-    sys.stdout.flush()
+    """Selecting text in a console blocks the write. With a stream of its own, that holds up nothing else."""
+    with open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="replace", closefd=False) as stream:
+        for record in batch:
+            if getattr(record, "console", True):
+                print("! " * (record.levelno >= logging.WARNING) + record.getMessage(), file=stream)
 
 
 class Notifier:

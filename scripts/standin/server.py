@@ -1,0 +1,66 @@
+"""Serves a simulated terminal to other processes, so that `ea run` can be tested and timed as users run it.
+
+A process started with `Server.environment()` finds client/MetaTrader5.py in place of the real package.
+"""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Client, Listener
+from pathlib import Path
+from typing import Any, Self
+
+from mt5bridge.simulator import SimulatedTerminal
+from mt5bridge.simulator.records import Record
+
+
+class Server:
+    def __init__(self, terminal: SimulatedTerminal) -> None:
+        self.terminal = terminal
+        self.lock = threading.Lock()  # hold it to use the terminal
+        self.calls: list[tuple[float, str, int]] = []  # when, which function, and from which process
+        self.hangs: dict[str, float] = {}  # the caller hangs for so long, holding its GIL, after its next such call
+        self._listener, self._closed = Listener(), False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def environment(self) -> dict[str, str]:
+        paths = [str(Path(__file__).with_name("client")), os.environ.get("PYTHONPATH", "")]
+        return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "STANDIN_ADDRESS": str(self._listener.address)}
+
+    def step(self) -> float:
+        """Opens the next bar, and returns when it became visible."""
+        with self.lock:
+            self.terminal.step()
+            return time.perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        Client(self._listener.address).close()  # wakes the accepting thread
+
+    def _accept(self) -> None:
+        with self._listener:
+            while not self._closed:
+                with suppress(OSError):
+                    threading.Thread(target=self._serve, args=(self._listener.accept(),), daemon=True).start()
+
+    def _serve(self, pipe: Any) -> None:
+        with pipe, suppress(EOFError, OSError):
+            while True:
+                process, function, args, keywords = pipe.recv()
+                with self.lock:
+                    self.calls.append((time.perf_counter(), function, process))
+                    # Every client has a pipe of its own, so one's shutdown must not cut the others off.
+                    result = function == "shutdown" or getattr(self.terminal, function)(*args, **keywords)
+                    answer = _plain(result), self.terminal.last_error(), self.hangs.pop(function, 0)
+                pipe.send(answer)
+
+
+def _plain(value: Any) -> Any:
+    """Records cannot be pickled, so they travel as dictionaries."""
+    if isinstance(value, Record):
+        return {name: _plain(field) if isinstance(field, Record) else field for name, field in value._asdict().items()}
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
