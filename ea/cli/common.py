@@ -29,8 +29,11 @@ def _time(text: str) -> int:
     return int(moment.replace(tzinfo=UTC).timestamp())
 
 
-def _writable(path: Path | None) -> Path | None:
-    """Checked first, so that a long run is not lost at its last step."""
+def _writable(context: typer.Context, path: Path | None) -> Path | None:
+    """Checked first, so that a long run is not lost at its last step, nor an input to a slip of the hand."""
+    inputs = [*(context.params.get("bars") or ()), context.params.get("config") or "config.yaml"]
+    if path and path.resolve() in [Path(each).resolve() for each in inputs]:
+        raise typer.BadParameter(f"{path} is an input, and would be overwritten.")
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise typer.BadParameter(f"{path} is a folder." if path.is_dir() else f"there is no folder {path.parent}.")
     return path
@@ -44,12 +47,19 @@ def moment(*names: str, help: str) -> Any:
     return typer.Option(*names, metavar="DATE", parser=_time, help=help)
 
 
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings. Default: config.yaml, if it is here.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", is_eager=True, help="Settings. Default: config.yaml, if it is here.")
+]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="robust: our best general settings, as the defaults.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 BarFiles = Annotated[
     list[Path] | None,
-    typer.Option("--bars", metavar="FILE", help="A bar file, or `demo` for the demo's. Repeat it for more symbols."),
+    typer.Option(
+        "--bars",
+        metavar="FILE",
+        is_eager=True,
+        help="A bar file, or `demo` for the demo's. Repeat it for more symbols.",
+    ),
 ]
 From = Annotated[int | None, moment("--from", help="Trade from this date, on the server's clock.")]
 To = Annotated[int | None, moment("--to", help="Trade up to this date, which is left out.")]

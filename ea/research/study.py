@@ -57,7 +57,7 @@ def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
 def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
     """One symbol for each file."""
     instruments, currencies, notes = [], set(), []
-    listed = settings.symbols if "symbols" in settings.model_fields_set and len(settings.symbols) == len(paths) else ()
+    listed = settings.symbols if len(settings.symbols) == len(paths) else ()
     for number, path in enumerate(paths):
         file = read_bars(path, settings.data.day_first)
         notes += [f"{path.name}: {note}" for note in file.notes]

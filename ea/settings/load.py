@@ -7,7 +7,7 @@ import yaml
 from pydantic import ValidationError
 
 from ea.settings.presets import PRESETS
-from ea.settings.schema import OVERRIDABLE, Settings, merged
+from ea.settings.schema import OVERRIDABLE, Settings, merged, named
 from mt5bridge.errors import UserError
 
 DEFAULT_FILE = Path("config.yaml")
@@ -90,7 +90,9 @@ class _Reader:
         for key_node, value_node in node.value:
             key = str(key_node.value) if parents == ("overrides",) else str(key_node.value).lower()
             if key in mapping:
-                raise UserError(f"{self._path}, line {key_node.start_mark.line + 1}: `{key}` is set twice. Keep one.")
+                raise UserError(
+                    f"{self._path}, line {key_node.start_mark.line + 1}: {named(key)} is set twice. Keep one."
+                )
             mapping[key] = self.value(value_node, (*parents, key))
         return mapping
 

@@ -1,0 +1,45 @@
+"""Imports run one way."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.markets import ROOT
+
+FOR_TESTS_ONLY = ("lightgbm", "vectorbt", "tests", "scripts", "MetaTrader5")
+
+
+def imports(folder):
+    for file in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "barred"),
+    [
+        ("model", ("ea", "mt5bridge")),
+        ("mt5bridge", ("ea", "model", "sklearn")),
+        ("ea", ("mt5bridge.constants", "sklearn")),
+        ("ea/settings", ("ea.strategy", "ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
+        ("ea/strategy", ("ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
+        ("ea/research", ("ea.live", "ea.report", "ea.export", "ea.cli")),
+        ("ea/live", ("ea.report", "ea.export", "ea.cli")),
+        ("ea/report", ("ea.cli",)),
+    ],
+)
+def test_a_package_imports_only_what_lies_below_it(folder, barred):
+    found = set(imports(folder))
+    assert found
+    assert not {name for name in found for each in barred + FOR_TESTS_ONLY if f"{name}.".startswith(f"{each}.")}
+
+
+def test_the_light_commands_and_the_supervisor_load_no_heavy_library():
+    code = "import sys, ea.cli.app, ea.live.supervisor; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, input="", capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "set()"

@@ -1,0 +1,96 @@
+"""The research commands, as a user runs them."""
+
+import io
+import json
+
+import pandas as pd
+import pytest
+import yaml
+
+from mt5bridge.barfile import write_bars
+from tests.markets import QUICK, ea, ea_json, walk
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(QUICK), encoding="utf-8")
+    write_bars(tmp_path / "bars.csv", walk(300))
+    return tmp_path
+
+
+def test_the_demo_needs_nothing_and_equals_the_backtest(tmp_path):
+    shown = ea("demo", "--trades", "demo.csv", cwd=tmp_path).stdout
+    assert "majority-class baseline" in shown and "exactly the same trades" in shown and "No edge" in shown
+    start = shown.partition("EURUSD H1, ")[2][:16]
+    result = ea_json("backtest", "--bars", "demo", "--from", start, "--trades", "test.csv", cwd=tmp_path)
+    assert (tmp_path / "demo.csv").read_bytes() == (tmp_path / "test.csv").read_bytes()
+    trades = pd.read_csv(tmp_path / "test.csv")
+    assert len(trades) == result["trades"] > 20 and round(trades.net.sum(), 2) == result["net_profit"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["demo.csv", "test.csv"]
+
+
+def test_the_articles_month(shared, tmp_path):
+    period = "--from", "2023-01-01", "--to", "2023-02-01"
+    result = ea_json("demo", "--bars", shared / "data/bars/EURUSD_H1.csv", *period, cwd=tmp_path)
+    assert result["same_as_backtest"] and result["trades"] > 50 and not result["edge"]
+    assert (result["from"], result["to"]) == ("2023-01-02 00:00:00", "2023-01-31 23:59:59")
+
+
+def test_the_signals_give_the_accuracy(folder):
+    result = ea_json("backtest", "--bars", "bars.csv", "--signals", "signals.csv", cwd=folder)
+    signals = pd.read_csv(folder / "signals.csv")
+    assert list(signals) == ["time", "signal", "p_up"]
+    bars = signals.merge(pd.read_csv(folder / "bars.csv"), on="time")
+    assert ((bars.close > bars.open) == (bars.signal > 0)).mean() == result["accuracy"]
+    assert {"log_loss", "p_value", "edge"} <= result.keys() and result["null_runs"] >= 1000
+
+
+def test_features_has_a_row_for_every_bar(folder):
+    table = pd.read_csv(io.StringIO(ea("features", "--bars", "bars.csv", cwd=folder).stdout))
+    assert list(table) == ["time", "rsi", "stoch_main", "stoch_signal"] and len(table) == 300
+    assert table.rsi[:54].isna().all() and table[54:].notna().all(axis=None)
+
+
+def test_train_shows_the_tree_and_both_reports(folder):
+    shown = ea("train", "--bars", "bars.csv", "--plot", "tree.svg", cwd=folder).stdout
+    assert all(part in shown for part in (" <= ", "Importances", "Held-out rows", "specificity", "baseline"))
+    assert "stoch" in (folder / "tree.svg").read_text(encoding="utf-8")
+    facts = ea_json("train", "--bars", "bars.csv", cwd=folder)
+    assert [sum(map(sum, facts[part]["confusion_matrix"])) for part in ("training", "held_out")] == [79, 20]
+
+
+def test_gold_in_a_nameless_file_is_not_priced_as_the_listed_eurusd(folder):
+    write_bars(folder / "bars.csv", walk(300, price=2000, digits=2))
+    (folder / "config.yaml").write_text(yaml.safe_dump(QUICK | {"symbols": ["EURUSD"]}), encoding="utf-8")
+    result = ea_json("backtest", "--bars", "bars.csv", cwd=folder)
+    assert result["symbols"] != ["EURUSD"] and -10 < result["statistics"]["Average loss trade"] < -1
+
+
+def test_a_timeframe_that_the_file_cannot_give_is_refused(folder):
+    (folder / "m5.yaml").write_text("timeframe: M5", encoding="utf-8")
+    done = ea("backtest", "--bars", "bars.csv", "--config", "m5.yaml", "--json", cwd=folder, ok=False)
+    assert "holds H1 bars" in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (("init",), "exists already"),
+        (("backtest", "--from", "01/02/2023"), "Write it as 2023-01-31"),
+        (("backtest", "--trades", "no/such.csv"), "there is no folder"),
+        (("backtest", "--bars", "bars.csv", "--trades", "bars.csv"), "would be overwritten"),
+        (("status", "--config", "absent.yaml"), "absent.yaml"),
+    ],
+)
+def test_a_mistake_gives_one_message(folder, arguments, told):
+    assert told in ea(*arguments, cwd=folder, ok=False).stderr
+
+
+def test_a_traders_own_script_runs_on_the_simulator(folder):
+    script = (
+        "import json, time, MetaTrader5 as mt5\nmt5.initialize()\nfirst = mt5.symbol_info_tick('EURUSD').time\n"
+        "time.sleep(7200)\nprint(json.dumps(mt5.symbol_info_tick('EURUSD').time - first))"
+    )
+    (folder / "mine.py").write_text(script, encoding="utf-8")
+    shown = ea("simulate", "mine.py", "--from", "2024-03-05", cwd=folder).stdout.splitlines()
+    assert json.loads(shown[0]) == 7200 and "10,000.00 USD" in shown[1]
