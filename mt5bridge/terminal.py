@@ -4,6 +4,7 @@ A failed read raises `TerminalError`. It never comes back as "nothing there".
 """
 
 import importlib
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -73,14 +74,7 @@ class Terminal:
         """The broker's name for a symbol, which is then in Market Watch. It may differ in case, or have a suffix."""
         name = wanted
         if self._call("symbol_info", wanted) is None:
-            names = [info.name for info in self._read("symbols_get")]
-            near = [n for n in names if wanted.casefold() in n.casefold() and len(n) <= len(wanted) + _AFFIX]
-            near = [n for n in near if n == wanted] or [n for n in near if len(n) == len(wanted)] or near
-            if not near:
-                raise UserError(f"The broker has no symbol {wanted}. Put the name from Market Watch under `symbols`.")
-            if len(near) > 1:
-                raise UserError(f"{wanted} could be any of {', '.join(near)}. Put the one you mean under `symbols`.")
-            name = near[0]
+            name = _match(wanted, [info.name for info in self._read("symbols_get")])
         self.select(name)
         return name
 
@@ -198,6 +192,19 @@ class Terminal:
         code, text = self._module.last_error()
         lost = code <= c.RES_E_INTERNAL_FAIL or code == c.RES_E_INVALID_VERSION
         return (LinkLost if lost else TerminalError)(f"{function} failed: {text} ({code})")
+
+
+def _match(wanted: str, names: list[str]) -> str:
+    near = [name for name in names if wanted.casefold() in name.casefold() and len(name) <= len(wanted) + _AFFIX]
+    # A capital or a digit next to the name makes it another instrument: US200 is not AUS200, nor ETHUSD ETHUSDT.
+    dressed = re.compile(rf"(?<![A-Z0-9])(?i:{re.escape(wanted)})(?![A-Z0-9])")
+    same = [name for name in near if name == wanted] or [name for name in near if len(name) == len(wanted)]
+    same = same or [name for name in near if dressed.search(name)]
+    if len(same) == 1:
+        return same[0]
+    if near:
+        raise UserError(f"{wanted} could be any of {', '.join(same or near)}. Put the one you mean under `symbols`.")
+    raise UserError(f"The broker has no symbol {wanted}. Put the name from Market Watch under `symbols`.")
 
 
 def _type(side: int) -> int:

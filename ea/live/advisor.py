@@ -8,7 +8,7 @@ from typing import Any
 from ea.live.feed import Feed
 from ea.live.folder import Folder
 from ea.live.ledger import SIDE_NAMES
-from ea.live.link import Link, WrongAccount
+from ea.live.link import Link, Offline, WrongAccount
 from ea.live.session import Session
 from ea.live.trader import Trader
 from ea.live.troubles import PATIENCE, Backoff, Clock, Troubles, alerts, log
@@ -37,7 +37,7 @@ class Advisor:
         """`identity` holds it to an account, and `may_send` is asked before each request."""
         self.folder = Folder(settings, mode)
         self.link = Link(terminal, settings.terminal, clock, identity)
-        self.troubles = Troubles()
+        self.troubles = Troubles(clock)
         self.session: Session | None = None
         self.traders: dict[str, Trader] = {}  # by the names in the settings
         self._settings, self._clock, self._may_send, self._entries = settings, clock, may_send, entries
@@ -57,11 +57,13 @@ class Advisor:
         try:
             if self._connect():
                 self._poll()
+                self.link.retry.reset()
                 self.troubles.clear("terminal")
         except UserError:
             raise
         except Exception as error:
             self._failed(error)
+        self.troubles.review()
 
     def on_deinit(self) -> None:
         if self.session:
@@ -72,6 +74,9 @@ class Advisor:
                 "Stopped. "
                 + (f"Left open, in the broker's care: {'; '.join(held)}." if held else "No position is open.")
             )
+            for trader in self.traders.values():
+                if doubt := self.session.books.doubt(trader.name):
+                    log.warning(f"{trader.name}: {doubt}. The next start settles this; until then, see the terminal.")
         self._held.close()
         self.link.terminal.disconnect()
 
@@ -114,21 +119,40 @@ class Advisor:
         if isinstance(error, LinkLost):
             self.link.drop()
         if self.session:
-            self.session.books.distrust()
-        self.troubles.failure("terminal", error)
+            self.session.books.missed_read()
+            if isinstance(error, Offline | WrongAccount):
+                self.session.books.cut_off()
+        self.troubles.failure("terminal", error, 1 if isinstance(error, WrongAccount) else PATIENCE)
 
     def _poll(self) -> None:
-        session = self.session or self._open_session()
-        if self.link.switch:
-            self.troubles.note("switch", f"Nothing can be sent, because {self.link.switch}.")
-        else:
-            self.troubles.clear("switch")
-        self._add_traders(session)
-        traders, failed = list(self.traders.values()), set[str]()
-        if not traders:
+        session, failed = self.session or self._open_session(), set[str]()
+        self.troubles.state("switch", self.link.switch and f"Nothing can be sent, because {self.link.switch}.")
+        for wanted, retry in self._retries.items():
+            if wanted not in self.traders and retry.due():
+                retry.tried()
+                self._add_trader(session, wanted)
+        traders = list(self.traders.values())
+        if not (traders and self._read(session, traders, failed)):
             return
 
-        # Prices come before positions, so that a new bar is never judged on positions from before it.
+        guard, asked = session.guard, self.folder.run.close_all.exists()
+        close_all = "close-all" if asked else "halt" if guard.breached and guard.limits.close_on_halt else ""
+        for trader in traders:
+            with self._apart(f"{trader.name} exits", failed):
+                trader.keep(close_all)
+        if asked and self._flat(session):
+            self.folder.run.close_all.unlink(missing_ok=True)
+            alerts.info("close-all: none of our positions is open.")
+
+        # Those yet to start come last, because what was read above is out of date after their training.
+        paused = asked or self.folder.paused
+        for trader in sorted(traders, key=lambda trader: not trader.started) if self._entries else ():
+            if trader.name not in failed and trader.retry.due():
+                with self._apart(f"{trader.name} entries", failed), trader.retry:
+                    trader.decide(paused) if trader.started else trader.start()
+
+    def _read(self, session: Session, traders: list[Trader], failed: set[str]) -> bool:
+        """Prices come first, so that a new bar is never judged on positions from before it. False without positions."""
         for trader in traders:
             with self._apart(trader.name, failed):
                 if self._connections != self.link.connections:
@@ -139,35 +163,19 @@ class Advisor:
             session.books.read_positions()
         if "positions" in failed:
             session.books.missed_read()
-            return
-        with self._apart("account", failed):
+            return False
+        session.now = max([session.now, *(t.feed.quote.time for t in traders if t.name not in failed)])
+        with self._apart("history", failed):
             session.books.reconcile(session.now)
-            if session.books.current:
-                session.guard.update(session.now)
-        session.books.current &= "account" not in failed
-        if session.guard.halt:
-            self.troubles.note("halt", f"Entries are {session.guard.halt}.")
-        else:
-            self.troubles.clear("halt")
+        with self._apart("limits", failed):
+            session.guard.update(session.now)
+        self.troubles.state("halt", session.guard.halt and f"Entries are {session.guard.halt}.")
+        return True
 
-        asked = self.folder.run.close_all.exists()
-        close_all = "close-all" if asked else "halt" * (session.guard.breached and session.guard.limits.close_on_halt)
-        for trader in traders:
-            with self._apart(f"{trader.name} exits", failed):
-                trader.keep(close_all)
-            if trader.started and not failed & {trader.name, "account"} and trader.retry.due():
-                with self._apart(f"{trader.name} entries", failed), trader.retry:
-                    trader.decide(asked or self.folder.paused)
-        settled = session.books.current and not any(session.books.doubt(trader.name) for trader in traders)
-        if asked and settled and not self.positions() and len(traders) + len(self._unknown) == len(self._retries):
-            self.folder.run.close_all.unlink(missing_ok=True)
-            alerts.info("close-all: none of our positions is open.")
-
-        # Training comes last, because what was read above is out of date after it.
-        for trader in traders:
-            if self._entries and not trader.started and trader.name not in failed and trader.retry.due():
-                with self._apart(f"{trader.name} entries", failed), trader.retry:
-                    trader.start()
+    def _flat(self, session: Session) -> bool:
+        books, all_followed = session.books, len(self.traders) + len(self._unknown) == len(self._retries)
+        doubts = any(books.doubt(trader.name) for trader in self.traders.values())
+        return all_followed and books.current and not doubts and not self.positions()
 
     @contextmanager
     def _apart(self, scope: str, failed: set[str]) -> Iterator[None]:
@@ -192,31 +200,33 @@ class Advisor:
         )
         return self.session
 
-    def _add_traders(self, session: Session) -> None:
-        for wanted, retry in self._retries.items():
-            if wanted in self.traders or not retry.due():
-                continue
-            retry.tried()
+    def _add_trader(self, session: Session, wanted: str) -> None:
+        """A symbol that cannot be had is tried again, unless the broker has none of ours or another advisor has it."""
+        try:
+            settings = self._settings.for_symbol(wanted)
             try:
-                settings, name = self._settings.for_symbol(wanted), session.terminal.find(wanted)
-                feed = Feed(session, settings, name)
-            except LinkLost:
-                raise
-            except (TerminalError, UserError) as error:
-                if isinstance(error, UserError):
-                    self._unknown[wanted] = str(error)
+                feed = Feed(session, settings, session.terminal.find(wanted))
+            except UserError as error:
+                self.link.account()  # it may only be another account that lacks it
+                self._unknown[wanted] = str(error)
                 if len(self._unknown) == len(self._retries):
                     raise UserError(" ".join(self._unknown.values())) from None
-                self.troubles.failure(wanted, error)
-                continue
+                raise TerminalError(str(error)) from None
+            self.link.account()
             with ExitStack() as claim:
-                claim.callback(self.folder.claim_symbol(session.identity, name).release)
+                claim.callback(self.folder.claim_symbol(session.identity, feed.name).release)
                 trader = Trader(session, settings, feed)
-                session.books.follow(name, feed.quote.time, settings.period)
+                session.books.follow(feed.name, feed.quote.time, settings.period)
                 self._held.push(claim.pop_all())
-            self.traders[wanted] = trader
-            self._unknown.pop(wanted, None)
-            self.troubles.clear(wanted)
+        except (LinkLost, WrongAccount, UserError):
+            raise
+        except Exception as error:
+            self.troubles.failure(wanted, error)
+            return
+        session.now = max(session.now, feed.quote.time)
+        self.traders[wanted] = trader
+        self._unknown.pop(wanted, None)
+        self.troubles.clear(wanted)
 
 
 def describe(p: Position) -> str:

@@ -3,10 +3,11 @@
 import sqlite3
 from typing import NamedTuple
 
+from ea.live.funds import Funds
 from ea.live.journal import IN_DOUBT, Journal
 from ea.live.ledger import DUST, Holding, Ledger
 from ea.live.link import Link
-from ea.live.troubles import Clock, alerts
+from ea.live.troubles import Clock, alerts, log
 from ea.settings import Settings
 from mt5bridge.records import Order, Position
 from mt5bridge.timeframes import DAY, HOUR, WEEK
@@ -15,6 +16,7 @@ _OVERLAP = 6 * HOUR  # history is read again from this far back, for deals that 
 _ROUTINE = 30.0  # seconds between reads of history when nothing seems to have changed
 _LONGEST_POLL = 60.0  # a longer gap between reads was sleep or a hang, and counts for no more than this
 
+_REQUESTS = {"open": "entry", "close": "close", "stops": "change of stop"}
 _DOUBTS = {
     "open": "an entry's outcome is not known yet",
     "close": "a close is not confirmed yet",
@@ -35,55 +37,63 @@ class Books:
         self.account = link.account()
         self.everyone: list[Position] = []  # on every symbol
         self.current = False  # whether history has been read since the account last changed
-        self._link, self._journal, self._clock = link, journal, clock
-        self._magic, self._settle = settings.magic, settings.terminal.settle_seconds
+        self.funds, self.settle = Funds(journal, clock), settings.terminal.settle_seconds
+        self._link, self._journal, self._clock, self._magic = link, journal, clock, settings.magic
         self._ledger = Ledger(journal, settings.magic)
         self._read_to: dict[str, int] = {}  # for each of our symbols, the time up to which its deals are booked
         self._holdings: dict[int, Holding] = {}
         self._orders: list[Order] = []
         self._doubts: dict[Doubt, float] = {}  # with the seconds of healthy reads that each has lasted
         self._booked: set[int] = set()  # tickets that the last read of history held
-        self._synced: object = None
+        self.sent: set[str] = set()  # symbols that have had a request since history was read
+        self._synced: object = None  # how the account stood then
         self._synced_at = 0.0
         self._healthy_at: float | None = None  # when history was last read, unless a read has failed since
 
     def follow(self, symbol: str, now: int, period: int) -> None:
         """A new journal looks back over the day and the bar, to find what an earlier run did in them."""
         self._read_to[symbol] = self._journal.recall(f"deals read to:{symbol}", now - min(2 * DAY + period, WEEK))
+        self._holdings = self._ledger.holdings(self._read_to)
         self._booked.clear()
-        self.expect_change()
-
-    def expect_change(self) -> None:
         self._synced = None
+        self.funds.start_again()
 
-    def distrust(self) -> None:
-        """An order may sit in the terminal while it is cut off from the broker, so settling begins again."""
+    def expect_change(self, symbol: str) -> None:
+        self.sent.add(symbol)
+
+    def missed_read(self) -> None:
+        """The time until the next healthy read does not count towards settling."""
         self.current, self._synced, self._healthy_at = False, None, None
+
+    def cut_off(self) -> None:
+        """An order may sit in the terminal while it is away from our broker, so settling begins again."""
         self._doubts = dict.fromkeys(self._doubts, 0.0)
 
     def read_positions(self) -> None:
+        """Lists do not name their account, so it is checked on both sides of the read."""
         self.current = False
-        account, everyone = self._link.account(), self._link.terminal.positions()
-        self.account, self.everyone = account, everyone
+        if self.sent:  # otherwise the poll has just checked
+            self._link.account()
+        self.everyone, self.account = self._link.terminal.positions(), self._link.account()
 
     def reconcile(self, now: int) -> None:
         """Follows `read_positions`. Exits need only that; entries need this too."""
-        seen = self.account.balance, [(position.id, position.volume) for position in self.everyone]
-        if seen == self._synced and not (self._doubts or self._orders) and self._clock() < self._synced_at + _ROUTINE:
+        seen = self.account.balance, [(p.id, p.side, p.volume) for p in self.everyone]
+        waiting = self.sent or self._doubts or self._orders or not self.funds.explains(self.account.balance)
+        if seen == self._synced and not waiting and self._clock() < self._synced_at + _ROUTINE:
             self.current = True
             return
-        before, self._synced, self._healthy_at = self._healthy_at, None, None
+        before = self._healthy_at
+        self.missed_read()
         steady = self._read_history()
         self._synced_at = self._healthy_at = self._clock()
         self._weigh_doubts(0.0 if before is None else min(self._healthy_at - before, _LONGEST_POLL))
+        self.sent.clear()
         for symbol, time in self._read_to.items():
             if now > time + HOUR and not self.doubt(symbol):
                 self._journal.remember(f"deals read to:{symbol}", now)
                 self._read_to[symbol] = now
         self.current, self._synced = steady, seen if steady else None
-
-    def missed_read(self) -> None:
-        self._healthy_at = None
 
     def ours(self, symbol: str) -> list[Position]:
         return [p for p in self.everyone if p.symbol == symbol and self._is_ours(p)]
@@ -91,8 +101,20 @@ class Books:
     def foreign(self, symbol: str) -> bool:
         return any(p.symbol == symbol and not self._is_ours(p) for p in self.everyone)
 
+    def shared(self, symbol: str) -> Position | None:
+        """The position, on a netting account, in which someone else's deals are mixed with ours."""
+        mixed = {id for id, held in self._holdings.items() if held.shared and held.ours and held.symbol == symbol}
+        return next((p for p in self.everyone if p.id in mixed), None) if mixed else None
+
+    def volume_left(self, position: Position) -> float:
+        """A partial close may be in history before the list shows it."""
+        held = self._holdings.get(position.id)
+        return held.net * position.side if held and 0 < held.net * position.side < position.volume else position.volume
+
     def doubt(self, symbol: str) -> str:
         """Why our exposure on the symbol is not known, or nothing if it is."""
+        if symbol in self.sent:
+            return "a request is not confirmed yet"
         if any(order.symbol == symbol for order in self._orders):
             return "the broker is still working on an order of ours"
         return next((_DOUBTS[d.kind] for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), "")
@@ -100,11 +122,12 @@ class Books:
     def _is_ours(self, position: Position) -> bool:
         if position.magic != self._magic or Doubt("lingering", position.id, position.symbol) in self._doubts:
             return False
-        holding = self._holdings.get(position.id)
-        if self.account.hedging or not holding:
+        held = self._holdings.get(position.id)
+        if self.account.hedging or not held:
             return True
-        # On a netting account the magic number is that of one deal, and others may have added theirs.
-        return not holding.shared and not 0 < holding.ours < position.volume - DUST
+        # On a netting account the magic number is that of one deal. Others may have added theirs, or reversed it.
+        changed = held.ours and (position.volume > held.ours + DUST or held.net * position.side < 0)
+        return not (held.shared or changed)
 
     def _listed(self) -> dict[int, Position]:
         return {p.id: p for p in self.everyone if p.symbol in self._read_to}
@@ -116,12 +139,16 @@ class Books:
         recent = terminal.deals_since(min(self._read_to.values()) - _OVERLAP)
         deals = [d for d in recent if d.ticket not in self._booked and (d.symbol in self._read_to or not d.side)]
         unknown = [p for p in listed.values() if p.magic == self._magic and p.id not in self._holdings]
-        in_view = {deal.position for deal in deals}
-        for position in {*(p.id for p in unknown), *(self._holdings.keys() - listed.keys())} - in_view:
+        # Where the list and the journal disagree, the deal that is lacking may be older than what was just read.
+        volumes = {p.id: p.side * p.volume for p in listed.values()}
+        odd = [id for id, held in self._holdings.items() if id not in volumes or abs(volumes[id] - held.net) > DUST]
+        for position in odd + [p.id for p in unknown]:
             deals += terminal.deals_of(position)
         # What was read from another account must never be booked as ours.
         steady = self._link.account().balance == self.account.balance
-        if deals or unknown or not self._booked:
+        if steady:
+            self.funds.count(recent, self.account.balance)
+        if deals or unknown or odd:
             self._ledger.book(deals, unknown)
             self._holdings = self._ledger.holdings(self._read_to)
         self._orders, self._booked = orders, {deal.ticket for deal in recent}
@@ -139,7 +166,7 @@ class Books:
             if intent["symbol"] in self._read_to and not self._moot(intent, listed.get(intent["position"])):
                 found.append(Doubt(intent["kind"], intent["id"], intent["symbol"]))
         waited = {d: 0.0 if d not in self._doubts or d.symbol in working else self._doubts[d] + elapsed for d in found}
-        for doubt in [doubt for doubt, seconds in waited.items() if seconds >= self._settle]:
+        for doubt in [doubt for doubt, seconds in waited.items() if seconds >= self.settle]:
             self._give_up(doubt)
             del waited[doubt]
         self._doubts = waited
@@ -157,14 +184,15 @@ class Books:
         return False
 
     def _give_up(self, doubt: Doubt) -> None:
-        after = f"after {self._settle:g} s of healthy reads"
-        if doubt.kind in ("missing", "lingering"):
-            self._journal.update("positions", doubt.id, state="lost" if doubt.kind == "missing" else "open")
-            self._holdings = self._ledger.holdings(self._read_to)
-            alerts.warning(
-                f"{doubt.symbol}: history does not account for position {doubt.id} {after}. Going by the list."
-            )
+        after = f"after {self.settle:g} s of healthy reads"
+        if doubt.kind == "missing":
+            self._ledger.write_off(doubt.id)
+        elif doubt.kind == "lingering":
+            self._journal.update("positions", doubt.id, state="open")
         else:
             self._journal.update("intents", doubt.id, state="expired")
-            if doubt.kind == "open":
-                alerts.warning(f"{doubt.symbol}: no sign of the order {after}. It counts as not filled.")
+            tell = log if doubt.kind == "stops" else alerts
+            tell.warning(f"{doubt.symbol}: no sign of our {_REQUESTS[doubt.kind]} {after}. It counts as not filled.")
+            return
+        self._holdings = self._ledger.holdings(self._read_to)
+        alerts.warning(f"{doubt.symbol}: history does not account for position {doubt.id} {after}. Going by the list.")

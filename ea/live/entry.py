@@ -7,7 +7,7 @@ from ea.live.keeper import Keeper
 from ea.live.ledger import SIDE_NAMES
 from ea.live.predictor import Prediction
 from ea.live.session import Session
-from ea.live.troubles import Backoff, log
+from ea.live.troubles import Backoff, gist, log
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.rules import Check
@@ -16,6 +16,7 @@ from mt5bridge.replies import Outcome, Reply
 from mt5bridge.timeframes import span, stamp
 
 _REQUOTES = 3
+_NOTICEABLE = 2.0  # seconds after which a wait is shown
 CHECK_NAMES = {
     Check.CONFIDENCE: "the model is confident enough",
     Check.AGE: "the signal is fresh",
@@ -43,6 +44,7 @@ class Entry:
         self._session, self._settings, self._feed, self._keeper = session, settings, feed, keeper
         self._prediction, self._plan = prediction, rules.Plan.of(settings)
         self._began, self._requotes, self._retry = session.clock(), 0, Backoff(session.clock, 2, 120)
+        self._shown: set[str] = set()
         journal, account, p = session.journal, session.books.account, prediction
         saved = journal.row("SELECT * FROM decisions WHERE symbol = ? AND time = ?", feed.name, p.time)
         if saved:  # by the run before this one
@@ -63,6 +65,8 @@ class Entry:
         if has_order(session, self._id):
             return self._finish(Check.PASSED, f"{SIDE_NAMES[side]} order sent before an interruption")
         check = self._judge_signal()
+        if check > Check.AGE and feed.quote.time < self._prediction.time:
+            return self._wait("the tick is older than the bar")
         if check == Check.CLOSE_FIRST:
             opposite = [position for position in session.books.ours(feed.name) if position.side != side]
             if sum(self._keeper.close(position, "reverse") for position in opposite):
@@ -106,18 +110,19 @@ class Entry:
 
     def _holdup(self, check: Check) -> str:
         session, feed = self._session, self._feed
-        if feed.quote.time < self._prediction.time:
-            return "the tick is older than the bar"
         if check == Check.CLOSE_FIRST:
             return session.link.switch or "the opposite position is not closed yet"
         if not session.books.current:
             return "the account's history could not be read"
+        if not session.guard.current:
+            return "the loss limits could not be checked"
         return session.books.doubt(feed.name) or ((feed.stale or session.link.switch) if check == Check.PASSED else "")
 
     def _entered_unrecorded(self) -> bool:
         """With a new journal, only the broker's history knows what this bar has had."""
         query = (
             "SELECT 1 FROM deals WHERE time >= ? AND symbol = ? AND magic = ? AND kind = 'in' "
+            "AND reason != 'broker' "
             'AND NOT EXISTS (SELECT 1 FROM intents WHERE intents.ticket = deals."order")'
         )
         return bool(self._session.journal.value(query, self._prediction.time, self._feed.name, self._settings.magic))
@@ -189,10 +194,12 @@ class Entry:
         return False
 
     def _wait(self, why: str) -> None:
-        if self.reason != (reason := f"waiting: {why}"):
+        if gist(self.reason) != gist(reason := f"waiting: {why}"):
             self._session.journal.update("decisions", self._id, reason=reason)
-            self.reason = reason
-            log.debug(self.line())
+        self.reason = reason
+        if self._session.clock() - self._began >= _NOTICEABLE and gist(why) not in self._shown:
+            self._shown.add(gist(why))
+            log.info(self.line())
 
     def _finish(self, check: Check, reason: str) -> None:
         sent = has_order(self._session, self._id)

@@ -18,13 +18,11 @@ class Feed:
         self._session, self._patience = session, settings.terminal.stale_seconds
         self._moved = session.clock()
         self._resync = Backoff(session.clock, 5, 300)
-        session.now = max(session.now, self.quote.time)
 
     def read_quote(self) -> Quote:
         quote = self._session.terminal.quote(self.name)
         if quote != self.quote:
             self.quote, self._moved = quote, self._session.clock()
-        self._session.now = max(self._session.now, quote.time)
         return quote
 
     def read_symbol(self) -> None:

@@ -26,6 +26,7 @@ class _State:
     anchor: float | None = None  # None if it could not be rebuilt
     halted_for_day: bool = False
     peak: float | None = None
+    peak_from: int = 0  # when the watch for it began
     halted_at_resume: str | None = None  # set by a drawdown halt, which lasts until the next `ea resume`
 
 
@@ -35,6 +36,7 @@ class Guard:
     ) -> None:
         self.limits = Limits.of(settings)
         self.floor = loss_floor(0.0, 0.0)  # the equity at which the nearer limit is reached
+        self.current = False  # whether this poll's equity has been held against the limits
         self._settings, self._link, self._journal, self._books = settings, link, journal, books
         self._folder, self._clock = folder, clock
         self._state = self._saved = _State(**journal.recall("guard", {}))
@@ -58,10 +60,11 @@ class Guard:
         return ""
 
     def update(self, now: int) -> None:
-        """Needs current books."""
-        if not (self.limits.daily or self.limits.drawdown):
+        account, funds = self._books.account, self._books.funds
+        self.current = not (self.limits.daily or self.limits.drawdown)
+        if self.current or not funds.explains(account.balance):
             return
-        state, equity = self._state, self._books.account.equity
+        state, equity = self._state, account.equity
         if self.limits.daily and now >= state.day_ends:
             began, ends = day_of(self._settings, now)
             state = replace(
@@ -72,9 +75,11 @@ class Guard:
 
         daily = drawdown = loss_floor(0.0, 0.0)
         if state.anchor is not None:
-            daily = loss_floor(state.anchor + self._journal.funding(state.day_began), self.limits.daily)
+            daily = loss_floor(state.anchor + funds.added_since(state.day_began), self.limits.daily)
         if self.limits.drawdown:
-            funding = self._journal.funding()
+            if state.peak is None:
+                state = replace(state, peak_from=now)
+            funding = funds.added_since(state.peak_from)
             peak = money(equity - funding) if state.peak is None else max(state.peak, money(equity - funding))
             state, drawdown = replace(state, peak=peak), loss_floor(money(peak + funding), self.limits.drawdown)
         if equity <= daily:
@@ -86,6 +91,7 @@ class Guard:
         if state != self._saved:
             self._journal.remember("guard", asdict(state))
             self._saved = state
+        self.current = True
 
     def _anchor(self, began: int, now: int) -> float | None:
         account, deals = self._books.account, self._link.terminal.deals_since(began)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mt5bridge.errors import UserError
-from mt5bridge.records import Deal
+from mt5bridge.records import Deal, Position
 
 if TYPE_CHECKING:
     from mt5bridge.bars import Bars
@@ -24,15 +24,21 @@ class Journal:
         try:
             if not read_only:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            self.db = sqlite3.connect(path, timeout=2, isolation_level=None, check_same_thread=False)
+            self.db = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(error) from None
         try:
             self.db.row_factory = sqlite3.Row
             self._prepare(read_only)
-        except (sqlite3.Error, UserError) as error:
+        except UserError:
             self.db.close()
-            raise error if isinstance(error, UserError) else self._unusable(error) from None
+            raise
+        except sqlite3.Error as error:
+            self.db.close()
+            # Another program has the file for now, or another advisor is just creating the tables.
+            if not read_only and error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_ERROR):
+                raise
+            raise self._unusable(error) from None
 
     def _prepare(self, read_only: bool) -> None:
         version = self.value("PRAGMA user_version")
@@ -104,10 +110,12 @@ class Journal:
     def deals_of(self, position: int) -> list[Deal]:
         return [Deal(*row) for row in self.rows("SELECT * FROM deals WHERE position = ? ORDER BY ticket", position)]
 
-    def funding(self, since: int = 0) -> float:
-        """Deposits less withdrawals."""
-        query = "SELECT total(profit) FROM deals WHERE position = 0 AND kind = 'funding' AND +time >= ?"
-        return self.value(query, since)
+    def want_closed(self, position: Position, why: str) -> None:
+        query = (
+            "INSERT INTO positions (id, symbol, closing) VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET closing = excluded.closing WHERE closing = ''"
+        )
+        self.db.execute(query, (position.id, position.symbol, why))
 
     def newest_bar(self, symbol: str, period: int) -> int | None:
         return self.value("SELECT max(time) FROM bars WHERE symbol = ? AND period = ?", symbol, period)

@@ -2,11 +2,11 @@
 
 import sqlite3
 from contextlib import suppress
+from dataclasses import dataclass
 
 from ea.live.feed import Feed
-from ea.live.journal import IN_DOUBT
 from ea.live.session import Session
-from ea.live.troubles import Backoff, alerts, log
+from ea.live.troubles import PATIENCE, Backoff, alerts, log
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.indicators import atr
@@ -17,94 +17,128 @@ from mt5bridge.replies import Outcome, Reply
 _TRIES_TO_RESTORE = 3
 
 
+@dataclass
+class _Rescue:
+    """Our attempts to give a position its stop."""
+
+    sl: float
+    tp: float
+    retry: Backoff
+    deadline: float
+    refusals: int = 0
+
+
 class Keeper:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
         self._session, self._trade, self._feed, self._plan = session, settings.trade, feed, rules.Plan.of(settings)
+        self._settle = settings.terminal.settle_seconds
         wanted = "SELECT id, closing FROM positions WHERE state = 'open' AND symbol = ? AND closing != ''"
-        self._closing: dict[int, str] = dict(map(tuple, session.journal.rows(wanted, feed.name)))
-        self._retries: dict[tuple[str, int], Backoff] = {}
+        self._closing: dict[int, tuple[str, Backoff]] = {
+            id: (why, Backoff(session.clock)) for id, why in session.journal.rows(wanted, feed.name)
+        }
+        self._rescues: dict[int, _Rescue] = {}
 
-    def poll(self, close_all: str) -> bool:
-        """`close_all` is a reason to close everything, if there is one. Returns whether a request was sent."""
-        positions, sent = self._session.books.ours(self._feed.name), False
-        for position in positions:
+    def poll(self, close_all: str) -> None:
+        """`close_all` is a reason to close everything, if there is one."""
+        books, name = self._session.books, self._feed.name
+        self._take_stock()
+        closed = False
+        for position in books.ours(name):
             if close_all or position.id in self._closing:
-                sent |= self.close(position, close_all)
-            if not position.sl and position.id not in self._closing:
-                sent |= self._restore(position)
-        if self._session.books.current and not self._session.books.doubt(self._feed.name):
-            held, bare = {p.id for p in positions}, {p.id for p in positions if not p.sl}
-            self._closing = {id: why for id, why in self._closing.items() if id in held}
-            self._retries = {
-                (kind, id): retry
-                for (kind, id), retry in self._retries.items()
-                if id in (held if kind == "close" else bare)
-            }
-            if not self._closing:
-                self._session.troubles.clear(f"{self._feed.name} close")
-        return sent
+                closed |= self.close(position, close_all)
+            elif not position.sl and self._beyond_rescue(position):
+                alerts.warning(f"{name}: position {position.id} cannot be given its stop, so it is being closed.")
+                closed |= self.close(position, "no stop")
+        if closed:
+            books.read_positions()
+        for position in books.ours(name):
+            if not position.sl:  # even if it is being closed, which can take long
+                self._restore(position)
 
     def close(self, position: Position, why: str) -> bool:
-        """Asks for it to be closed, now and then again until it is, even after a restart."""
-        session = self._session
-        if position.id not in self._closing:
-            self._closing[position.id] = why
-            with suppress(sqlite3.Error):
-                session.journal.update("positions", position.id, closing=why)
-        retry = self._retry("close", position)
-        if not retry.due() or session.link.switch or self._on_its_way(position):
+        """Asks for it to be closed, now and again until it is, even after a restart. Returns whether it sent."""
+        session, symbol = self._session, self._feed.symbol
+        why, retry = self._closing.setdefault(position.id, (why, Backoff(session.clock)))
+        if not retry.due():
             return False
-        quote, symbol = self._feed.read_quote(), self._feed.symbol
-        request = orders.close_request(symbol, position, quote, self._trade.deviation_points)
+        with suppress(sqlite3.Error):
+            session.journal.want_closed(position, why)
+        if session.link.switch or self._on_its_way(position):
+            return False
+        quote, left = self._feed.read_quote(), position._replace(volume=session.books.volume_left(position))
+        request = orders.close_request(symbol, left, quote, self._trade.deviation_points)
         retry.tried()
         what = {"position": position.id, "side": -position.side, "volume": request["volume"]}
-        reply = session.desk.send(symbol, request, quote, kind="close", why=self._closing[position.id], **what)
+        reply = session.desk.send(symbol, request, quote, kind="close", why=why, **what)
         if reply.outcome not in (Outcome.ACCEPTED, Outcome.NO_CHANGE):
             text = f"{symbol.name}: position {position.id} is still open. Closing it got {reply}; trying again."
-            session.troubles.note(f"{symbol.name} close", text, 3 if reply.outcome == Outcome.REQUOTED else 1)
+            session.troubles.note(f"{symbol.name} close", text, PATIENCE if reply.outcome == Outcome.REQUOTED else 1)
         return True
 
-    def trail(self) -> bool:
+    def trail(self) -> None:
         """Once a bar, as in the backtest. A move that fails leaves the old stop until the next bar."""
         if not (self._plan.trailing_points or self._plan.break_even_points) or self._session.link.switch:
-            return False
-        sent = False
+            return
         for p in self._session.books.ours(self._feed.name):
-            if p.sl and p.id not in self._closing:
+            # An earlier move that is still on its way could land after this one, and undo it.
+            if p.sl and p.id not in self._closing and not self._session.desk.in_doubt("stops", p.id):
                 _, bid, ask = self._feed.read_quote()
                 sl = rules.moved_stop(self._plan, self._feed.symbol, p.side, p.price, p.sl, p.tp, bid, ask)
                 if sl != p.sl:
-                    log.info(
-                        f"{p.symbol}: moving the stop of position {p.id} to {sl}: {self._set(p, sl, p.tp, 'trail')}"
-                    )
-                    sent = True
-        return sent
+                    reply = self._set(p, sl, p.tp, "trail")
+                    log.info(f"{p.symbol}: moving the stop of position {p.id} to {sl}: {reply}")
+
+    def _take_stock(self) -> None:
+        """Forgets what is done, and says what can no longer be done."""
+        books, troubles, name = self._session.books, self._session.troubles, self._feed.name
+        held = {position.id: position for position in books.ours(name)}
+        self._rescues = {id: rescue for id, rescue in self._rescues.items() if id in held and not held[id].sl}
+        if books.current and not books.doubt(name):
+            self._closing = {id: wish for id, wish in self._closing.items() if id in held}
+        if not self._closing:
+            troubles.clear(f"{name} close")
+        if shared := books.shared(name):
+            stop = f"Its stop is at {shared.sl}" if shared.sl else "It has no stop"
+            text = f"{name}: position {shared.id} mixes our trade with someone else's, so it is left to you. {stop}."
+            troubles.note(f"{name} shared", text)
+        else:
+            troubles.clear(f"{name} shared")
 
     def _on_its_way(self, position: Position) -> bool:
         """A close that names its ticket can do no harm twice on a hedging account, so there a lost one is repeated."""
-        query = f"SELECT state FROM intents WHERE position = ? AND kind = 'close' AND {IN_DOUBT}"
-        try:
-            states = {row["state"] for row in self._session.journal.rows(query, position.id)}
-        except sqlite3.Error:
-            return False
+        states = self._session.desk.in_doubt("close", position.id)
         return "accepted" in states if self._session.books.account.hedging else bool(states)
 
-    def _restore(self, position: Position) -> bool:
-        retry = self._retry("stop", position)
-        if not retry.due() or self._session.link.switch:
-            return False
-        sl, tp = self._levels_for(position)
-        closing = self._feed.read_quote().price(-position.side)
-        if retry.tries >= _TRIES_TO_RESTORE or not (sl > 0 and position.side * (closing - sl) > 0):
-            alerts.warning(
-                f"{position.symbol}: position {position.id} cannot be given its stop, so it is being closed."
-            )
-            return self.close(position, "no stop")
-        if retry.tries == 0 and not self._trade.stops_after_fill:
-            alerts.warning(f"{position.symbol}: position {position.id} has no stop. Restoring it at {sl}.")
-        retry.tried()
-        self._set(position, sl, position.tp or (tp if position.side * (tp - closing) > 0 else 0.0), "restore")
-        return True
+    def _rescue(self, position: Position) -> _Rescue:
+        if position.id not in self._rescues:
+            clock, (sl, tp) = self._session.clock, self._levels_for(position)
+            self._rescues[position.id] = _Rescue(sl, tp, Backoff(clock), clock() + self._settle)
+            if not self._trade.stops_after_fill:
+                alerts.warning(f"{position.symbol}: position {position.id} has no stop. Restoring it at {sl}.")
+        return self._rescues[position.id]
+
+    def _beyond_rescue(self, position: Position) -> bool:
+        """A stop that the broker has taken may show late, so only refusals and the deadline count against it."""
+        rescue, closing = self._rescue(position), self._feed.read_quote().price(-position.side)
+        overdue = rescue.retry.tries >= _TRIES_TO_RESTORE and self._session.clock() >= rescue.deadline
+        passed = not (rescue.sl > 0 and position.side * (closing - rescue.sl) > 0)
+        return passed or overdue or rescue.refusals >= _TRIES_TO_RESTORE
+
+    def _restore(self, position: Position) -> None:
+        rescue, side, feed = self._rescue(position), position.side, self._feed
+        if not rescue.retry.due() or self._session.link.switch:
+            return
+        feed.read_symbol()
+        quote = feed.read_quote()
+        # The broker may want more room than it says, so each refusal doubles the least distance.
+        room = max(1.0, (quote.ask - quote.bid) / feed.symbol.point) * 2 ** min(rescue.refusals, _TRIES_TO_RESTORE)
+        tightest = self._plan._replace(sl_points=room, tp_points=room, sl_atr=0.0, tp_atr=0.0)
+        near_sl, near_tp = rules.levels(tightest, feed.symbol, side, quote.price(-side), quote.bid, quote.ask, 0.0)
+        sl = rescue.sl if rescue.sl > 0 and side * (near_sl - rescue.sl) > 0 else near_sl
+        tp = near_tp if rescue.tp and side * (near_tp - rescue.tp) > 0 else rescue.tp
+        rescue.retry.tried()
+        reply = self._set(position, sl, position.tp or tp, "restore")
+        rescue.refusals += reply.outcome in (Outcome.BAD_STOPS, Outcome.REFUSED)
 
     def _levels_for(self, position: Position) -> tuple[float, float]:
         """Those that we last asked for, or else those that the settings give at its entry price."""
@@ -124,6 +158,3 @@ class Keeper:
         what = {"position": position.id, "side": position.side, "volume": position.volume, "sl": sl, "tp": tp}
         request = orders.stops_request(position, sl, tp)
         return self._session.desk.send(self._feed.symbol, request, self._feed.quote, kind="stops", why=why, **what)
-
-    def _retry(self, kind: str, position: Position) -> Backoff:
-        return self._retries.setdefault((kind, position.id), Backoff(self._session.clock))

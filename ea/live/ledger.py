@@ -1,5 +1,6 @@
 """Books the broker's deals in the journal, and matches each to the request that caused it."""
 
+import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from mt5bridge.records import Deal, Position
 from mt5bridge.timeframes import WEEK
 
 SIDE_NAMES = {1: "buy", -1: "sell"}
-BY_THE_BROKER = ("stop", "target", "stop out")
+_BY_THE_BROKER = ("stop", "target", "stop out", "broker")
 DUST = 1e-9  # lots
 
 
@@ -17,6 +18,7 @@ class Holding(NamedTuple):
     """What the deals say of a position that is open in the journal."""
 
     symbol: str
+    net: float  # the volume held, negative for a sell
     ours: float  # the volume that our own deals opened
     shared: bool  # someone else's deal added to it, which only a netting account allows
 
@@ -26,71 +28,86 @@ class Ledger:
         self._journal, self._magic = journal, magic
 
     def holdings(self, symbols: Iterable[str]) -> dict[int, Holding]:
-        found = {}
-        for symbol in symbols:
-            for (position,) in self._journal.rows(
-                "SELECT id FROM positions WHERE state = 'open' AND symbol = ?", symbol
-            ):
-                opening = [deal for deal in self._journal.deals_of(position) if deal.kind in ("in", "turn")]
-                ours = sum(deal.volume for deal in opening if deal.magic == self._magic)
-                found[position] = Holding(symbol, ours, any(deal.magic != self._magic for deal in opening))
-        return found
-
-    def state_of(self, position: int) -> str | None:
-        return self._journal.value("SELECT state FROM positions WHERE id = ?", position)
+        query = "SELECT id FROM positions WHERE state = 'open' AND symbol = ?"
+        return {id: self._holding(id, symbol) for symbol in symbols for (id,) in self._journal.rows(query, symbol)}
 
     def book(self, deals: Iterable[Deal], listed: Iterable[Position]) -> None:
-        """Takes in the new deals that concern us, and `listed` positions of ours that the journal lacks."""
-        journal, news = self._journal, []
-        with journal.transaction():
-            for position in listed:
-                if not self.state_of(position.id):
-                    journal.add("positions", id=position.id, symbol=position.symbol)
-                    news.append(
-                        self._claim_entry(position.symbol, position.side, position.id, position.id, position.time)
-                    )
-            touched = set()
-            for deal in sorted(deals):
-                ours = bool(deal.side) and deal.magic == self._magic
-                known = deal.position and self.state_of(deal.position)
-                if not (ours or known or deal.kind == "funding") or not journal.add_deal(deal) or not deal.side:
-                    continue
-                if not known:
-                    journal.add("positions", id=deal.position, symbol=deal.symbol)
-                touched.add(deal.position)
-                if ours and deal.reason not in BY_THE_BROKER:
-                    news.append(self._claim(deal))
-                if ours and deal.kind == "in":
-                    what = f"{SIDE_NAMES[deal.side]} {deal.volume:g} at {deal.price}"
-                    news.append(f"{deal.symbol} filled: {what}, position {deal.position}")
-            news += [self._review(position) for position in sorted(touched)]
+        """Takes in the new deals that concern us, and `listed` positions of ours that are not open in the journal."""
+        with self._journal.transaction():
+            news = [self._adopt(position) for position in listed]
+            trades = [deal for deal in sorted(deals) if self._add(deal) and deal.side]
+            for deal in trades:
+                if deal.magic == self._magic and deal.reason not in _BY_THE_BROKER:
+                    news += self._claim(deal)
+            news += [self._review(position) for position in sorted({deal.position for deal in trades})]
         for text in filter(None, news):
             alerts.info(text)
 
-    def _claim(self, deal: Deal) -> str:
-        """Comments may be wiped, so this goes by order ticket, then by what is in doubt on the symbol."""
+    def write_off(self, position: int) -> None:
+        """For one that is no longer listed, whatever its deals say."""
+        deals = self._journal.deals_of(position)
+        self._journal.update("positions", position, state="closed" if deals and not _net(deals) else "lost")
+
+    def _holding(self, position: int, symbol: str) -> Holding:
+        deals = self._journal.deals_of(position)
+        opening = [deal for deal in deals if deal.kind in ("in", "turn")]
+        ours = sum(deal.volume for deal in opening if deal.magic == self._magic)
+        return Holding(symbol, _net(deals), ours, any(deal.magic != self._magic for deal in opening))
+
+    def _state_of(self, position: int) -> str | None:
+        return self._journal.value("SELECT state FROM positions WHERE id = ?", position)
+
+    def _adopt(self, position: Position) -> str:
+        """A position may be listed before its deal is in history."""
+        state = self._state_of(position.id)
+        if state == "lost":
+            self._journal.update("positions", position.id, state="open")
+        if state:
+            return ""
+        self._journal.add("positions", id=position.id, symbol=position.symbol)
+        return self._claim_entry(position.symbol, position.side, position.id, position.id, position.time)
+
+    def _add(self, deal: Deal) -> bool:
+        """Whether it concerns us and is new."""
+        if deal.kind != "funding" and not (deal.position and self._state_of(deal.position)):
+            if not (deal.side and deal.magic == self._magic):
+                return False
+            self._journal.add("positions", id=deal.position, symbol=deal.symbol)
+        return self._journal.add_deal(deal)
+
+    def _claim(self, deal: Deal) -> list[str]:
+        """Comments may be wiped, so this goes by order ticket, then by what is in doubt."""
         if deal.kind != "in":
             close = self._journal.value(
-                "SELECT id FROM intents WHERE position = ? AND kind = 'close' AND state NOT IN ('refused', 'denied') "
-                "ORDER BY ticket = ? DESC, state = 'filled', id DESC",
+                "SELECT id FROM intents INDEXED BY intents_by_position WHERE position = ? AND kind = 'close' "
+                "AND state NOT IN ('refused', 'denied') AND ticket IN (?, 0) ORDER BY ticket DESC, id DESC",
                 deal.position,
                 deal.order,
             )
             if close:
                 self._journal.update("intents", close, state="filled", ticket=deal.order)
-                return ""
-            if any(d.kind == "in" and d.magic == self._magic for d in self._journal.deals_of(deal.position)):
-                return ""
-        return self._claim_entry(deal.symbol, deal.side, deal.order, deal.position, deal.time)
+            # Otherwise it is an entry, which on a netting account met someone else's position.
+            if close or self._holding(deal.position, deal.symbol).ours > (deal.volume if deal.kind == "turn" else 0):
+                return []
+        return [
+            self._claim_entry(deal.symbol, deal.side, deal.order, deal.position, deal.time),
+            f"{deal.symbol} filled: {SIDE_NAMES[deal.side]} {deal.volume:g} at {deal.price}, position {deal.position}",
+        ]
 
     def _claim_entry(self, symbol: str, side: int, order: int, position: int, time: int) -> str:
-        """A symbol has at most one entry in doubt, so a fill with our magic number that nothing claims is that one."""
-        row, entries = self._journal.row, "SELECT id, state FROM intents WHERE kind = 'open'"
-        alike = f"{entries} AND symbol = ? AND side = ? AND NOT ticket"
+        """A symbol has at most one entry in doubt. A fill of ours on or after its bar that nothing claims is that."""
+
+        def entry(index: str, condition: str, *values: object) -> sqlite3.Row | None:
+            query = f"SELECT id, state FROM intents INDEXED BY intents_{index} WHERE kind = 'open' AND {condition}"
+            return self._journal.row(query, *values)
+
+        alike = "symbol = ? AND side = ? AND NOT ticket AND ? >= (SELECT time FROM decisions WHERE id = decision)"
+        expired = f"{alike} AND state = 'expired' AND time > ? ORDER BY time DESC"
         intent = (
-            row(f"{entries} AND ticket = ?", order)
-            or row(f"{alike} AND {IN_DOUBT}", symbol, side)
-            or row(f"{alike} AND state = 'expired' AND time > ? ORDER BY time DESC", symbol, side, time - WEEK)
+            entry("by_ticket", "ticket = ?", order)
+            or entry("by_position", "position = ?", position)
+            or entry("in_doubt", f"{alike} AND {IN_DOUBT}", symbol, side, time)
+            or entry("by_time", expired, symbol, side, time, time - WEEK)
         )
         if not intent:
             return ""
@@ -101,13 +118,17 @@ class Ledger:
 
     def _review(self, position: int) -> str:
         deals = self._journal.deals_of(position)
-        if abs(sum(deal.side * deal.volume for deal in deals)) > DUST:
+        if _net(deals):
             self._journal.update("positions", position, state="open")
             return ""
         self._journal.update("positions", position, state="closed")
-        last, net = deals[-1], sum(deal.net for deal in deals)
+        last, net = [deal for deal in deals if deal.side][-1], sum(deal.net for deal in deals)
         why = exit_of(last, self._journal.value("SELECT closing FROM positions WHERE id = ?", position))
         return f"{last.symbol} closed ({why}) at {last.price}: {net:+.2f}, position {position}"
+
+
+def _net(deals: list[Deal]) -> float:
+    return round(sum(deal.side * deal.volume for deal in deals), 8)
 
 
 def exit_of(deal: Deal, closing: str) -> str:

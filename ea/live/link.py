@@ -13,13 +13,17 @@ class WrongAccount(TerminalError):
     """Send nothing, closes included, until our account is back."""
 
 
+class Offline(TerminalError):
+    """The terminal answers, but only with what it knew when it last had the broker."""
+
+
 class Link:
     def __init__(self, terminal: Terminal, settings: TerminalSettings, clock: Clock, identity: str | None) -> None:
         """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
         self.terminal, self.identity = terminal, identity
         self.connections = 0
         self.switch = ""  # what bars trading, if anything does
-        self.retry = Backoff(clock)
+        self.retry = Backoff(clock)  # reset only by a whole poll, since one call alone may keep breaking the pipe
         self._settings = settings
         self._connected = False
         self._failures = 0
@@ -44,9 +48,8 @@ class Link:
                 raise LinkLost(str(error)) from None
             raise
         self._failures = 0
-        self.retry.reset()
         if account is None:
-            raise TerminalError("The terminal has lost the broker, so its prices and positions are not trusted.")
+            raise Offline("The terminal has lost the broker, so its prices and positions are not trusted.")
         self.switch = self._ours(account).switch or status.switch
         return True
 

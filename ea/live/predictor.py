@@ -1,6 +1,7 @@
 """One symbol's model in force, and what it says about the bar that is forming."""
 
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,9 +52,7 @@ class Predictor:
         """Enough bars to train the model that is due, and `more`. The last one is forming."""
         feed, terminal = self._feed, self._session.terminal
         window = self.features.lead + self._settings.model.train_bars + more + 2
-        bars = terminal.bars(
-            feed.name, feed.period, window + (feed.forming - self._due_at(feed.forming)) // feed.period
-        )
+        bars = self._read(window + (feed.forming - self._due_at(feed.forming)) // feed.period)
         short = self._anchor and len(self._rows(bars)) < self._settings.model.least_train_bars
         if short and len(bars) >= terminal.status().max_bars - 1:
             log.warning(f"{feed.name}: the terminal no longer holds the model's training bars, so it is trained anew.")
@@ -79,16 +78,15 @@ class Predictor:
         feed, journal = self._feed, self._session.journal
         newest = journal.newest_bar(feed.name, feed.period) or feed.forming
         unsaved = max(0, feed.forming - newest) // feed.period
+        self._adopt()
         if self._due_at(feed.forming) != self._due and not self._training:
             bars = self.history(unsaved)
             self._retrain(bars)
+            self._adopt()
         else:
-            bars = self._session.terminal.bars(feed.name, feed.period, self.features.lead + 1 + unsaved)
-        self._adopt()
-        if len(bars) <= self.features.warm_up + 1 or bars.time[-1] < feed.forming:
-            raise TerminalError(f"history is short or out of date: {len(bars)} bars, up to {stamp(bars.time[-1])}")
-        if self._due_at(int(bars.time[-1])) != self._due_at(feed.forming):
-            raise TerminalError("a new bar opened while history was being read")
+            bars = self._read(self.features.lead + 1 + unsaved)
+        if len(bars) <= self.features.warm_up + 1:
+            raise TerminalError(f"history is short: {len(bars)} bars, of which {self.features.warm_up} only warm up")
 
         closed = bars[-1 - self.features.lead : -1]
         table = self.features.table(closed)
@@ -100,6 +98,16 @@ class Predictor:
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
         when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
         return Prediction(*when, self._model_row, inputs, p_up, path, usual_range), bars[bars.index(newest + 1) : -1]
+
+    def _read(self, count: int) -> Bars:
+        feed = self._feed
+        bars = self._session.terminal.bars(feed.name, feed.period, count)
+        self._session.link.account()  # another account's server has other bars, perhaps on another clock
+        if bars.time[-1] < feed.forming:
+            raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
+        if self._due_at(int(bars.time[-1])) != self._due_at(feed.forming):
+            raise TerminalError("a new bar opened while history was being read")
+        return bars
 
     def _due_at(self, time: int) -> int:
         return int(schedule.boundaries(self._settings.model, np.array([time]), self._anchor or time)[0])
@@ -116,10 +124,12 @@ class Predictor:
             return self._keep_previous(error)
         self._due = self._due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows[0]]), "last_bar": int(bars.time[rows[-1]])}
-        future = self._session.trainer.submit(models.fit, self._settings.model, inputs, outcomes)
-        self._training = _Training(future, {"due": self._due, **ends, "rows": len(rows)})
+        model = self._settings.model
         patient = self._model is None or self._session.folder.mode == "demo"  # the demo's market waits for us
-        if not wait([future], None if patient else self._settings.model.retrain_wait_seconds).done:
+        fit = partial(models.fit, model, inputs, outcomes)
+        future = self._session.train(fit, None if patient else model.retrain_wait_seconds)
+        self._training = _Training(future, {"due": self._due, **ends, "rows": len(rows)})
+        if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
         return None
 

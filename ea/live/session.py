@@ -1,7 +1,8 @@
 """What every symbol on one account shares."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
 from ea.live.books import Books
 from ea.live.desk import Desk
@@ -25,7 +26,7 @@ class Session:
     ) -> None:
         self.folder, self.link, self.terminal, self.troubles, self.clock = folder, link, link.terminal, troubles, clock
         self.identity = str(link.identity)
-        self.now = 0  # market time: that of the newest tick
+        self.now = 0  # market time: that of the newest tick from our own account
         self.journal = Journal(folder.journal(self.identity), durable=folder.mode != "demo")
         try:
             self.books = Books(link, self.journal, settings, clock)
@@ -33,13 +34,21 @@ class Session:
         except Exception:
             self.journal.close()
             raise
-        self.desk = Desk(link, self.journal, self.books, troubles, may_send)
-        self.trainer = ThreadPoolExecutor(1, "trainer")  # so that slow retraining does not hold up exits
+        self.desk = Desk(link, self.journal, self.books, troubles, clock, may_send)
+        self._trainer = ThreadPoolExecutor(1, "trainer")  # so that slow retraining does not hold up exits
+        self._training: Future[Any] | None = None
 
     def refresh(self) -> None:
         self.books.read_positions()
         self.books.reconcile(self.now)
 
+    def train(self, fit: Callable[[], Any], patience: float | None) -> Future[Any]:
+        """Waits up to `patience` real seconds, and not at all behind another symbol's slow training."""
+        queued = self._training and not self._training.done()
+        self._training = self._trainer.submit(fit)
+        wait([self._training], 0 if queued and patience else patience)
+        return self._training
+
     def close(self) -> None:
-        self.trainer.shutdown(wait=False, cancel_futures=True)
+        self._trainer.shutdown(wait=False, cancel_futures=True)
         self.journal.close()

@@ -6,8 +6,9 @@ from ea.live.feed import Feed
 from ea.live.keeper import Keeper
 from ea.live.predictor import Predictor
 from ea.live.session import Session
-from ea.live.troubles import Backoff
+from ea.live.troubles import Backoff, log
 from ea.settings import Settings
+from mt5bridge.timeframes import stamp
 
 
 class Trader:
@@ -28,25 +29,31 @@ class Trader:
 
     def keep(self, close_all: str) -> None:
         """Exits, which nothing but the wrong account holds up."""
-        sent = self.keeper.poll(close_all)
-        if self.feed.forming > self._trailed:
-            self.feed.read_symbol()
-            if sent:
-                self._session.refresh()
-            sent = self.keeper.trail()
-            self._trailed = self.feed.forming
-        if sent:
-            self._session.refresh()
+        session, feed = self._session, self.feed
+        self.keeper.poll(close_all)
+        if self._trailed < feed.forming <= feed.quote.time:
+            feed.read_symbol()
+            self.keeper.trail()
+            self._trailed = feed.forming
+        if self.name in session.books.sent:
+            session.refresh()
 
     def start(self) -> None:
         self._barred = brief(self._session, self._settings, self.feed, self._predictor)
         self.started = True
+        if self.feed.forming < self._decided:
+            log.warning(
+                f"{self.name}: the journal has a decision for {stamp(self._decided + 1)}. No entries before it."
+            )
 
     def decide(self, paused: bool) -> None:
         if self.feed.forming > self._decided:
             self._begin()
         if self.entry and not self.entry.done:
             self.entry.advance("paused; `ea resume` lifts this" if paused else self._barred)
+            if self._settings.trade.stops_after_fill and self.name in self._session.books.sent:
+                self._session.refresh()
+                self.keep("")
 
     def _begin(self) -> None:
         if self.entry and not self.entry.done:

@@ -29,12 +29,12 @@ def closed_trades(journal: Journal) -> pd.DataFrame:
     """One row for each position, oldest first. One that was filled or closed in parts shows mean prices."""
     query = (
         "SELECT deals.*, closing FROM positions JOIN deals ON position = positions.id WHERE state = 'closed' "
-        "ORDER BY position, time, ticket"
+        "ORDER BY position, ticket"
     )
     trades = []
     for (position, closing), rows in groupby(journal.rows(query), lambda row: (row["position"], row["closing"])):
         deals = [Deal(*row[:-1]) for row in rows]
-        first, last = deals[0], deals[-1]
+        first, *_, last = (deal for deal in deals if deal.side)  # the rest are charges
         opening, rest = [d for d in deals if d.side == first.side], [d for d in deals if d.side != first.side]
         entry = sum(deal.volume for deal in opening), first.time, _mean_price(opening)
         leaving = last.time, _mean_price(rest), exit_of(last, closing)

@@ -4,7 +4,7 @@ import logging
 import re
 import sqlite3
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mt5bridge.errors import TerminalError, UserError
 
@@ -13,50 +13,81 @@ Clock = Callable[[], float]  # monotonic seconds, for time-outs and pacing; mark
 log = logging.getLogger("ea")
 alerts = logging.getLogger("ea.alerts")  # what is logged here also goes to the alert URLs
 
-PATIENCE = 3  # failures in a row before one is worth an alert
+PATIENCE = 3  # failures before one is worth an alert
+QUIET = 60.0  # seconds for which a trouble must stay away to be over; longer than a back-off, so that none flaps
+
+
+def gist(text: str) -> str:
+    """What stays the same in a message as its counts and times run on."""
+    return re.sub(r"[\d.,]+", "", text)
 
 
 @dataclass
 class _Trouble:
-    text: str
+    text: str = ""
+    gists: set[str] = field(default_factory=set)  # of everything that has been said about it
     count: int = 0
     alerted: bool = False
+    gone_since: float | None = None
 
 
 class Troubles:
     """What is wrong now, at most one thing for each scope."""
 
-    def __init__(self) -> None:
-        self._current: dict[str, _Trouble] = {}
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._known: dict[str, _Trouble] = {}
 
     def note(self, scope: str, text: str, patience: int = 1) -> bool:
         """Logs a new trouble, and alerts once it has been noted `patience` times. Returns whether it is new."""
-        old = self._current.get(scope)
-        new = old is None or re.sub(r"[\d.,]+", "", old.text) != re.sub(r"[\d.,]+", "", text)
-        trouble = self._current[scope] = _Trouble(text, old.count + 1 if old else 1, bool(old and old.alerted))
+        trouble = self._known.setdefault(scope, _Trouble())
+        new, told = gist(text) not in trouble.gists, self._told(text)
+        trouble.text, trouble.gone_since = text, None
+        trouble.gists.add(gist(text))
+        trouble.count += 1
         if trouble.count >= patience and (not trouble.alerted or (new and patience == 1)):
             trouble.alerted = True
-            alerts.warning(text)
+            if not told:
+                alerts.warning(text)
         elif new:
             log.warning(text)
         return new
 
-    def failure(self, scope: str, error: Exception) -> None:
+    def failure(self, scope: str, error: Exception, patience: int = PATIENCE) -> None:
         prefix = f"{scope}: " if scope != "terminal" else ""
         if isinstance(error, sqlite3.Error):
-            self.note(scope, f"{prefix}No entries: the journal is damaged or cannot be written ({error}).")
+            self.note(scope, f"No entries: the journal is damaged or cannot be written ({error}).")
         elif isinstance(error, TerminalError | UserError):
-            self.note(scope, f"{prefix}{error}", PATIENCE)
-        elif self.note(scope, f"{prefix}A poll failed with {error!r}; polling goes on.", PATIENCE):
+            self.note(scope, f"{prefix}{error}", patience)
+        elif self.note(scope, f"{prefix}A poll failed with {error!r}; polling goes on.", patience):
             log.debug("The failure in full:", exc_info=error)
 
+    def state(self, scope: str, text: str) -> None:
+        """For a standing condition, which `text` describes while it holds."""
+        if text:
+            self.note(scope, text)
+        else:
+            self.clear(scope)
+
     def clear(self, scope: str) -> None:
-        trouble = self._current.pop(scope, None)
-        if trouble and trouble.alerted:
-            alerts.info("No longer so: %s", trouble.text)
+        trouble = self._known.get(scope)
+        if trouble and trouble.gone_since is None:
+            trouble.gone_since = self._clock()
+
+    def review(self) -> None:
+        """Gives the all-clear for what has stayed away."""
+        for scope, trouble in list(self._known.items()):
+            if trouble.gone_since is not None and self._clock() - trouble.gone_since >= QUIET:
+                del self._known[scope]
+                if trouble.alerted and not self._told(trouble.text):
+                    alerts.info("No longer so: %s", trouble.text)
 
     def lasting(self) -> list[str]:
-        return [trouble.text for trouble in self._current.values() if trouble.alerted]
+        return list(dict.fromkeys(t.text for t in self._known.values() if t.alerted and t.gone_since is None))
+
+    def _told(self, text: str) -> bool:
+        """One cause can show in many scopes."""
+        return any(trouble.alerted and trouble.text == text for trouble in self._known.values())
 
 
 class Backoff:
