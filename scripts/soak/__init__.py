@@ -1,0 +1,1 @@
+"""The soak: the live advisor against a faulty broker, killed again and again. See docs/safety.md."""

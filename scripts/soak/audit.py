@@ -1,0 +1,90 @@
+"""What went wrong in a round, by the broker's books. It uses none of the advisor's code."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from mt5bridge import constants as c
+from mt5bridge.timeframes import MINUTE
+from scripts.soak.world import MAGIC, World
+
+FINDINGS = ("doubled entries", "foreign positions touched", "positions left without a stop", "journal differences")
+_GRACE = 30 * MINUTE  # for a position to get its stop, through every outage, kill and refusal
+
+
+class Audit:
+    def __init__(self, world: World) -> None:
+        self._world, self._account = world, world.account
+        self._touched: list[str] = []
+        self._bare_since: dict[int, int] = {}
+        self._unprotected: set[str] = set()
+
+    def before_send(self, request: dict[str, Any]) -> None:
+        world, account = self._world, self._account
+        entry = "position" not in request
+        if entry:
+            met = [] if world.hedging else account.held(request["symbol"])
+        else:
+            met = [position for ticket, position in account.positions.items() if ticket == request["position"]]
+        if world.terminal.account is not account or any(world.is_foreign(position.identifier) for position in met):
+            self._touched.append(f"at {world.terminal.now}: {request}")
+        needs_stop = not world.terminal.quirks.no_stops_on_open if entry else request["action"] == c.TRADE_ACTION_SLTP
+        if needs_stop and not request["sl"]:
+            self._unprotected.add(f"at {world.terminal.now}: {request}")
+
+    def watch_stops(self, grace: int = _GRACE) -> None:
+        world, now = self._world, self._world.terminal.now
+        bare = [p.identifier for p in self._account.positions.values() if not (p.sl or world.is_foreign(p.identifier))]
+        self._bare_since = {id: self._bare_since.get(id, now) for id in bare}
+        self._unprotected |= {f"position {id}" for id, since in self._bare_since.items() if now - since >= grace}
+
+    def findings(self, journal: Path) -> dict[str, list[str]]:
+        """To be asked once the faults have ended and the advisor has had time to settle."""
+        self.watch_stops(grace=0)
+        deals = sorted((deal for deal in self._account.deals.between(0, 2**31) if deal.symbol), key=lambda d: d.ticket)
+        found = self._doubles(deals), self._touched, sorted(self._unprotected), self._differences(deals, journal)
+        return dict(zip(FINDINGS, found, strict=True))
+
+    def _doubles(self, deals: list[Any]) -> list[str]:
+        found, bars = [], Counter[tuple[str, int]]()
+        volumes: dict[int, float] = defaultdict(float)
+        ours: dict[int, tuple[str, int]] = {}  # the symbol and side of each open position that we entered
+        for deal in deals:
+            if _is_entry(deal):
+                bar = deal.symbol, self._account.past_orders.of_ticket(deal.order)[0].time_setup // MINUTE
+                bars[bar] += 1
+                if bars[bar] > 1 or (deal.symbol, deal.type) in ours.values() or deal.entry == c.DEAL_ENTRY_INOUT:
+                    found.append(f"deal {deal.ticket}")
+                ours[deal.position_id] = deal.symbol, deal.type
+            volumes[deal.position_id] += deal.volume if deal.type == c.DEAL_TYPE_BUY else -deal.volume
+            if abs(volumes[deal.position_id]) < 1e-9:
+                ours.pop(deal.position_id, None)
+        return found
+
+    def _differences(self, deals: list[Any], journal: Path) -> list[str]:
+        """Every deal of our positions, which of them are open, and a filled request behind each entry."""
+        ours = {deal.position_id for deal in deals if _is_entry(deal)}
+        broker = {
+            *(
+                ("deal", d.ticket, d.position_id, d.time, d.volume, d.price, d.commission, d.swap, d.profit)
+                for d in deals
+                if d.position_id in ours
+            ),
+            *(("open", p.identifier) for p in self._account.positions.values() if p.identifier in ours),
+            *(("entry", deal.order) for deal in deals if _is_entry(deal)),
+        }
+        queries = (
+            "SELECT 'deal', ticket, position, time, volume, price, commission, swap, profit FROM deals WHERE side",
+            "SELECT state, id FROM positions WHERE state != 'closed'",
+            "SELECT 'entry', ticket FROM intents WHERE kind = 'open' AND state = 'filled'",
+            "SELECT state, id FROM intents WHERE state IN ('sending', 'accepted', 'unknown')",
+        )
+        with closing(sqlite3.connect(journal)) as db:
+            saved = {row for query in queries for row in db.execute(query)}
+        return [f"only in the {'journal' if row in saved else 'books'}: {row}" for row in saved ^ broker]
+
+
+def _is_entry(deal: Any) -> bool:
+    return deal.magic == MAGIC and deal.entry != c.DEAL_ENTRY_OUT

@@ -1,0 +1,116 @@
+"""One round: this process is the terminal, and it starts and kills the advisor's."""
+
+import multiprocessing
+import random
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from ea.live.folder import Folder
+from scripts.soak.audit import Audit
+from scripts.soak.victim import NEXT_POLL, trade
+from scripts.soak.world import SETTLE, World
+
+MOMENTS = ("between intent and send", "between send and reply", "at any other moment")
+_SILENCE = 300  # real seconds without a call, first compile included, after which the advisor counts as hung
+
+
+def processes() -> Any:
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    multiprocessing.set_forkserver_preload(["scripts.soak.warm"])
+    return multiprocessing.get_context("forkserver")
+
+
+class Round:
+    def __init__(self, seed: int, orders: int, kills: int, folder: Path, reconcile: bool) -> None:
+        self.world = World(seed, orders, folder)
+        self.counts = Counter[str]()
+        self._audit, self._folder = Audit(self.world), Folder(self.world.settings)
+        self._orders, self._reconcile, self._random = orders, reconcile, random.Random(-seed)
+        # After how many orders each kill becomes due, and where it then strikes.
+        marks = sorted(self._random.randrange(orders) for _ in range(kills))
+        self._kills = [(mark, MOMENTS[(seed + i) % len(MOMENTS)]) for i, mark in enumerate(marks)]
+        self._ends: int | None = None
+
+    def run(self) -> dict[str, list[str]]:
+        terminal = self.world.terminal
+        while moment := self._one_life():
+            self.counts.update(["kills", f"kills {moment}"])
+            terminal.shutdown()
+            terminal.advance(self._random.choice((0, 1, 5, 30, 300)))
+        self.counts["orders"] = len(terminal.requests)
+        self.counts[f"orders on {'hedging' if self.world.hedging else 'netting'} accounts"] = len(terminal.requests)
+        self.counts["orders with a fault"] = sum(sent.fault is not None for sent in terminal.requests)
+        self.counts["calls with a fault"] = sum(terminal.faults.injected.values())
+        log = (self._folder.root / "soak.log").read_text(encoding="utf-8").splitlines()
+        bugs = [line for line in log if "A poll failed with" in line or "the journal is damaged" in line]
+        return self._audit.findings(self._folder.journals()[0]) | {"unexpected errors": bugs}
+
+    def _one_life(self) -> str:
+        """Returns the moment at which the process was killed, or nothing if the round is over."""
+        context = processes()
+        pipe, theirs = context.Pipe()
+        process = context.Process(target=trade, args=(theirs, self.world.settings, self._reconcile), daemon=True)
+        process.start()
+        theirs.close()
+        try:
+            return self._serve(pipe)
+        finally:
+            process.kill()
+            process.join()
+            pipe.close()
+
+    def _serve(self, pipe: Any) -> str:
+        world = self.world
+        while pipe.poll(_SILENCE):
+            function, args, keywords = pipe.recv()
+            due = self._kills[0][1] if self._kills and len(world.terminal.requests) >= self._kills[0][0] else ""
+            sending = function == "order_send"
+            if sending and due == MOMENTS[0]:
+                return self._kills.pop(0)[1]
+            result = self._next_poll() if function == NEXT_POLL else self._call(function, args, keywords)
+            if sending and due == MOMENTS[1]:
+                return self._kills.pop(0)[1]
+            if function == NEXT_POLL and not result:
+                return ""
+            pipe.send((result, world.terminal.last_error(), world.clock))
+            if due == MOMENTS[2] and self._random.random() < (0.3 if sending else 0.02):
+                time.sleep(self._random.uniform(0, 0.001))  # so that it lands inside the advisor's own work
+                return self._kills.pop(0)[1]
+        raise RuntimeError(f"The advisor has made no call for {_SILENCE} s.")
+
+    def _call(self, function: str, args: tuple, keywords: dict[str, Any]) -> Any:
+        world = self.world
+        world.before_call(function)
+        received = len(world.terminal.requests)
+        if function == "order_send":
+            self._audit.before_send(args[0])
+        result = getattr(world.terminal, function)(*args, **keywords)
+        if len(world.terminal.requests) > received:
+            world.after_send()
+        return _portable(result)
+
+    def _next_poll(self) -> bool:
+        """The round ends with a calm spell without entries, in which everything must settle."""
+        world = self.world
+        if not world.calm and not self._kills and len(world.terminal.requests) >= self._orders:
+            world.calm, self._ends = True, world.terminal.now + 10 * SETTLE
+            world.terminal.faults.clear()
+            self._folder.pause()
+        if self._ends and world.terminal.now >= self._ends:
+            # With the market at a standstill, the advisor comes to see all that the audit will.
+            world.standstill += 10
+            return world.standstill < 100
+        world.between_polls()
+        self._audit.watch_stops()
+        return True
+
+
+def _portable(result: Any) -> Any:
+    """The terminal's records cannot be pickled."""
+    if hasattr(result, "_asdict"):
+        return SimpleNamespace(**result._asdict() | {"request": None})
+    return tuple(map(_portable, result)) if isinstance(result, tuple) else result

@@ -1,0 +1,51 @@
+"""The advisor's process, whose terminal is at the other end of a pipe."""
+
+import logging
+import tempfile
+from functools import partial
+from typing import Any
+
+from ea.live.advisor import Advisor
+from ea.live.books import Books
+from ea.settings import Settings
+from mt5bridge.terminal import Terminal
+
+NEXT_POLL = "next poll"
+
+
+class Remote:
+    """Stands where the `MetaTrader5` module stands. Each answer also brings the last error and the clock."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe, self._error, self.seconds = pipe, (0, ""), 0.0
+
+    def __getattr__(self, function: str) -> Any:
+        return partial(self.ask, function)
+
+    def ask(self, function: str, *args: Any, **keywords: Any) -> Any:
+        self._pipe.send((function, args, keywords))
+        result, self._error, self.seconds = self._pipe.recv()
+        return result
+
+    def last_error(self) -> tuple[int, str]:
+        return self._error
+
+
+def trade(pipe: Any, settings: Settings, reconcile: bool) -> None:
+    tempfile.tempdir = str(settings.state_dir)  # for the locks, so that soaks can run side by side
+    logging.basicConfig(filename=settings.state_dir / "soak.log", encoding="utf-8", level=logging.INFO)
+    if not reconcile:
+        Books.reconcile = _trust_the_list  # type: ignore[method-assign]
+    remote = Remote(pipe)
+    advisor = Advisor(settings, Terminal(remote), clock=lambda: remote.seconds)
+    while remote.ask(NEXT_POLL):
+        advisor.on_tick()
+    advisor.on_deinit()
+
+
+def _trust_the_list(self: Books, now: int) -> None:
+    """As a robot does that looks at its positions and at nothing else."""
+    self.sent.clear()
+    self.current = True
+    self.funds.start_again()
+    self.funds.count([], self.account.balance)
