@@ -1,5 +1,120 @@
 """`ea tune`."""
 
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-def tune() -> None:
+import typer
+
+from ea.cli import common
+from ea.cli.common import BarFiles, Config, From, Json, Preset, To, note, output, quoted
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+if TYPE_CHECKING:
+    from ea.research.study import Study
+    from ea.research.tuning.search import Tuning
+
+MAX_TRIALS = 10_000
+
+
+def tune(
+    config: Config = None,
+    preset: Preset = None,
+    bars: BarFiles = None,
+    start: From = None,
+    end: To = None,
+    trials: Annotated[int, typer.Option(min=1, max=MAX_TRIALS, metavar="N", help="How many settings to try.")] = 200,
+    out: Annotated[Path, output("--out", "Write the best settings here.")] = Path("tuned.yaml"),
+    plot: Annotated[Path | None, output("--plot", "Draw the search as SVG. Default: beside the settings.")] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="S", help="Another seed tries other settings.")] = 0,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
+    as_json: Json = False,
+) -> None:
     """Search for better settings, and judge them on unseen bars."""
+    from ea.research.tuning import picture, saving
+
+    plot = plot or out.with_suffix(".svg")
+    if plot.suffix.lower() != ".svg" or plot.resolve() == out.resolve() or plot.is_dir():
+        raise UserError("The picture needs a file of its own whose name ends in .svg. Name one with --plot.")
+    settings = common.settings_for(config, preset)
+    saving.check_target(out)
+    if closed := [path for path in (out, plot) if not os.access(path if path.exists() else path.parent, os.W_OK)]:
+        raise UserError(f"Cannot write {closed[0]}. Choose another place with --out or --plot.")
+    study = common.study_for(settings, bars, start, end)
+
+    tuning = _search(study, start, trials, seed, scheduler)
+    saving.save(out, tuning.final.study, str(tuning.verdict))
+    plot.write_text(picture.to_svg(tuning), encoding="utf-8")
+    symbols, searched = saving.symbols_of(study), [each.symbol.name for each in study.instruments]
+    if untried := [wanted for wanted in symbols if not any(saving.same_symbol(wanted, name) for name in searched)]:
+        note(f"{out} also applies to {', '.join(untried)}, which the search did not try.")
+    if "symbols" in settings.model_fields_set and tuple(symbols) != settings.symbols:
+        note(f"{out} trades {', '.join(symbols)}, as searched, in place of {', '.join(settings.symbols)}.")
+    if as_json:
+        return common.print_json(_facts(tuning) | {"seed": seed, "out": str(out), "plot": str(plot)})
+    _print(tuning)
+    print(f"Wrote {out} and {plot}.")
+    if tuning.verdict.edge:
+        return print(f"Next: ea run --paper --config {quoted(out)}")
+    files = "".join(f" --bars {quoted(path)}" for path in bars or ())
+    period = f' --from "{stamp(tuning.final.times[0])[:16]}"' + (f' --to "{stamp(end)[:16]}"' if end else "")
+    print("Do not put money on these settings. The next command shows how their final period went.")
+    return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report tuned.html")
+
+
+def _search(study: "Study", start: int | None, trials: int, seed: int, scheduler: str | None) -> "Tuning":
+    from rich import progress
+    from rich.console import Console
+
+    from ea.research.tuning import search
+    from ea.research.tuning.workers import workers
+
+    columns = "Searching", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+    with workers(scheduler), progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=trials)
+        return search.tune(study, start, trials, seed, lambda done: bar.update(task, completed=done))
+
+
+def _facts(tuning: "Tuning") -> dict[str, Any]:
+    from dataclasses import replace
+
+    from ea.cli.results import facts_of
+
+    search = tuning.search
+    tried = [
+        {"score": round(t.score, 6), "trades": t.trades, "net_profit": round(t.profit[-1], 2), "settings": t.changes}
+        for t in search.trials
+    ]
+    best = tuning.final.study.settings.model_dump(mode="json", include={"features", "model", "trade"})
+    return facts_of(replace(tuning.final, verdict=tuning.verdict)) | {
+        "final_p_value": tuning.final.verdict.p_value,
+        "best_settings": best,
+        "search": {
+            "from": stamp(search.best.times[0]),
+            "to": stamp(tuning.final.times[0]),
+            "p_value": search.p_value,
+            "best_trial": search.winner + 1,
+            "results": tried,
+        },
+    }
+
+
+def _print(tuning: "Tuning") -> None:
+    from ea.research.tuning.space import dotted
+    from ea.research.tuning.trials import FOLDS
+
+    search, final, currency = tuning.search, tuning.final, tuning.verdict.currency
+    split = stamp(final.times[0])[:16]
+    print(f"\nThe search: {stamp(search.best.times[0])[:16]} to {split}, in {FOLDS} folds")
+    rows = [
+        (name, f"score {trial.score:.2f}, {trial.trades:,} trades, {trial.profit[-1]:,.2f} {currency}")
+        for name, trial in (("Present settings", search.trials[0]), (f"Best of {len(search.trials):,}", search.best))
+    ]
+    common.print_pairs([*rows, ("Luck finds as good", f"in {search.p_value:.0%} of such searches")])
+    print("\nThe best settings" + ("" if search.winner else " are the present ones."))
+    common.print_pairs([(name, json.dumps(value).strip('"')) for name, value in dotted(search.best.changes)])
+    print(f"\nThe final period, which the search never saw: {split} to {stamp(final.times[-1])[:16]}")
+    common.print_pairs([("Luck does as well", f"in {final.verdict.p_value:.1%} of {final.verdict.null_runs:,} runs")])
+    print("", *final.costs(), f"\n{tuning.verdict}\n", sep="\n")

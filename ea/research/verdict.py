@@ -49,24 +49,41 @@ class Verdict:
     def __str__(self) -> str:
         beaten = self.p_value <= LEVEL
         luck = "better than luck" if beaten else "no better than luck"
-        corrected = f", corrected for {self.trials} trials" if self.trials > 1 else ""
+        chance = f"p = {self.p_value:.3f}" if self.p_value >= 0.0005 else "p < 0.001"
+        corrected = f", corrected for {self.trials:,} trials" if self.trials > 1 else ""
+        result = (
+            f"{self.trades:,} trade{'s' * (self.trades != 1)} {'made' if self.net_profit >= 0 else 'lost'} "
+            f"{abs(self.net_profit):,.2f} {self.currency} after costs, {luck} ({chance}{corrected})"
+            f"{' but not enough to pay the costs' if beaten and not self.edge else ''}"
+        )
         return (
             f"{'Edge' if self.edge else 'No edge'}: {self.accuracy:.1%} of {self.bars:,} unseen bars were called right "
             f"({self.accuracy_low:.1%} to {self.accuracy_high:.1%}, majority class {self.majority:.1%}), and "
-            f"{self.trades:,} trades {'made' if self.net_profit >= 0 else 'lost'} {abs(self.net_profit):,.2f} "
-            f"{self.currency} after costs, {luck} (p = {self.p_value:.3f}{corrected})"
-            f"{' but not enough to pay the costs' if beaten and not self.edge else ''}."
+            f"{result if self.trades else 'no trade was made'}."
         )
 
 
-def null_runs(replay: Replay, runs: int = NULL_RUNS, jobs: int = -1) -> Null:
-    """Rotating the signals keeps their number, bias and streaks, and the same loop charges the same costs.
-
-    Only their timing is lost. The rotations are seeded, so the same bars always get the same verdict.
-    """
+def rotations(replay: Replay, runs: int, train_bars: int) -> np.ndarray:
+    """By how many bars to move the signals back, for each run. Seeded, so the same bars get the same verdict."""
     count = max(len(sides) for sides in replay.sides)
-    near = min(count // 20, 100)  # a signal moved a few bars back has seen the bar that it now predicts
-    shifts = np.random.default_rng(0).integers(near, count - near, runs, endpoint=near > 0)
+    near = min(count // 20, 100)  # signals come in streaks, so a short move either way keeps their timing
+    # A signal moved back by less than the training window comes from a model that has learned the bar it now predicts.
+    # Such runs do too well, and are left out as far as that leaves a window's worth of others.
+    shifts = np.arange(max(1, near, min(train_bars, count - train_bars)), count - near)
+    if len(shifts) < runs:  # every one is used, and with the true timing among them, few cannot pass for many
+        shifts = np.append(shifts, 0)
+    return np.resize(np.random.default_rng(0).choice(shifts, min(runs, len(shifts)), replace=False), runs)
+
+
+def share_as_good(lucky: np.ndarray, actual: float) -> float:
+    """A p-value. The actual result counts as one of the runs, and a tie counts against it."""
+    return (1 + int(np.sum(lucky >= actual))) / (1 + len(lucky))
+
+
+def null_runs(replay: Replay, runs: int = NULL_RUNS, jobs: int = -1) -> Null:
+    """Rotating the signals keeps their number, bias and streaks, and the same loop charges the same costs."""
+    study = replay.study
+    shifts = rotations(replay, runs, max(study.settings_of(each).model.train_bars for each in study.instruments))
     stride = max(1, len(replay.steps) // _CURVE_POINTS)
     threads = jobs if jobs > 0 else os.cpu_count() or 1
     with ThreadPoolExecutor(threads) as pool:
@@ -95,7 +112,7 @@ def judge(replay: Replay, forecasts: Sequence[Forecast], trades: int, balance: f
         currency=replay.study.currency,
         null_runs=len(finals),
         null_median=round(float(np.median(finals)) - deposit, 2),
-        p_value=(1 + int(np.sum(finals >= balance))) / (1 + len(finals)),
+        p_value=share_as_good(finals, balance),
     )
 
 

@@ -1,0 +1,74 @@
+"""The settings file that a search writes."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from ea.research.study import Study
+from ea.settings.load import MAX_BYTES
+from ea.settings.schema import merged
+from ea.settings.template import settings_text
+from mt5bridge.catalog import UNNAMED
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import NAMES
+
+
+def check_target(path: Path) -> None:
+    """Only an earlier search's file may be replaced, and only while nobody has edited it."""
+    if not path.is_file() or not (size := path.stat().st_size):
+        return
+    first, _, rest = (path.read_text("utf-8", "replace") if size <= MAX_BYTES else "").partition("\n")
+    if first != _seal(rest):
+        raise UserError(f"{path} was written or edited by hand, and is not overwritten. Name another file with --out.")
+
+
+def save(path: Path, study: Study, verdict: str) -> None:
+    check_target(path)
+    given = _given(study, path.absolute().parent)
+    body = f"# {verdict}\n\n{settings_text(given)}"
+    with open(path, "w", encoding="utf-8") as file:
+        if "alerts" in given and path.is_file():
+            os.chmod(path, 0o600)
+        file.write(f"{_seal(body)}\n{body}")
+
+
+def symbols_of(study: Study) -> list[str]:
+    """What the file trades: the user's list if it covers the bars that were searched, else those bars' symbols."""
+    names = [each.symbol.name for each in study.instruments if each.symbol.name != UNNAMED]
+    listed = study.settings.symbols
+    covered = all(any(same_symbol(wanted, name) for wanted in listed) for name in names)
+    return list(listed) if covered else names
+
+
+def same_symbol(wanted: str, name: str) -> bool:
+    """`name` may carry a broker's suffix."""
+    return wanted.casefold() in name.casefold()
+
+
+def _given(study: Study, folder: Path) -> dict[str, Any]:
+    """What was set, and all that a file elsewhere, or one used without these bars, would otherwise lose."""
+    settings, symbols = study.settings, symbols_of(study)
+    given = settings.model_dump(exclude_unset=True, exclude={"overrides"})
+    state = settings.state_dir.absolute()
+    given["state_dir"] = state.relative_to(folder) if state.is_relative_to(folder) else state
+    given["symbols"] = symbols
+    if "timeframe" not in given:
+        given["timeframe"] = NAMES[study.instruments[0].period]
+    overrides = {key: own for key, own in settings.overrides.items() if any(same_symbol(key, s) for s in symbols)}
+    for each in study.instruments:
+        keys = [key for key in overrides if same_symbol(key, each.symbol.name)]
+        if NAMES[each.period] != given["timeframe"]:
+            key = max(keys or [s for s in symbols if same_symbol(s, each.symbol.name)] or symbols, key=len)
+            overrides = merged(overrides, {key: {"timeframe": NAMES[each.period]}})
+    if overrides:
+        given["overrides"] = overrides
+    if indicators := settings.features.indicators:
+        given["features"]["indicators"] = [{"name": each.name, **dict(each.parameters)} for each in indicators]
+    if urls := settings.alerts.urls:  # those in the environment stay there
+        given["alerts"] = {"urls": [url.get_secret_value() for url in urls]}
+    return given
+
+
+def _seal(body: str) -> str:
+    return f"# Written by `ea tune`, which replaces this file unless you edit it ({zlib.crc32(body.encode()):08x})."

@@ -1,0 +1,65 @@
+"""Running and scoring trials. This is the part that workers do."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ea.research.forecast import forecasts
+from ea.research.replay import Replay
+from ea.research.study import Study
+from ea.research.tuning.space import Changes, Family
+from ea.research.verdict import rotations
+from ea.settings import Settings
+
+FOLDS = 4
+ROTATIONS = 99
+_POINTS_PER_FOLD = 40
+
+
+class Trial(NamedTuple):
+    changes: Changes
+    trades: int
+    times: np.ndarray
+    profit: np.ndarray  # so far, at `times` and then at the end
+    score: float
+    lucky_scores: np.ndarray  # with its signals rotated; every trial gets the same rotations
+
+
+def changed(study: Study, changes: Changes) -> Study:
+    return replace(study, settings=study.settings.changed(changes))
+
+
+def for_workers(study: Study) -> Study:
+    """Only what a backtest reads: no alert URL, account number, server name or path leaves this process."""
+    needed = {"timeframe", "features", "model", "trade", "risk", "costs", "account", "overrides"}
+    given = study.settings.model_dump(exclude_unset=True, include=needed)
+    settings = Settings.model_validate(given | {"terminal": {"server_zone": study.settings.terminal.server_zone}})
+    return replace(study, settings=settings, notes=[])
+
+
+def run_family(study: Study, family: Family, start: int) -> list[Trial]:
+    predicted = forecasts(changed(study, family.model), start, jobs=1)
+    trials = []
+    for changes in family.trials():
+        replay = Replay(changed(study, changes), predicted)
+        stride = max(1, len(replay.steps) // (FOLDS * _POINTS_PER_FOLD))
+        shifts = rotations(replay, ROTATIONS, study.settings.model.train_bars)
+        curves = replay.rotated(np.append(0, shifts), stride) - study.settings.account.deposit
+        own, *lucky = scores(curves)
+        trades, times = len(replay.trade()[0]), replay.steps[::stride].copy()
+        trials.append(Trial(changes, trades, times, curves[0].copy(), float(own), np.array(lucky)))
+    return trials
+
+
+def scores(curves: np.ndarray) -> np.ndarray:
+    """For each equity curve, its profit over its noise, with the folds counting equally.
+
+    Plain profit would favour the biggest gambler, and one wild fold could decide it. For free trades at random
+    times, this has a mean of 0 and a standard deviation of about 1.
+    """
+    total = np.zeros(len(curves))
+    for steps in np.array_split(np.diff(curves, axis=1), FOLDS, axis=1):
+        noise = np.sqrt(np.square(steps).sum(axis=1))
+        total += np.divide(steps.sum(axis=1), noise, out=np.zeros(len(curves)), where=noise > 0)
+    return total / np.sqrt(FOLDS)

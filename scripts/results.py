@@ -1,0 +1,58 @@
+"""Each kind of model, and the preset, on real bars. Run as `python -m scripts.results`; docs/results.md has the output."""
+
+import argparse
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ea.research.backtest import backtest
+from ea.research.study import study_of_files
+from ea.settings import settings_from
+from ea.settings.presets import PRESETS
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data" / "bars"
+UNSEEN_FROM = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp())  # the preset was chosen on the bars before
+SETTINGS = {kind: {"model": {"kind": kind}} for kind in ("tree", "forest", "id3", "c45", "verb")} | PRESETS
+
+
+def print_row(*cells: str, heading: bool = False) -> None:
+    """A row of a Markdown table."""
+    print("|", " | ".join(cells), "|", flush=True)
+    if heading:
+        print("|" + "---|" * len(cells))
+
+
+def print_results(path: Path) -> None:
+    for number, (name, given) in enumerate(SETTINGS.items()):
+        result = backtest(study_of_files(settings_from(given), [path]), UNSEEN_FROM)
+        v = result.verdict
+        if not number:
+            period = f"{stamp(result.times[0])[:10]} to {stamp(result.times[-1])[:10]}"
+            print(f"\n{path.stem}, {period}: {v.bars:,} bars, majority class {v.majority:.1%}.\n")
+            accuracies = "Accuracy (95% interval)", "Away from midnight", "Log loss"
+            print_row("Model", *accuracies, "Trades", f"Net, {v.currency}", "p", "Verdict", heading=True)
+        print_row(
+            name,
+            f"{v.accuracy:.1%} ({v.accuracy_low:.1%} to {v.accuracy_high:.1%})",
+            "" if v.accuracy_away_from_midnight is None else f"{v.accuracy_away_from_midnight:.1%}",
+            f"{v.log_loss:.4f}",
+            f"{v.trades:,}",
+            f"{v.net_profit:,.2f}",
+            f"{v.p_value:.3f}",
+            "edge" if v.edge else "no edge",
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, default=[SHARED / "EURUSD_H1.csv", SHARED / "XAUUSD_H1.csv"])
+    try:
+        for path in parser.parse_args().files:
+            print_results(path)
+    except UserError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
