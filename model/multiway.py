@@ -10,26 +10,24 @@ import numpy as np
 
 from model import inputs
 from model.base import Classifier, as_shares
-from model.kernels.branches import BRANCH, SLACK, blend
+from model.kernels.branches import BRANCH, MEMBER, SLACK, blend, count_classes
 from model.outline import Outline, sentence, verdict, verdict_with_counts
 from model.tree import Arrays, row_shares
 
-LABEL, FRACTION, WEIGHT = range(3)
 GAIN_TIE = 1e-12  # bits
 
 
 class Node(NamedTuple):
     """The rows at a node that is being grown."""
 
-    members: np.ndarray  # their row numbers
-    rows: np.ndarray  # members x (LABEL, FRACTION, WEIGHT)
+    rows: np.ndarray  # of kernels.branches.MEMBER
     counts: np.ndarray  # the weight of each class
     path: tuple[int, ...]  # the attributes split on above
 
 
 class Branch(NamedTuple):
     code: int
-    places: np.ndarray  # among the parent's members
+    places: np.ndarray  # among the parent's rows
     parts: np.ndarray | None  # how much of each comes this way; None for all of it
     odds: float = 0.0
 
@@ -154,17 +152,17 @@ class MultiwayClassifier(Classifier):
             if (
                 len(node.path) >= max_depth
                 or np.count_nonzero(node.counts) < 2
-                or node.rows[:, FRACTION].sum() < min_split - SLACK
+                or node.rows["fraction"].sum() < min_split - SLACK
                 or (split := self._split(cells, node, min_leaf - SLACK)) is None
             ):
                 continue
             first, path = len(records), (*node.path, split.feature)
             for code, places, parts, odds in split.branches:
-                rows = node.rows.take(places, axis=0)
+                rows = node.rows.take(places)
                 if parts is not None:
-                    rows[:, FRACTION] *= parts
-                    rows[:, WEIGHT] *= parts
-                child = _node(node.members.take(places), rows, n_classes, path)
+                    rows["fraction"] *= parts
+                    rows["weight"] *= parts
+                child = _node(rows, n_classes, path)
                 pending.append((len(records), child))
                 records.append((np.nan, 0, 0, 0, code, odds, 0.0))
                 values.append(child.counts)
@@ -203,11 +201,15 @@ class MultiwayClassifier(Classifier):
 
 
 def _root(codes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> Node:
-    members = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
-    rows = np.ones((len(members), 3))
-    rows[:, LABEL], rows[:, WEIGHT] = codes[members], 1.0 if weights is None else weights[members]
-    return _node(members, rows, n_classes, ())
+    rows = np.ones(len(codes), MEMBER)
+    rows["row"], rows["label"] = np.arange(len(codes)), codes
+    if weights is not None:
+        rows["weight"] = weights
+        rows = rows[weights > 0]
+    return _node(rows, n_classes, ())
 
 
-def _node(members: np.ndarray, rows: np.ndarray, n_classes: int, path: tuple[int, ...]) -> Node:
-    return Node(members, rows, np.bincount(rows[:, LABEL].astype(np.intp), rows[:, WEIGHT], n_classes), path)
+def _node(rows: np.ndarray, n_classes: int, path: tuple[int, ...]) -> Node:
+    counts = np.zeros(n_classes)
+    count_classes(rows, counts)
+    return Node(rows, counts, path)

@@ -15,20 +15,11 @@ from model import inputs
 from model.attributes import Bands, Categories, Numbers, as_table, is_numeric
 from model.kernels.branches import NO_SPLIT, score_columns
 from model.kernels.sorting import sort_columns
-from model.multiway import (
-    FRACTION,
-    GAIN_TIE,
-    WEIGHT,
-    Branch,
-    MultiwayClassifier,
-    MultiwayTree,
-    Node,
-    Split,
-    first_best,
-)
+from model.multiway import GAIN_TIE, Branch, MultiwayClassifier, MultiwayTree, Node, Split, first_best
 
 MAX_BINS = 1_000
 MAX_COPIES = 20_000_000  # of rows with a missing value, into the branches of one split
+_CELLS_AT_ONCE = 50_000  # a large node is sorted a few columns at a time, to save memory
 
 Attribute = Bands | Categories | Numbers
 
@@ -64,23 +55,27 @@ class _TableClassifier(MultiwayClassifier):
         return self._attributes[feature].condition(name, code, threshold)
 
     def _split(self, cells: np.ndarray, node: Node, min_leaf: float) -> Split | None:
-        is_every_row = not node.path and len(node.members) == len(cells)
-        X = cells[:, :, 0] if is_every_row else cells[:, :, 0].take(node.members, axis=0)
-        order = sort_columns(X)
-        scores = np.empty((3, X.shape[1]))
-        score_columns(X, order, self._numeric, node.rows, min_leaf, np.empty((2, len(node.counts))), scores)
-        feature = self._choose(scores[0], scores[1])
+        table, members = cells[:, :, 0], node.rows["row"]
+        scores, scratch = np.empty((table.shape[1], 3)), np.empty((2, len(node.counts)))
+        orders: list[np.ndarray] = []
+        width = max(1, _CELLS_AT_ONCE // len(members))
+        for first in range(0, table.shape[1], width):
+            some = slice(first, first + width)
+            X = table.take(members, axis=0) if width >= table.shape[1] else np.ascontiguousarray(table[members, some])
+            order = sort_columns(X)
+            score_columns(X, order, self._numeric[some], node.rows, min_leaf, scratch, scores[some])
+            orders.extend(order[:, :-1])
+        feature = self._choose(scores[:, 0], scores[:, 1])
         if feature is None:
             return None
-        gain, _, threshold = scores[:, feature].tolist()
-        places = order[feature, :-1]
-        return Split(feature, gain, threshold, _branches(X[:, feature][places], places, threshold, node.rows, min_leaf))
+        gain, _, threshold = scores[feature].tolist()
+        places = orders[feature]
+        runs = _runs(table[:, feature][members[places]], threshold)
+        return Split(feature, gain, threshold, _branches(*runs, places, node.rows, min_leaf))
 
 
-def _branches(
-    values: np.ndarray, places: np.ndarray, threshold: float, rows: np.ndarray, min_leaf: float
-) -> Iterator[Branch]:
-    """A branch for each run of the sorted values. A row whose value is missing goes down them all, in parts."""
+def _runs(values: np.ndarray, threshold: float) -> tuple[list[int], list[int], int]:
+    """Each branch's code, where it starts among the sorted values, and where the missing ones start."""
     known = int(values.searchsorted(np.nan))
     codes = values[:known] if math.isnan(threshold) else values[:known] > threshold
     starts = [0, *((codes[1:] != codes[:-1]).nonzero()[0] + 1).tolist()]
@@ -89,16 +84,23 @@ def _branches(
             f"A column has {len(starts):,} categories and {len(values) - known:,} missing values, and the limit on "
             f"their product is {MAX_COPIES:,}. Fill in the missing values, or merge rare categories."
         )
-    sums = np.add.reduceat(rows.take(places[:known], axis=0), starts)
-    odds = (sums[:, WEIGHT] / sums[:, WEIGHT].sum()).tolist()
-    for (start, stop), size, share in zip(pairwise([*starts, known]), sums[:, FRACTION].tolist(), odds, strict=True):
+    return codes[starts].astype(int).tolist(), starts, known
+
+
+def _branches(
+    codes: list[int], starts: list[int], known: int, places: np.ndarray, rows: np.ndarray, min_leaf: float
+) -> Iterator[Branch]:
+    """A row whose value is missing goes down every branch, in parts."""
+    sizes, weights = (np.add.reduceat(rows[name][places[:known]], starts) for name in ("fraction", "weight"))
+    odds = (weights / weights.sum()).tolist()
+    for code, (start, stop), size, share in zip(codes, pairwise([*starts, known]), sizes, odds, strict=True):
         if size < min_leaf:
             continue
-        if known == len(values):
-            yield Branch(int(codes[start]), places[start:stop], None, share)
+        if known == len(rows):
+            yield Branch(code, places[start:stop], None, share)
         else:
-            parts = np.repeat([1.0, share], [stop - start, len(values) - known])
-            yield Branch(int(codes[start]), np.concatenate([places[start:stop], places[known:]]), parts, share)
+            parts = np.repeat([1.0, share], [stop - start, len(rows) - known])
+            yield Branch(code, np.concatenate([places[start:stop], places[known:]]), parts, share)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -82,12 +82,14 @@ class VerbTreeClassifier(MultiwayClassifier):
         if len(node.path) == attributes:
             return None
         gains, tables = np.empty(attributes), np.zeros((attributes, len(VERBS), len(node.counts) + 1))
-        score_verbs(cells, node.members, node.rows, node.counts, min_leaf, tables, gains)
+        score_verbs(cells, node.rows, node.counts, min_leaf, tables, gains)
         gains[list(node.path)] = NO_SPLIT
         best = first_best(gains)
         if gains[best] == NO_SPLIT:
             return None
-        return Split(best, gains[best], np.nan, _branches(cells[node.members, best], tables[best, :, -1] >= min_leaf))
+        return Split(
+            best, gains[best], np.nan, _branches(cells[node.rows["row"], best], tables[best, :, -1] >= min_leaf)
+        )
 
     def _condition(self, name: str, feature: int, code: int, threshold: float) -> str:
         return f"{name} {VERBS[code]}"

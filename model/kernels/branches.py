@@ -11,6 +11,8 @@ import numpy as np
 from model.kernels import inner, kernel
 from model.kernels.layout import TIE
 
+MEMBER = np.dtype([("row", np.uint32), ("label", np.uint32), ("fraction", np.float64), ("weight", np.float64)])
+
 BRANCH = np.dtype(
     [
         ("threshold", np.float64),  # NaN unless the split is numeric
@@ -51,6 +53,12 @@ def _clear(counts: np.ndarray) -> None:
         counts[label] = 0.0
 
 
+@kernel
+def count_classes(rows: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(rows.shape[0]):
+        counts[rows[i].label] += rows[i].weight
+
+
 @inner
 def _score_categories(
     values: np.ndarray, order: np.ndarray, rows: np.ndarray, min_leaf: float, known: np.ndarray, counts: np.ndarray
@@ -61,9 +69,9 @@ def _score_categories(
     _clear(counts)
     for i in range(order.shape[0]):
         row = rows[order[i]]
-        counts[int(row[0])] += row[2]
-        size += row[1]
-        weight += row[2]
+        counts[row.label] += row.weight
+        size += row.fraction
+        weight += row.weight
         if i + 1 == order.shape[0] or values[order[i]] != values[order[i + 1]]:
             spread += _xlogx(weight)
             if size >= min_leaf:
@@ -81,7 +89,7 @@ def _score_numbers(
     """The same for the threshold of highest gain, and that threshold."""
     total = total_size = loss = 0.0
     for i in range(order.shape[0]):
-        total_size += rows[order[i], 1]
+        total_size += rows[order[i]].fraction
     for label in range(known.shape[0]):
         total += known[label]
         loss -= _xlogx(known[label])
@@ -93,18 +101,18 @@ def _score_numbers(
     _clear(counts)
     for i in range(order.shape[0] - 1):
         row, following = rows[order[i]], rows[order[i + 1]]
-        counts[int(row[0])] += row[2]
-        size += row[1]
-        weight += row[2]
+        counts[row.label] += row.weight
+        size += row.fraction
+        weight += row.weight
         value = values[order[i]]
         allowed = value != values[order[i + 1]] and min_leaf <= size <= total_size - min_leaf
         # Gain is convex along a run of one class, so a cut with allowed cuts on both sides in the run cannot win.
         within_run = (
             was_allowed
-            and row[0] == following[0]
+            and row.label == following.label
             and i + 2 < order.shape[0]
             and values[order[i + 1]] != values[order[i + 2]]
-            and size + following[1] <= total_size - min_leaf
+            and size + following.fraction <= total_size - min_leaf
         )
         was_allowed = allowed
         if allowed and not within_run:
@@ -127,33 +135,32 @@ def score_columns(
     scratch: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Write each column's gain, split entropy and threshold. `rows` holds each row's class, fraction and weight."""
+    """Write each column's gain, split entropy and threshold. X has a row for each of `rows`."""
     known, counts = scratch[0], scratch[1]
     for feature in range(X.shape[1]):
         values = X[:, feature]
         present, total, missing = 0, 0.0, 0.0
         _clear(known)
         for row in range(X.shape[0]):
-            total += rows[row, 2]
+            total += rows[row].weight
             if values[row] == values[row]:
                 present += 1
-                known[int(rows[row, 0])] += rows[row, 2]
+                known[rows[row].label] += rows[row].weight
             else:
-                missing += rows[row, 2]
+                missing += rows[row].weight
         column, threshold = order[feature, :present], np.nan
         if numeric[feature]:
             bits, spread, threshold = _score_numbers(values, column, rows, min_leaf, known, counts)
         else:
             bits, spread = _score_categories(values, column, rows, min_leaf, known, counts)
-        scores[0, feature] = NO_SPLIT if bits == NO_SPLIT else bits / total
-        scores[1, feature] = (_xlogx(total) - spread - _xlogx(missing)) / total
-        scores[2, feature] = threshold
+        scores[feature, 0] = NO_SPLIT if bits == NO_SPLIT else bits / total
+        scores[feature, 1] = (_xlogx(total) - spread - _xlogx(missing)) / total
+        scores[feature, 2] = threshold
 
 
 @kernel
 def score_verbs(
     similarities: np.ndarray,
-    members: np.ndarray,
     rows: np.ndarray,
     parent: np.ndarray,
     min_leaf: float,
@@ -162,12 +169,12 @@ def score_verbs(
 ) -> None:
     """Write each attribute's gain. `tables` is zeros: attributes x verbs x (classes + 1), the last for fractions."""
     total = 0.0
-    for i in range(members.shape[0]):
-        label, fraction, weight = np.uint32(rows[i, 0]), rows[i, 1], rows[i, 2]
+    for i in range(rows.shape[0]):
+        row, label, fraction, weight = rows[i].row, rows[i].label, rows[i].fraction, rows[i].weight
         total += weight
         for feature in range(tables.shape[0]):
             for verb in range(tables.shape[1]):
-                similarity = similarities[members[i], feature, verb]
+                similarity = similarities[row, feature, verb]
                 tables[feature, verb, label] += weight * similarity
                 tables[feature, verb, parent.shape[0]] += fraction * similarity
     for feature in range(tables.shape[0]):

@@ -96,6 +96,14 @@ def test_c45_on_one_number_is_the_entropy_tree(seed):
     np.testing.assert_allclose(c45.predict_proba(X), cart.predict_proba(X))
 
 
+@pytest.mark.parametrize("rows", [20_000, 60_000])
+def test_a_large_table_is_searched_in_every_column(rows):
+    X = np.random.default_rng(0).integers(10, size=(rows, 3))
+    for model in ID3Classifier(), C45Classifier():
+        assert model.fit(X, X[:, 2] > 6).feature_importances_.tolist() == [0, 0, 1]
+        assert model.score(X, X[:, 2] > 6) == 1
+
+
 def test_c45_shares_out_a_missing_value_as_in_quinlans_book(weather):
     """With day 12's outlook unknown, the gain is 0.199, and a sunny day of unknown humidity is a blend."""
     X, y = weather
