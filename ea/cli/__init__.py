@@ -1,13 +1,16 @@
 """The `ea` command. Each command imports what it needs when it runs, so that the light ones start quickly."""
 
+import gc
 import io
 import sys
 from typing import NoReturn
 
+from ea import COLLECT_EVERY
 from mt5bridge.errors import UserError
 
 
 def main() -> None:
+    gc.set_threshold(COLLECT_EVERY)
     from ea.cli.app import app  # the trading process imports this module too, and has no use for the commands
 
     for stream in (sys.stdout, sys.stderr):
@@ -19,6 +22,8 @@ def main() -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    finally:
+        gc.freeze()  # spares the collections at exit
 
 
 def _fail(message: str) -> NoReturn:

@@ -3,6 +3,7 @@
 A terminal call can hang for ever while it holds the GIL, so only another process can notice and end it.
 """
 
+import gc
 import logging
 import multiprocessing
 import signal
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ea import COLLECT_EVERY
 from ea.live.folder import Folder
 from ea.live.outputs import outputs
 from ea.live.tether import Job, die_with_parent
@@ -50,6 +52,7 @@ def _work(assignment: Assignment) -> None:
     die_with_parent()
     for number in STOP_SIGNALS:  # Ctrl+C reaches both processes, and the supervisor decides when this one stops
         signal.signal(number, signal.SIG_IGN)
+    gc.set_threshold(COLLECT_EVERY)
     from ea.live.worker import work  # pandas and numba are loaded here only
 
     work(assignment)

@@ -20,6 +20,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.terminal import Terminal, real_module
 
 _BEAT = 1.0  # seconds
+_COLLECT_EVERY = 2000  # new objects: often, so that each collection is short
 
 
 class _Upstream(logging.Handler):
@@ -77,6 +78,7 @@ class _Worker:
         threading.Thread(target=self._listen, daemon=True).start()
         self._advisor.on_init()
         gc.freeze()  # a full collection of what the libraries loaded would cost tens of milliseconds at a new bar
+        gc.set_threshold(_COLLECT_EVERY)
         poll_until(self._stop.wait, {self._poll: self._assignment.settings.poll_seconds, self._beat: _BEAT})
         self._advisor.on_deinit()
         if self._mistake:

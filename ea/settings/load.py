@@ -60,8 +60,8 @@ def read_file(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold an alert URL
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(
-            f"{path}{line}: {error.problem}. Write `key: value`, indent with spaces, and put Windows paths in "
-            "'single quotes'."
+            f"{path}{line}: {error.problem}. Write `key: value`, use plain spaces and no tabs, and put Windows "
+            "paths in 'single quotes'."
         ) from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
