@@ -1,0 +1,105 @@
+"""`ea run` as real processes, against a simulated terminal that this process serves.
+
+Every terminal call crosses a pipe, as the real package's do.
+"""
+
+import os
+import secrets
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import yaml
+
+from mt5bridge.simulator import Market, SimulatedTerminal
+from mt5bridge.symbol import Symbol
+from scripts.bench.inputs import random_bars
+from scripts.bench.measure import Row
+from scripts.bench.processes import ea, python, quickest
+from scripts.standin.server import Server
+
+NAN = float("nan")
+HISTORY = 7010  # bars: enough for the whole start-up verdict, and not ending at a weekend
+
+
+def served(symbols: int = 1, history: int = HISTORY) -> Server:
+    names = ["EURUSD", *(f"EURUSD{number:02}" for number in range(1, symbols))]
+    markets = [Market(Symbol(name), random_bars(history + 200, seed=seed)) for seed, name in enumerate(names)]
+    return Server(SimulatedTerminal(markets, int(markets[0].bars.time[history]), login=1 + secrets.randbelow(10**9)))
+
+
+@contextmanager
+def running(server: Server, folder: Path, settings: dict[str, Any], **environment: str) -> Iterator[tuple[Any, float]]:
+    """The supervisor, once every symbol has made its first decision, and the seconds until the first order."""
+    names = list(server.terminal.account.quotes)
+    (folder / "config.yaml").write_text(yaml.safe_dump({"symbols": names, **settings}), encoding="utf-8")
+    began, env = time.perf_counter(), os.environ | server.environment() | environment
+    process = psutil.Popen(ea("run"), cwd=folder, env=env, stdout=subprocess.DEVNULL)
+    try:
+        _until(lambda: len(server.terminal.requests) >= len(names))
+        yield process, _sends(server, began)[0]
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def rows(folder: Path, quick: bool) -> Iterator[Row]:
+    # The stops are so near that every bar ends flat, so each new bar brings an order on every symbol.
+    brisk = {"poll_seconds": 0.01, "trade": {"stop_loss_points": 1, "take_profit_points": 1}}
+    for symbols, target in ((1, "25 ms"), (20, "100 ms")):
+        for every, what in (("1d", "median"), ("1h", "median of bars that retrain")):
+            with served(symbols) as server, running(server, folder, brisk | {"model": {"retrain_every": every}}):
+                delays = [delay for _ in range(20 if quick else 60) if (delay := _delay(server))]
+            job = f"New bar to the last `order_send`: {symbols} symbol{'s' * (symbols > 1)}, {what}"
+            yield Row(job, statistics.median(delays), "", NAN, target, "s")
+
+    starts = []
+    for _ in range(3):
+        with served() as server, running(server, folder, {}) as (_, start):
+            starts.append(start)
+    imports = quickest(python("-c", "import pandas, numba"), folder, 5)
+    job = "`ea run` to its first order, warm, verdict included"
+    yield Row(job, min(starts), "importing pandas and numba", imports, "at most 3x slower", "s")
+    with served() as server, running(server, folder, {}, NUMBA_CACHE_DIR=str(folder / "run-cache")) as (_, start):
+        yield Row("`ea run` to its first order, first run", start, "", NAN, "20 s", "s")
+
+    with served() as server, running(server, folder, {}) as (process, _):
+        family, window = [process, *process.children(recursive=True)], 5 if quick else 30
+        time.sleep(2)
+        before = _cpu_seconds(family)
+        time.sleep(window)
+        idle = (_cpu_seconds(family) - before) / window
+        yield Row("Idle advisor: CPU time in each second", idle, "", NAN, "10 ms (1%)", "s")
+        yield Row("Idle advisor: memory", sum(each.memory_info().rss for each in family) / 1e6, "", NAN, "", "MB")
+        pandas = quickest(python("-c", "import pandas"), folder, 9)
+        for command in ("--help", "status"):
+            yield Row(f"`ea {command}`", quickest(ea(command), folder, 9), "importing pandas", pandas, "faster", "s")
+
+
+def _delay(server: Server) -> float | None:
+    """None for a bar with no order, such as the first after a weekend."""
+    time.sleep(secrets.randbelow(10_000) / 1e6)  # anywhere in the polling interval
+    shown = server.step()
+    time.sleep(0.4)
+    return max(_sends(server, shown), default=None)
+
+
+def _sends(server: Server, since: float) -> list[float]:
+    return [at - since for at, function, _ in server.calls if function == "order_send" and at > since]
+
+
+def _cpu_seconds(family: list[Any]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in family)
+
+
+def _until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError("the advisor sent no order")
+        time.sleep(0.02)
