@@ -11,6 +11,7 @@ from model.kernels.descent import INFINITE, MISSING, survey
 
 MAX_ROWS = 100_000_000  # a row's number must fit in 27 bits
 MAX_CLASSES = 1_000
+MAX_SIZE = 1e60  # of a weight or a regression target, whose products are squared
 _MAX_FRACTIONAL_CLASSES = 20
 
 
@@ -68,8 +69,9 @@ def _one_per_row(values: np.ndarray, rows: int, name: str) -> np.ndarray:
 
 def as_finite(values: Any, rows: int, name: str) -> np.ndarray:
     values = _one_per_row(as_floats(values, name), rows, name)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{name} holds NaN or an infinity in row {np.argmin(np.isfinite(values))}. Drop that row.")
+    if not -MAX_SIZE <= values.min() <= values.max() <= MAX_SIZE:
+        row = np.argmin(abs(values) <= MAX_SIZE)
+        raise ValueError(f"{name} holds {values[row]} in row {row}. Use numbers no larger than {MAX_SIZE}.")
     return values
 
 
@@ -83,12 +85,13 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
 def encode_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's place among them."""
     y = as_labels(y, rows)
-    if y.dtype.kind in "biuf":  # two classes need no sort
-        ends = y[[y.argmin(), y.argmax()]]
-        second = y == ends[1]
-        if np.count_nonzero(second) + np.count_nonzero(y == ends[0]) == rows:
-            return ends, second.view(np.uint8)
     try:
+        differs = y != y[:1]
+        pair = y[[0, differs.argmax()]]
+        if np.count_nonzero(differs) == np.count_nonzero(y == pair[1:]):  # two classes need no sort
+            return (
+                (pair, differs.view(np.uint8)) if pair[0] < pair[1] else (pair[::-1].copy(), (~differs).view(np.uint8))
+            )
         classes = np.unique(y)
     except TypeError:
         raise ValueError("y mixes labels that cannot be sorted together. Use only text or only numbers.") from None
@@ -107,7 +110,7 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(rows, sample_weight)
     weights = as_finite(sample_weight, rows, "sample_weight")
-    if weights.min() < 0 or weights.max() == 0:
+    if weights.min() < 0 or weights.max() < 1 / MAX_SIZE:
         raise ValueError("Weights must not be negative, nor all zero. Check sample_weight and class_weight.")
     return weights
 

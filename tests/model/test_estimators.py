@@ -117,6 +117,8 @@ def test_bad_input_gets_a_clear_error(classifier, data):
         ((X, X[:, 0]), "DecisionTreeRegressor"),
         ((X, y, -np.ones(600)), "negative"),
         ((X, y, np.zeros(600)), "all zero"),
+        ((X, y, np.full(600, 1e200)), "no larger than"),
+        ((X, np.array([1, "a"] * 300, object)), "only text or only numbers"),
     ]:
         with pytest.raises(ValueError, match=message):
             classifier.fit(*arguments)

@@ -60,7 +60,8 @@ def test_compiled_function_gives_the_same_doubles(cases, tmp_path):
     source = "".join(to_c(model, name) for name, model in models.items()) + (
         "#include <cstdio>\n"
         'int main(int, char** paths) { FILE *in = fopen(paths[1], "rb"), *out = fopen(paths[2], "wb"); double x[3];'
-        f"while (fread(x, 8, 3, in)) {{ double y[] = {{{calls}}}; fwrite(y, sizeof y, 1, out); }} return fclose(out); }}"
+        f"while (fread(x, 8, 3, in)) {{ double y[] = {{{calls}}}; fwrite(y, sizeof y, 1, out); }}"
+        "return fclose(out); }"
     )
     (tmp_path / "main.cpp").write_text(source, encoding="utf-8")
     rows.tofile(tmp_path / "rows")
