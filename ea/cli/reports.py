@@ -33,7 +33,9 @@ _SHOWN = 10  # differences on the console
 
 PaperRun = Annotated[bool, typer.Option("--paper", help="The paper run. Default: the last one written.")]
 LiveRun = Annotated[bool, typer.Option("--live", help="The live run.")]
-Account = Annotated[str | None, typer.Option(metavar="LOGIN", help="The account's login or server, if there are several.")]
+Account = Annotated[
+    str | None, typer.Option(metavar="LOGIN", help="The account's login or server, if there are several.")
+]
 
 
 def report(
@@ -61,7 +63,9 @@ def report(
 
     announce_compiling(note)
     record = Record.read(found.path)
-    checked = audit(record, [DEMO_BARS if str(path) == "demo" else path for path in bars or ()], settings.data.day_first)
+    checked = audit(
+        record, [DEMO_BARS if str(path) == "demo" else path for path in bars or ()], settings.data.day_first
+    )
     page = page_of(record, found.mode, checked)
     write(out, page)
     span = stamp(page.times[0]), stamp(page.times[-1])
@@ -85,10 +89,14 @@ def _print_audit(audit: "Audit") -> None:
     for d in audit.differences[-_SHOWN:]:
         print(_plain(f"  {stamp(d.time)[:16]} {d.symbol}: live {d.live}; backtest {d.backtest}"))
         print(_plain(f"      {d.cause}: {d.detail}"))
-    print("\nReal costs, against the assumed ones:")
+    if audit.costs:
+        print("\nReal costs, against the assumed ones:")
     print_pairs(
         [
-            (_plain(f"{c.symbol} {c.cost}"), f"{c.real:g} {c.unit} (worst {c.worst:g} of {c.samples:,}), assumed {c.assumed:g}")
+            (
+                _plain(f"{c.symbol} {c.cost}"),
+                f"{c.real:g} {c.unit} (worst {c.worst:g} of {c.samples:,}), assumed {c.assumed:g}",
+            )
             for c in audit.costs
         ]
     )
@@ -97,7 +105,9 @@ def _print_audit(audit: "Audit") -> None:
 def explain(
     time: Annotated[
         int | None,
-        typer.Argument(metavar="[TIME]", parser=_time, help="Any moment in the bar, on the server's clock. Default: the latest."),
+        typer.Argument(
+            metavar="[TIME]", parser=_time, help="Any moment in the bar, on the server's clock. Default: the latest."
+        ),
     ] = None,
     config: Config = None,
     preset: Preset = None,
@@ -144,7 +154,9 @@ def export(
     if mql5 or not onnx:
         source, path = exported.mql5().encode(), mql5 or Path(exported.file_name)
         if not mql5 and path.exists() and path.read_bytes() != source:
-            raise UserError(f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}.")
+            raise UserError(
+                f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}."
+            )
         files[mql5 := path] = source
     if onnx:
         files[onnx] = exported.onnx()
@@ -154,7 +166,9 @@ def export(
     if as_json:
         return print_json({"mql5": mql5 and str(mql5), "onnx": onnx and str(onnx), **facts})
     print(f"The {facts['kind']} was trained on {facts['rows']:,} bars. The export is fixed: it never retrains.")
-    print(f"Test it from {facts['unseen_from'][:16]} on: results before that are in-sample. --to trains on earlier bars.")
+    print(
+        f"Test it from {facts['unseen_from'][:16]} on: results before that are in-sample. --to trains on earlier bars."
+    )
     if onnx:
         print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and probabilities is (down, up).")
     if mql5:

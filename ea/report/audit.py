@@ -108,7 +108,9 @@ def _replay(result: Audit, record: Record, spells: list[Spell], bars: list[Bars]
     for market, (spell, predicted) in enumerate(zip(spells, forecasts, strict=True)):
         name, decisions = spell.symbol.name, spell.decisions
         revised = _revised(spell, predicted)
-        comparison = Comparison(record, spell, predicted, replay.sides[market], trades[trades.market == market], revised)
+        comparison = Comparison(
+            record, spell, predicted, replay.sides[market], trades[trades.market == market], revised
+        )
         compared, differences = comparison.run()
         result.compared += compared
         result.differences += differences

@@ -20,7 +20,7 @@ Cause = tuple[str, str]  # a key of CAUSES, and the particulars
 CAUSES = {
     "advisor off": "It was not running, or had no prices, during the bar.",
     "late": "It saw the bar, or could act on it, only when the signal was too old.",
-    "paused": "`ea pause` or `ea close-all` was in force.",
+    "paused": "The pause or close-all command was in force.",
     "halted": "A loss limit was reached. The limits watch the whole account.",
     "no edge": "model.require_edge barred entries. Backtests leave it out.",
     "rejected": "The broker refused the order.",
@@ -125,7 +125,9 @@ class Comparison:
         chances = f"the chance of a rise was {row.p_up:.1%} live and {row.chance:.1%} in the backtest"
         if row.revised:
             return "other inputs", chances
-        due = schedule.boundaries(self._spell.settings.model, np.array([row.time]), int(self._spell.decisions.due.iloc[0]))
+        due = schedule.boundaries(
+            self._spell.settings.model, np.array([row.time]), int(self._spell.decisions.due.iloc[0])
+        )
         if due[0] != row.due:
             return "other model", f"{chances}; the live model was that of {_when(row.due)}, not of {_when(due[0])}"
         return "other model", f"{chances}; it was trained on other bars"
@@ -161,7 +163,9 @@ class Comparison:
         holder, other = (self._live, self._tested) if live else (self._tested, self._live)
         if not (position := holder[side].held_at(row.time)):
             return None
-        words = f"the {'live run' if live else 'backtest'} still held the {SIDE_NAMES[side]} of {_when(position.decided)}"
+        words = (
+            f"the {'live run' if live else 'backtest'} still held the {SIDE_NAMES[side]} of {_when(position.decided)}"
+        )
         if position.decided < self._spell.began:
             return "settings changed" if self._spell.changed else "earlier position", words
         if twin := other[side].by_bar.get(position.decided):

@@ -8,6 +8,7 @@ import pandas as pd
 from ea.report.record import Record, Spell
 from ea.research.study import costs_for
 from mt5bridge import fills
+from mt5bridge.timeframes import MINUTE
 
 
 class RealCosts(NamedTuple):
@@ -41,7 +42,8 @@ def real_costs(record: Record) -> list[RealCosts]:
 def _samples(record: Record, spell: Spell) -> dict[str, np.ndarray]:
     """For each cost, a row of real values and a row of assumed ones."""
     bars, decisions, point = spell.bars, spell.decisions, spell.symbol.point
-    costs, rows = costs_for(spell.settings.costs, spell.symbol, float(bars.close[0])), spell.rows_in(bars.time)
+    costs = costs_for(spell.settings.costs, spell.symbol, float(bars.close[0]))
+    rows = spell.rows_in(spell.closed.time)  # what a backtest charges on a bar is known once it has closed
     spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
 
     deals = record.deals[record.deals.position.isin(decisions.position)]
@@ -54,10 +56,16 @@ def _samples(record: Record, spell: Spell) -> dict[str, np.ndarray]:
     levels = record.intents[(record.intents.kind != "close") & (record.intents.state == "filled")]
     stopped = deals[deals.reason == "stop"]
     level = stopped.position.map(levels.drop_duplicates("position", keep="last").set_index("position").sl)
+    # A backtest, too, fills at the opening price of a bar that gaps past the stop, so that much is no slippage.
+    charged, within = fills.spreads(bars, costs), np.searchsorted(bars.time, stopped.time, side="right") - 1
+    opening = bars.open[within] + np.where(stopped.side > 0, charged[within] * point, 0.0)
+    level = level.mask((stopped.side * (opening - level) > 0) & (stopped.time < bars.time[within] + MINUTE), opening)
     pairs = {
-        "spread": (spread, fills.spreads(bars, costs)[rows[rows >= 0]]),
+        "spread": (spread, charged[rows[rows >= 0]]),
         "entry slippage": (opened.side * (opened.price - quoted) / point, costs.slippage),
         "stop slippage": (stopped.side * (stopped.price - level) / point, costs.slippage),
         "commission": (-deals.commission / deals.volume, costs.commission),
     }
-    return {cost: np.array(np.broadcast_arrays(real.to_numpy(float), assumed)) for cost, (real, assumed) in pairs.items()}
+    return {
+        cost: np.array(np.broadcast_arrays(real.to_numpy(float), assumed)) for cost, (real, assumed) in pairs.items()
+    }

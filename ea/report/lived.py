@@ -76,7 +76,9 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
             *[BY_LUCK] * page.ruling.edge,
         ]
     if lost := record.deals.position[record.deals.state == "lost"].nunique():
-        page.remarks.append(f"{lost:,} positions are gone with no closing deal on record, so their results are missing.")
+        page.remarks.append(
+            f"{lost:,} positions are gone with no closing deal on record, so their results are missing."
+        )
     return page
 
 
@@ -148,7 +150,9 @@ def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
         own = deals[(deals.symbol == symbol.name) & (deals.state != "lost")]
         held = own.groupby("position").side.transform("first")
         opening = own.volume.where(own.side == held, 0.0)
-        paid = (opening * own.price).groupby(own.position).transform("sum") / opening.groupby(own.position).transform("sum")
+        paid = (opening * own.price).groupby(own.position).transform("sum") / opening.groupby(own.position).transform(
+            "sum"
+        )
         for side, price in ((1, quote.bid.to_numpy()), (-1, quote.ask.to_numpy())):
             lots = (own.side * own.volume).where(held == side, 0.0)
             floating = (total(own, lots) * price - total(own, lots * paid)) * symbol.trade_contract_size

@@ -51,14 +51,18 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
             "wins, the largest losses and the latest. Every figure counts them all."
         )
     if len(page.equity) > thinning.CURVE_POINTS:
-        thinned["equity"] = f"The curves are thinned from {len(page.equity):,} points, keeping every stretch's extremes."
+        thinned["equity"] = (
+            f"The curves are thinned from {len(page.equity):,} points, keeping every stretch's extremes."
+        )
 
     decisions = page.decisions if page.decisions is not None else pd.DataFrame()
     differences = page.audit.differences if page.audit else []
     if len(decisions) > budget.rows:
-        thinned["decisions"] = f"These are the latest {budget.rows:,} of {len(decisions):,}. `ea explain` has any other."
+        thinned["decisions"] = (
+            f"These are the latest {budget.rows:,} of {len(decisions):,}. The explain command has any other."
+        )
     if len(differences) > budget.rows:
-        thinned["differences"] = f"These are the latest {budget.rows:,}. `ea report --json` lists them all."
+        thinned["differences"] = f"These are the latest {budget.rows:,}. With --json, the command lists them all."
     data = {
         "equity": _curves(page),
         "calibration": _calibration(page),

@@ -98,7 +98,9 @@ def _years(page: Page) -> list[dict[str, Any]]:
     return [
         {
             "year": 1970 + year,
-            "months": [(sums[m], abs(sums[m]) / largest) if m in sums else None for m in range(12 * year, 12 * year + 12)],
+            "months": [
+                (sums[m], abs(sums[m]) / largest) if m in sums else None for m in range(12 * year, 12 * year + 12)
+            ],
             "total": sums[sums.index // 12 == year].sum(),
         }
         for year in sorted({int(month) // 12 for month in sums.index})

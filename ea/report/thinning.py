@@ -60,7 +60,12 @@ def candle_rows(count: int, wanted: np.ndarray, most: int) -> np.ndarray:
 def candles(bars: Bars, lines: np.ndarray, rows: np.ndarray, digits: int) -> dict[str, list]:
     """Small whole numbers compress well: prices are points from the previous close, and indicators are tenths."""
     last = np.append(rows[1:], len(bars)) - 1
-    prices = bars.open[rows], np.maximum.reduceat(bars.high, rows), np.minimum.reduceat(bars.low, rows), bars.close[last]
+    prices = (
+        bars.open[rows],
+        np.maximum.reduceat(bars.high, rows),
+        np.minimum.reduceat(bars.low, rows),
+        bars.close[last],
+    )
     opened, high, low, close = (np.rint(column * 10.0**digits).astype(np.int64) for column in prices)
     columns = {
         "row": np.diff(rows, prepend=0),

@@ -16,7 +16,7 @@ TIGHT = {"trade": {"stop_loss_points": 150, "take_profit_points": 200}}
 class Run:
     """An advisor that has made its first decision. `markets` are pairs of a symbol and its bars."""
 
-    def __init__(self, folder, *markets, mode="live", login=None, **changes):
+    def __init__(self, folder, *markets, mode="paper", login=None, started=True, **changes):
         self.markets = markets or ((EURUSD, walk(400)),)
         self._changes = merged(TIGHT, changes) | {"symbols": [symbol.name for symbol, _ in self.markets]}
         self._folder, self._mode, self._seconds = folder, mode, 0.0
@@ -24,7 +24,8 @@ class Run:
         self.terminal = simulated_terminal(study_of(self.settings, *self.markets), int(self.bars.time[FIRST]))
         if login:
             self.terminal.switch_account(login, "Other-Server")
-        self.start()
+        if started:
+            self.start()
 
     @property
     def settings(self):
@@ -51,6 +52,7 @@ class Run:
             assert self.terminal.step()
             if self.advisor:
                 self.poll(60)
+                self.poll()  # confirms what the first one sent
         return self
 
     def step_to_entry(self):

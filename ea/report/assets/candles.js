@@ -97,7 +97,8 @@ class CandleChart {
       (drawn.length < trades.length ? `. Zoom in to see its ${count(trades.length)} trades` : "");
 
     const traces = [...this.candleTraces(shown), ...this.lineTraces(shown), ...this.tradeTraces(shown, drawn)];
-    const oscillator = (domain, tickvals) => axis({ domain, range: [-4, 104], tickvals, side: "right", gridcolor: "#dde1e7" });
+    const oscillator = (domain, tickvals) => 
+      axis({ domain, tickvals, autorangeoptions: { include: tickvals }, side: "right", gridcolor: "#dde1e7" });
     const first = !this.chart.on;
     await plot(this.chart, traces, {
       hovermode: "closest",

@@ -61,7 +61,9 @@ function drawModel(model) {
 
   const buttons = model.pictures.map(([label, svg]) => {
     const onclick = (event) => {
-      tree.replaceChildren(new DOMParser().parseFromString(svg, "image/svg+xml").documentElement);
+      const picture = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
+      picture.style.minWidth = `${0.8 * picture.getAttribute("width")}px`; // past that it scrolls, and stays legible
+      tree.replaceChildren(picture);
       buttons.forEach((button) => (button.ariaPressed = button === event.target));
     };
     return element("button", { onclick }, label);

@@ -66,12 +66,15 @@ const EXITS = {
   manual: "a person closed it",
   expert: "a program closed it",
   broker: "the broker closed it",
-  "close-all": "`ea close-all` closed it",
+  "close-all": "the close-all command closed it",
   "no stop": "it could not be given its stop",
   "stop out": "the margin ran out",
 };
 
 const toned = (text, sign) => element("span", { className: sign > 0 ? "up" : sign < 0 ? "down" : "" }, text);
+// On a phone it may break between the day and the hour, and nowhere else.
+const moment = (time) => element("span", { className: "moment" }, ...when(time).split(/(?= )/).map((part) => element("span", {}, part)));
+const steps = (path) => path.replace(/(; | and |: )/g, (joint) => (joint === ": " ? "\n→ " : "\n"));
 const sideOf = (row) => toned(row.side, { buy: 1, sell: -1 }[row.side]);
 const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.chance)}`;
 
@@ -81,7 +84,7 @@ function tradeReasons(trade, price) {
     [`Trade ${trade.number}`, `${trade.symbol} ${trade.side} ${trade.lots} at ${price(trade, "entry")}, ${stamp(trade.opened)}`],
     ["Signal", trade.chance === null ? "none on record: the position was adopted from the broker" : signalOf(trade)],
     ["Inputs", trade.inputs],
-    ["Path", trade.path],
+    ["Path", steps(trade.path)],
     ["Exit", `${EXITS[trade.exit] ?? trade.exit}, at ${price(trade, "left")}, ${stamp(trade.opened + trade.held)}`],
     ["Comment", trade.comment],
     ["Net", signed(trade.net) + (charges.length ? `, after ${charges.join(" and ")}` : "")],
@@ -89,8 +92,8 @@ function tradeReasons(trade, price) {
 }
 
 function drawTables({ trades, decisions, differences, markets }, price, showTrade) {
-  const symbol = markets.length > 1 ? [["Symbol", "symbol", "text"]] : [];
-  const time = (heading, key) => [heading, key, "whole", (row) => when(row[key])];
+  const symbol = markets.length > 1 ? [["Symbol", "symbol", ""]] : [];
+  const time = (heading, key) => [heading, key, "", (row) => moment(row[key])];
   const chance = ["Chance of a rise", "chance", "number wide", (row) => (row.chance === null ? "" : percent(row.chance))];
   const link = (trade, label) => {
     const onclick = (event) => (event.stopPropagation(), showTrade(trade));
@@ -109,7 +112,7 @@ function drawTables({ trades, decisions, differences, markets }, price, showTrad
   if (decisions.length) {
     const columns = [time("Bar", "time"), ...symbol, ["Signal", "side", "", sideOf], chance, ["Outcome", "reason", "text"]];
     listing(one("#decisions"), decisions, columns, (row) => [
-      pairs([["Signal", signalOf(row)], ["Inputs", row.inputs], ["Path", row.path]]),
+      pairs([["Signal", signalOf(row)], ["Inputs", row.inputs], ["Path", steps(row.path)]]),
     ]);
   }
   if (differences.length) {
