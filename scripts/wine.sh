@@ -4,7 +4,7 @@
 #     scripts/wine.sh -m pytest -q
 #
 # The first run sets everything up (about 2 GB) in $EA_WINE_HOME, by default ~/.cache/mt5-tree-advisor/wine.
-# It needs micromamba, and Python 3.11 or newer with pip ($PYTHON, by default python3).
+# It needs micromamba, GNU ld, and Python 3.11 or newer with pip ($PYTHON, by default python3).
 set -euo pipefail
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -26,7 +26,7 @@ import sys, tomllib
 with open(sys.argv[1], "rb") as file:
     for requirement in tomllib.load(file)["project"]["dependencies"]:
         print(requirement.partition(";")[0])
-print("pytest", "pytest-xdist", "scikit-learn", "colorama", "tzdata", sep="\n")
+print("psutil", "pytest", "pytest-xdist", "scikit-learn", "colorama", "tzdata", sep="\n")
 PYTHON
 }
 
@@ -42,6 +42,12 @@ set_up() {
         rm -rf "$home/py" "$home/requirements.done"
         micromamba create -qy -r "$home/mamba" -p "$home/py" --platform win-64 -c conda-forge "python=$version"
         touch "$home/python.done"
+    fi
+    # Libraries written in Rust, pydantic's core among them, take random bytes from a DLL that Wine 8 lacks.
+    # This one forwards that call to the older function that does the same.
+    if [ ! -e "$home/py/bcryptprimitives.dll" ]; then
+        printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$home/random.def"
+        ld -m i386pep --shared -e 0 -o "$home/py/bcryptprimitives.dll" "$home/random.def"
     fi
     requirements >"$home/requirements.txt"
     if ! cmp -s "$home/requirements.txt" "$home/requirements.done"; then

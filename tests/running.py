@@ -82,8 +82,8 @@ class Desk:
             self.server.step()
             self.decided()
 
-    def heartbeat(self):
-        for file in self.folder.glob("state/runs/*/heartbeat.json"):
+    def heartbeat(self, mode="live"):
+        for file in self.folder.glob(f"state/runs/{mode}-*/heartbeat.json"):
             with suppress(OSError):
                 return json.loads(file.read_text(encoding="utf-8"))
         return {}

@@ -132,8 +132,9 @@ class Supervisor:
                 if self._stops and not told:
                     told = True
                     pipe.send("stop")
-                if pipe.poll(_LOOK):
-                    self._take(*pipe.recv())
+                with suppress(InterruptedError):  # Ctrl+C, on Windows
+                    if pipe.poll(_LOOK):
+                        self._take(*pipe.recv())
                 # Time for which the computer slept is not time for which the call hung.
                 still = still + min(time.monotonic() - before, 4 * _LOOK) if pulse[0] == calls else 0.0
                 calls, allowed = pulse

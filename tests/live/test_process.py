@@ -129,8 +129,8 @@ def test_d4_d8_a_real_account_needs_consent_but_paper_does_not(desk):
     held = run.output.partition("Left open")[2].partition("(position")[2].split(")")[0]
 
     run = desk.start("--paper")
-    until(lambda: desk.heartbeat().get("state") == "running")
-    assert held and held in desk.heartbeat()["positions"][0]
+    until(lambda: desk.heartbeat("paper").get("state") == "running")
+    assert held and held in desk.heartbeat("paper")["positions"][0]
     assert not {"order_send", "order_check"} & {function for _, function, _ in desk.server.calls}
 
 
