@@ -3,7 +3,7 @@
 import numpy as np
 
 from model.kernels.growth import grow, select
-from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Rules, Scratch, Targets
+from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, Rules, Scratch, Targets
 from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
 
@@ -65,5 +65,6 @@ def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion
         np.empty(0) if weights is None else weights,
         xlogx,
         np.empty(len(y)),
-        np.empty(0 if criterion == VARIANCE else n_values),
+        np.empty(n_values),
+        np.empty(n_values),
     )

@@ -1,7 +1,7 @@
 """The best cut of a sorted column for any criterion, classes and weights.
 
-A *loss* is weight x impurity. Each side's loss is built up from its own end of the column, so a small side is never
-found as the difference of two large sums.
+A *loss* is weight x impurity. Each side's loss is built up row by row from its own end of the column, at a cost that
+does not depend on the number of classes. A column of few values is instead scored once for each value.
 """
 
 import math
@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from model.kernels import inner
-from model.kernels.layout import ENTROPY, GINI, VARIANCE, Targets, can_cut, draws_of, row_of
+from model.kernels.layout import ENTROPY, GINI, VARIANCE, Targets, draws_of, row_of
+from model.kernels.runs import can_cut, has_long_runs, run_end
 
 
 @inner
@@ -67,10 +68,70 @@ def _add(entry: int, targets: Targets, mean: float, total: float, tally: float) 
     alike = targets.counts[label]
     targets.counts[label] = alike + weight
     if targets.criterion == ENTROPY:
-        tally += _xlogx(alike + weight, targets) - _xlogx(alike, targets)
+        term = _xlogx(alike + weight, targets)
+        tally += term - targets.terms[label]
+        targets.terms[label] = term
         return grown, tally, _xlogx(grown, targets) - tally
     tally += 2 * weight * (total - alike)  # the weight of pairs of unlike rows
     return grown, tally, tally / grown
+
+
+@inner
+def _clear(targets: Targets) -> None:
+    for label in range(targets.counts.shape[0]):
+        targets.counts[label] = targets.terms[label] = 0.0
+
+
+@inner
+def _fall(targets: Targets, left: float, right: float, value: np.ndarray, loss: float) -> float:
+    """The fall in loss, from the left side's sums in `targets.counts`."""
+    counts = targets.counts
+    if targets.criterion == ENTROPY:
+        loss -= _xlogx(left, targets) + _xlogx(right, targets)
+        for label in range(counts.shape[0]):
+            loss += _xlogx(counts[label], targets) + _xlogx(value[label] - counts[label], targets)
+        return loss
+    squares = 0.0
+    for label in range(counts.shape[0]):
+        surplus = counts[label] - (value[label] * left / (left + right) if targets.criterion == GINI else 0.0)
+        squares += surplus * surplus
+    return squares * (1 / left + 1 / right)
+
+
+@inner
+def _scan_runs(
+    X: np.ndarray,
+    feature: int,
+    column: np.ndarray,
+    min_leaf: int,
+    targets: Targets,
+    total: float,
+    value: np.ndarray,
+    loss: float,
+    bar: float,
+    tie: float,
+) -> tuple[int, float]:
+    """Try the cut after each run of equal values, only adding up within a run."""
+    _clear(targets)
+    best = start = 0
+    left = 0.0
+    while True:
+        cut = run_end(X, feature, column, start)
+        if cut > column.shape[0] - min_leaf:
+            break
+        run, start = column[start:cut], cut
+        for i in range(run.shape[0]):
+            weight, y = _weight(run[i], targets), targets.y[row_of(run[i])]
+            left += weight
+            if targets.criterion == VARIANCE:
+                targets.counts[0] += weight * (y - value[0])
+            else:
+                targets.counts[np.uint32(y)] += weight
+        if cut >= min_leaf and left < total and can_cut(X, feature, column, cut):
+            fall = _fall(targets, left, total - left, value, loss)
+            if fall > bar:
+                best, bar = cut, fall + tie
+    return best, bar
 
 
 @inner
@@ -80,30 +141,31 @@ def best_cut(
     column: np.ndarray,
     min_leaf: int,
     targets: Targets,
-    mean: float,
+    weight: float,
+    value: np.ndarray,
     loss: float,
     bar: float,
     tie: float,
 ) -> tuple[int, float]:
     """The entries left of the best cut whose fall in loss exceeds `bar` (0 if none does), and the new bar."""
-    rows, losses = column.shape[0], targets.losses
+    rows, losses, mean = column.shape[0], targets.losses, value[0]
+    if has_long_runs(X, feature, column, rows // 256 + 2 + min(value.shape[0], rows // 8)):
+        return _scan_runs(X, feature, column, min_leaf, targets, weight, value, loss, bar, tie)
     if targets.criterion == VARIANCE:
         loss = 0.0
 
-    for label in range(targets.counts.shape[0]):
-        targets.counts[label] = 0.0
+    _clear(targets)
     total = tally = 0.0
     for i in range(rows - min_leaf):
         at = np.uint32(rows - 1 - i)
         total, tally, losses[at] = _add(column[at], targets, mean, total, tally)
 
-    for label in range(targets.counts.shape[0]):
-        targets.counts[label] = 0.0
+    _clear(targets)
     total = tally = 0.0
     best = 0
     for i in range(rows - min_leaf):
         total, tally, left_loss = _add(column[i], targets, mean, total, tally)
         fall = loss - left_loss - losses[i + 1]
-        if fall > bar and i + 1 >= min_leaf and can_cut(X, feature, column[i], column[i + 1]):
+        if fall > bar and i + 1 >= min_leaf and can_cut(X, feature, column, i + 1):
             best, bar = i + 1, fall + tie
     return best, bar

@@ -7,6 +7,7 @@ import numpy as np
 from model.kernels import any_target, inner, kernel, two_classes
 from model.kernels.chance import below
 from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Rules, Scratch, Targets, row_of
+from model.kernels.runs import count_missing, value_at
 
 
 @kernel
@@ -41,17 +42,6 @@ def _partition(column: np.ndarray, goes_left: np.ndarray, spare: np.ndarray) -> 
         left += goes_left[row_of(entry)]
     right = column[left:]
     _copy(spare[: right.shape[0]], right)
-
-
-@inner
-def _count_missing(X: np.ndarray, feature: int, column: np.ndarray) -> int:
-    known = column.shape[0]
-    while known:
-        value = X[row_of(column[known - 1]), feature]
-        if value == value:
-            break
-        known -= 1
-    return column.shape[0] - known
 
 
 @inner
@@ -126,7 +116,7 @@ def grow(
                 features[turn], features[drawn] = features[drawn], features[turn]
             feature = features[turn]
             column = entries[feature, start:stop]
-            missing = _count_missing(X, feature, column) if has_missing else 0
+            missing = count_missing(X, feature, column) if has_missing else 0
             for side in range(2 if missing else 1):
                 if side:
                     _missing_first(column, missing, spare)
@@ -137,7 +127,7 @@ def grow(
                     )
                 else:
                     cut, bar = any_target.best_cut(
-                        X, feature, column, rules.min_leaf, targets, values[at, 0], loss, bar, tie
+                        X, feature, column, rules.min_leaf, targets, node.weight, values[at], loss, bar, tie
                     )
                 if cut:
                     best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
@@ -153,7 +143,7 @@ def grow(
         _open(left, values[count], column[:best], node.depth + 1, count + 1, targets)
         _open(right, values[count + 1], column[best:], node.depth + 1, np.int64(node.next), targets)
         only_missing_right = not missing_left and best + best_missing == node.rows
-        node.threshold = np.inf if only_missing_right else X[row_of(column[best - 1]), best_feature] + 0.0
+        node.threshold = np.inf if only_missing_right else value_at(X, best_feature, column, best - 1) + 0.0
         node.feature, node.left, node.saw_missing = best_feature, count, best_missing > 0
         node.missing_left = missing_left if best_missing else left.rows > right.rows
 

@@ -53,6 +53,7 @@ class Targets(NamedTuple):
     xlogx: np.ndarray  # k log2 k for whole weights, or empty
     losses: np.ndarray  # scratch: one per row
     counts: np.ndarray  # scratch: one per class
+    terms: np.ndarray  # scratch: the x log2 x of each of those
 
 
 class Scratch(NamedTuple):
@@ -71,10 +72,3 @@ def row_of(entry: int) -> np.uint32:
 @inner
 def draws_of(entry: int) -> np.int32:
     return np.int32((entry >> 1) & MAX_DRAWS)
-
-
-@inner
-def can_cut(X: np.ndarray, feature: int, entry: int, following: int) -> bool:
-    """Whether a threshold can part two entries of a sorted column."""
-    value = X[row_of(entry), feature]
-    return value == value and value != X[row_of(following), feature]

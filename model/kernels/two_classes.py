@@ -9,7 +9,8 @@ are passed over after merely being counted.
 import numpy as np
 
 from model.kernels import inner
-from model.kernels.layout import can_cut, draws_of, row_of
+from model.kernels.layout import draws_of
+from model.kernels.runs import can_cut, value_at
 
 SMALLEST_BLOCK = 16
 _FEW_ROWS = 200  # up to here, too few blocks can be passed over to repay counting them
@@ -63,7 +64,7 @@ def _scan(
         left_ones += draws & -np.int32(part[i] & 1)
         if _excess(left, left_ones, total, ones, bar) > 0:
             cut = start + i + 1
-            if min_leaf <= cut <= column.shape[0] - min_leaf and can_cut(X, feature, part[i], column[cut]):
+            if min_leaf <= cut <= column.shape[0] - min_leaf and can_cut(X, feature, column, cut):
                 best, bar = cut, _score(left, left_ones, total, ones) + tie
     return best, bar
 
@@ -105,7 +106,7 @@ def best_cut(
     blocks[n_blocks, 0], blocks[n_blocks, 1] = total, ones
 
     # Starting just under the best block boundary saves climbing the slope that leads to it.
-    if peak > 0 and can_cut(X, feature, column[peak * size - 1], column[peak * size]):
+    if peak > 0 and can_cut(X, feature, column, peak * size):
         low = max(low, peak_score - 2 * tie)
 
     best = 0
@@ -118,7 +119,7 @@ def best_cut(
         at_end = _excess(blocks[block + 1, 0], left_ones + more_ones, total, ones, low)
         if max(ones_first, zeros_first, at_start, at_end) > 0:
             start, stop = block * size, min((block + 1) * size, rows - min_leaf)
-            if start < stop and X[row_of(column[start]), feature] != X[row_of(column[stop]), feature]:
+            if start < stop and value_at(X, feature, column, start) != value_at(X, feature, column, stop):
                 cut, low = _scan(X, feature, column, start, stop, min_leaf, left, left_ones, total, ones, low, tie)
                 best = max(best, cut)
     return best, low / scale if best else bar

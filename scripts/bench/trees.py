@@ -89,6 +89,14 @@ def other_fits(quick: bool) -> Iterator[Row]:
             yield race(job, pair(name, max_depth=depth, **options), samples(count, inputs, classes), "5x")
 
 
+def tied_fits(quick: bool) -> Iterator[Row]:
+    """scikit-learn's best case: its sort is far quicker when an input has few values."""
+    for values in [] if quick else [10, 2]:
+        X, y = make(100_000, 10)
+        job = f"Fit a tree, 100,000 x 10, depth 12, inputs of only {values} values"
+        yield race(job, pair("DecisionTreeClassifier", max_depth=12), [(X // (100 / values), y)], "10x")
+
+
 def forest_fits(quick: bool) -> Iterator[Row]:
     jobs: list[tuple[str, int, dict[str, Any]]] = [("depth 4", 10_000, SMALL_FOREST)]
     if not quick:
@@ -167,7 +175,7 @@ def memory(quick: bool) -> Iterator[Row]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    for section in two_class_fits, other_fits, forest_fits, refits, predictions, without_peers, memory:
+    for section in two_class_fits, other_fits, tied_fits, forest_fits, refits, predictions, without_peers, memory:
         yield from section(quick)
 
 
