@@ -18,6 +18,7 @@ export WINEPREFIX="$home/prefix" WINEDEBUG=-all PYTHONUTF8=1
 export WINEDLLOVERRIDES='mscoree,mshtml=;ucrtbase=n,b' # numpy 2 needs the C runtime that comes with Python
 WINEPATH="$(windows_path "$home/py");$(windows_path "$home/py/Library/bin")"
 export WINEPATH
+unset PYTHONDONTWRITEBYTECODE # or every process would compile its libraries again
 
 # pip judges markers by this system, so ours are dropped, and what others need only on Windows is named here.
 requirements() {

@@ -1,6 +1,7 @@
 """Times everything that users call, beside the peers, and prints Markdown: `python -m scripts.bench [PART...]`."""
 
 import argparse
+import compileall
 import os
 import platform
 import tempfile
@@ -28,6 +29,8 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     libraries = ", ".join(f"{n} {version(n)}" for n in ("numba", "pandas", "scikit-learn", "lightgbm", "vectorbt"))
     print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}.")
+    for package in ("ea", "model", "mt5bridge"):  # as pip does on installing, and as it did for the peers
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     for part in options.parts or PARTS:
         print(f"\n## {part.capitalize()}\n")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
