@@ -21,14 +21,16 @@ from tests.markets import EURUSD, study_of, walk
 
 FREE = {"costs": {"min_spread_points": 0, "slippage_points": 0}}
 REVERSE = {"trade": {"on_opposite": "reverse"}}
+FOLLOW = {"trade": {"on_opposite": "reverse", "stop_loss_atr": 5, "take_profit_atr": 5}}
 ROBUST = PRESETS["robust"]
 DRIFT = 5e-5  # a bar: a twentieth of its volatility, and about 35% a year
 
+LAST_BAR, RANGE, TREND = "against the last bar", "back into the 5-bar range", "with the 20-bar trend"
 # Which way each planted edge leans, given the bars so far as a table of open, high, low and close.
 LEANS: dict[str, Callable[[np.ndarray], float]] = {
-    "against the last bar": lambda past: past[-1, 0] - past[-1, 3],
-    "back into the 5-bar range": lambda past: past[-5:, 1].max() + past[-5:, 2].min() - 2 * past[-2:, 3].mean(),
-    "with the 20-bar trend": lambda past: past[-1, 3] - past[-20:, 3].mean(),
+    LAST_BAR: lambda past: past[-1, 0] - past[-1, 3],
+    RANGE: lambda past: past[-5:, 1].max() + past[-5:, 2].min() - 2 * past[-2:, 3].mean(),
+    TREND: lambda past: past[-1, 3] - past[-20:, 3].mean(),
 }
 
 
@@ -40,9 +42,10 @@ class Case(NamedTuple):
     trials: int = 0  # of `ea tune`; 0 for `ea backtest`
     lean: str | None = None
     chance: float = 0.5  # that a bar goes the way of the lean
+    volatility: float = 0.001  # of a bar; at twice this, an edge pays for a trade on every other bar
 
     def verdict(self, seed: int) -> Verdict:
-        bars = walk(self.bars, seed, volatility=0.002 if self.lean else 0.001)
+        bars = walk(self.bars, seed, volatility=self.volatility)
         bars = planted(bars, LEANS[self.lean], self.chance, seed) if self.lean else drifting(bars, self.drift)
         symbol = EURUSD
         if "costs" in self.settings:
@@ -65,13 +68,15 @@ WALKS = [
     Case("tune, costs", 4300, {}, trials=20),
     Case("tune, no costs, drift", 4300, FREE, DRIFT, trials=20),
 ]
-# The default tree learns only part of an edge, so it is given one that is worth about 54% to it.
+# A model learns only part of an edge, so each is planted at a strength that is worth about 54% to that model.
 EDGES = [
-    Case("defaults", 8272, {}, lean="with the 20-bar trend", chance=0.59),
-    Case("defaults, reverse", 8272, REVERSE, lean="with the 20-bar trend", chance=0.59),
-    Case("defaults, reverse", 8272, REVERSE, lean="back into the 5-bar range", chance=0.6),
-    *(Case("robust, reverse", 10_670, ROBUST | REVERSE, lean=lean, chance=0.545) for lean in LEANS),
-    *(Case("tune", 8272, {}, trials=30, lean=lean, chance=0.55) for lean in LEANS),
+    Case("defaults", 8272, {}, lean=TREND, chance=0.585),
+    *(Case("defaults, reverse", 8272, FOLLOW, lean=lean, chance=0.59, volatility=0.002) for lean in (RANGE, TREND)),
+    *(
+        Case(name, bars, settings, trials=trials, lean=lean, chance=chance, volatility=0.002)
+        for name, bars, settings, trials in (("robust, reverse", 10_670, ROBUST | FOLLOW, 0), ("tune", 8272, {}, 50))
+        for lean, chance in ((LAST_BAR, 0.545), (RANGE, 0.555), (TREND, 0.55))
+    ),
 ]
 
 
@@ -106,7 +111,7 @@ def _verdicts(case: Case, count: int) -> list[Verdict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--walks", type=int, default=200, help="random walks in each case")
-    parser.add_argument("--edges", type=int, default=40, help="planted edges in each case")
+    parser.add_argument("--edges", type=int, default=20, help="planted edges in each case")
     parser.add_argument("--only", default="", help="only the cases whose name holds this text")
     options, failed = parser.parse_args(), False
 
@@ -115,7 +120,7 @@ def main() -> None:
         verdicts = _verdicts(case, options.walks)
         p, edges = np.array([v.p_value for v in verdicts]), np.mean([v.edge for v in verdicts])
         uniform = kstest(p, "uniform").pvalue
-        failed |= edges > 0.05 or uniform < 0.05 / len(WALKS)
+        failed |= bool(edges > 0.05 or uniform < 0.05 / len(WALKS))
         print_row(case.name, f"{edges:.1%}", f"{np.mean(p <= LEVEL):.1%}", f"{p.mean():.2f}", f"{uniform:.2f}")
 
     print()

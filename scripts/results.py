@@ -1,4 +1,4 @@
-"""Each kind of model, and the preset, on real bars. Run as `python -m scripts.results`; docs/results.md has the output."""
+"""Each kind of model, and the preset, on real bars. Run as `python -m scripts.results`."""
 
 import argparse
 from datetime import UTC, datetime

@@ -66,10 +66,10 @@ class Verdict:
 def rotations(replay: Replay, runs: int, train_bars: int) -> np.ndarray:
     """By how many bars to move the signals back, for each run. Seeded, so the same bars get the same verdict."""
     count = max(len(sides) for sides in replay.sides)
-    near = min(count // 20, 100)  # signals come in streaks, so a short move either way keeps their timing
-    # A signal moved back by less than the training window comes from a model that has learned the bar it now predicts.
-    # Such runs do too well, and are left out as far as that leaves a window's worth of others.
-    shifts = np.arange(max(1, near, min(train_bars, count - train_bars)), count - near)
+    seen = min(count // 20, 100)  # a signal moved back a few bars has the bar that it now predicts among its inputs
+    # Moved back by less than the training window, it comes from a model that has learned that bar. Such runs do too
+    # well, and are left out as far as that leaves a window's worth of others.
+    shifts = np.arange(max(1, seen, min(train_bars, count - train_bars)), count)
     if len(shifts) < runs:  # every one is used, and with the true timing among them, few cannot pass for many
         shifts = np.append(shifts, 0)
     return np.resize(np.random.default_rng(0).choice(shifts, min(runs, len(shifts)), replace=False), runs)

@@ -73,7 +73,10 @@ def _scores(search: Search) -> _Panel:
     scores, xs = np.array([trial.score for trial in search.trials]), (0.0, len(search.trials) + 1.0)
     low, middle, high = np.quantile(search.lucky_bests, (0.025, 0.5, 0.975))
     panel = _Panel(
-        125, "Each trial's score in the search: profit after costs over its noise", xs, np.r_[scores, low, high]
+        125,
+        "Each trial's score in the search (below 0: it lost, or any timing did better)",
+        xs,
+        np.r_[scores, low, high],
     )
     panel.band(np.array(xs), np.full(2, low), np.full(2, high), _LUCK)
     panel.line(xs, (middle, middle), _LUCK, extra='stroke-dasharray="5 4"')

@@ -18,8 +18,8 @@ from mt5bridge.timeframes import stamp
 
 LEAST_BARS = 300  # to trade on, in the folds and the final period together
 LEAST_TRADES = 20  # without a floor, the best way to trade a market with no edge is not to
-# The combined p-value reaches LEVEL just when the final period's is at most 0.05 and the search's at most 0.5.
-_FINAL_LEVEL = 0.05
+# The combined p-value reaches LEVEL just when the final period's is at most 0.1 and the search's at most 0.25.
+_FINAL_LEVEL = 0.1
 _SEARCH_WEIGHT = _FINAL_LEVEL**2 / LEVEL
 
 

@@ -52,11 +52,13 @@ class _Draw:
             yield {"features": self._features(), "model": self._model()}
 
     def rules(self, kind: str) -> Iterator[Changes]:
-        """Trade settings, without repeats. The present ones come first."""
+        """Trade settings, without repeats. The present ones come first, then those that just follow the signal."""
         # A forest's probabilities stay near a half, and a single tree's do not.
         confidences = (0.5, 0.5, 0.505, 0.51, 0.52, 0.53) if kind == "forest" else (0.5, 0.5, 0.52, 0.54, 0.56, 0.6)
-        seen: list[Changes] = []
-        yield {}
+        seen: list[Changes] = [
+            {"on_opposite": "reverse", "min_confidence": 0.5, "stop_loss_atr": 5, "take_profit_atr": 5}
+        ]
+        yield from ({}, {"trade": seen[0]})
         while True:
             rule = {
                 "on_opposite": self._pick("hold", "reverse", "reverse"),
@@ -92,7 +94,7 @@ class _Draw:
         }
 
     def _every(self, bars: int) -> str:
-        """The retraining interval that holds nearest to this many bars, so that a trial costs alike on any timeframe."""
+        """The retraining interval nearest to this many bars, so that a trial costs alike on any timeframe."""
 
         def distance(every: str) -> float:
             seconds, months = interval(every)

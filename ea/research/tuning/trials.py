@@ -46,13 +46,23 @@ def run_family(study: Study, family: Family, start: int) -> list[Trial]:
         stride = max(1, len(replay.steps) // (FOLDS * _POINTS_PER_FOLD))
         shifts = rotations(replay, ROTATIONS, study.settings.model.train_bars)
         curves = replay.rotated(np.append(0, shifts), stride) - study.settings.account.deposit
-        own, *lucky = scores(curves)
+        own, *lucky = _scores(curves)
         trades, times = len(replay.trade()[0]), replay.steps[::stride].copy()
         trials.append(Trial(changes, trades, times, curves[0].copy(), float(own), np.array(lucky)))
     return trials
 
 
-def scores(curves: np.ndarray) -> np.ndarray:
+def _scores(curves: np.ndarray) -> np.ndarray:
+    """For one trial's true timing and its rotations alike, so that they can be compared."""
+    ratios = _ratios(curves)
+    any_timing = ratios.mean()
+    if any_timing > 0:  # what any timing earns, as by buying a rising market, is no skill
+        return ratios - any_timing
+    # A profit made against high costs is less often luck than the same profit from a few cheap trades.
+    return np.where(ratios > 0, ratios - any_timing / 2, ratios)
+
+
+def _ratios(curves: np.ndarray) -> np.ndarray:
     """For each equity curve, its profit over its noise, with the folds counting equally.
 
     Plain profit would favour the biggest gambler, and one wild fold could decide it. For free trades at random
