@@ -149,7 +149,10 @@ class Advisor:
         for trader in sorted(traders, key=lambda trader: not trader.started) if self._entries else ():
             if trader.name not in failed and trader.retry.due():
                 with self._apart(f"{trader.name} entries", failed), trader.retry:
-                    trader.decide(paused) if trader.started else trader.start()
+                    if trader.started:
+                        trader.decide(paused)
+                    else:
+                        trader.start()
 
     def _read(self, session: Session, traders: list[Trader], failed: set[str]) -> bool:
         """Prices come first, so that a new bar is never judged on positions from before it. False without positions."""
@@ -204,14 +207,7 @@ class Advisor:
         """A symbol that cannot be had is tried again, unless the broker has none of ours or another advisor has it."""
         try:
             settings = self._settings.for_symbol(wanted)
-            try:
-                feed = Feed(session, settings, session.terminal.find(wanted))
-            except UserError as error:
-                self.link.account()  # it may only be another account that lacks it
-                self._unknown[wanted] = str(error)
-                if len(self._unknown) == len(self._retries):
-                    raise UserError(" ".join(self._unknown.values())) from None
-                raise TerminalError(str(error)) from None
+            feed = Feed(session, settings, self._find(wanted))
             self.link.account()
             with ExitStack() as claim:
                 claim.callback(self.folder.claim_symbol(session.identity, feed.name).release)
@@ -227,6 +223,16 @@ class Advisor:
         self.traders[wanted] = trader
         self._unknown.pop(wanted, None)
         self.troubles.clear(wanted)
+
+    def _find(self, wanted: str) -> str:
+        try:
+            return self.link.terminal.find(wanted)
+        except UserError as error:
+            self.link.account()  # it may only be another account that lacks it
+            self._unknown[wanted] = str(error)
+            if len(self._unknown) == len(self._retries):
+                raise UserError(" ".join(self._unknown.values())) from None
+            raise TerminalError(str(error)) from None
 
 
 def describe(p: Position) -> str:

@@ -15,6 +15,7 @@ from mt5bridge.timeframes import DAY, HOUR, WEEK
 _OVERLAP = 6 * HOUR  # history is read again from this far back, for deals that show late and clocks that change
 _ROUTINE = 30.0  # seconds between reads of history when nothing seems to have changed
 _LONGEST_POLL = 60.0  # a longer gap between reads was sleep or a hang, and counts for no more than this
+_ACCEPTED = 5  # settling periods for an entry that the broker said it took, since that is evidence of a fill
 
 _REQUESTS = {"open": "entry", "close": "close", "stops": "change of stop"}
 _DOUBTS = {
@@ -30,6 +31,7 @@ class Doubt(NamedTuple):
     kind: str  # a key of _DOUBTS
     id: int  # of the intent or the position
     symbol: str
+    periods: int = 1  # settling periods that it may last
 
 
 class Books:
@@ -103,7 +105,7 @@ class Books:
 
     def shared(self, symbol: str) -> Position | None:
         """The position, on a netting account, in which someone else's deals are mixed with ours."""
-        mixed = {id for id, held in self._holdings.items() if held.shared and held.ours and held.symbol == symbol}
+        mixed = {id for id, held in self._holdings.items() if held.shared and held.symbol == symbol}
         return next((p for p in self.everyone if p.id in mixed), None) if mixed else None
 
     def volume_left(self, position: Position) -> float:
@@ -141,14 +143,16 @@ class Books:
         unknown = [p for p in listed.values() if p.magic == self._magic and p.id not in self._holdings]
         # Where the list and the journal disagree, the deal that is lacking may be older than what was just read.
         volumes = {p.id: p.side * p.volume for p in listed.values()}
-        odd = [id for id, held in self._holdings.items() if id not in volumes or abs(volumes[id] - held.net) > DUST]
-        for position in odd + [p.id for p in unknown]:
+        odd = {id for id, held in self._holdings.items() if id not in volumes or abs(volumes[id] - held.net) > DUST}
+        odd |= {p.id for p in unknown}
+        odd |= {d.position for d in deals if d.side and d.magic == self._magic} - self._holdings.keys()
+        for position in odd:
             deals += terminal.deals_of(position)
         # What was read from another account must never be booked as ours.
         steady = self._link.account().balance == self.account.balance
         if steady:
             self.funds.count(recent, self.account.balance)
-        if deals or unknown or odd:
+        if deals or odd:
             self._ledger.book(deals, unknown)
             self._holdings = self._ledger.holdings(self._read_to)
         self._orders, self._booked = orders, {deal.ticket for deal in recent}
@@ -164,9 +168,10 @@ class Books:
         ]
         for intent in self._journal.rows(f"SELECT * FROM intents INDEXED BY intents_in_doubt WHERE {IN_DOUBT}"):
             if intent["symbol"] in self._read_to and not self._moot(intent, listed.get(intent["position"])):
-                found.append(Doubt(intent["kind"], intent["id"], intent["symbol"]))
+                periods = _ACCEPTED if (intent["kind"], intent["state"]) == ("open", "accepted") else 1
+                found.append(Doubt(intent["kind"], intent["id"], intent["symbol"], periods))
         waited = {d: 0.0 if d not in self._doubts or d.symbol in working else self._doubts[d] + elapsed for d in found}
-        for doubt in [doubt for doubt, seconds in waited.items() if seconds >= self.settle]:
+        for doubt in [doubt for doubt, seconds in waited.items() if seconds >= doubt.periods * self.settle]:
             self._give_up(doubt)
             del waited[doubt]
         self._doubts = waited
@@ -184,7 +189,7 @@ class Books:
         return False
 
     def _give_up(self, doubt: Doubt) -> None:
-        after = f"after {self.settle:g} s of healthy reads"
+        after = f"after {doubt.periods * self.settle:g} s of healthy reads"
         if doubt.kind == "missing":
             self._ledger.write_off(doubt.id)
         elif doubt.kind == "lingering":

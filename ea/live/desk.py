@@ -24,6 +24,7 @@ class Desk:
     ) -> None:
         self._link, self._journal, self._books, self._troubles = link, journal, books, troubles
         self._clock, self._may_send = clock, may_send
+        self.requests = 0  # how many have been sent
         self._filling: dict[str, int] = {}  # for each symbol, the mode that worked when the usual one did not
         self._unsaved: dict[tuple[str, int], tuple[str, float]] = {}  # exits in doubt: their state, and until when
 
@@ -65,6 +66,7 @@ class Desk:
         except Exception as error:
             self._record(saved, state="denied", comment=str(error))
             raise
+        self.requests += 1
         reply = self._link.terminal.send(request)
         state = _STATES.get(reply.outcome, "refused")
         ticket = 0 if state == "refused" else reply.order

@@ -17,6 +17,7 @@ from mt5bridge.timeframes import span, stamp
 
 _REQUOTES = 3
 _NOTICEABLE = 2.0  # seconds after which a wait is shown
+_INTERRUPTED = "order sent before an interruption"
 CHECK_NAMES = {
     Check.CONFIDENCE: "the model is confident enough",
     Check.AGE: "the signal is fresh",
@@ -62,8 +63,8 @@ class Entry:
     def advance(self, barred: str) -> None:
         """`barred` is a standing reason for no entries, if there is one."""
         session, feed, side = self._session, self._feed, self._side
-        if has_order(session, self._id):
-            return self._finish(Check.PASSED, f"{SIDE_NAMES[side]} order sent before an interruption")
+        if _has_order(session, self._id):
+            return self._finish(Check.PASSED, f"{SIDE_NAMES[side]} {_INTERRUPTED}")
         check = self._judge_signal()
         if check > Check.AGE and feed.quote.time < self._prediction.time:
             return self._wait("the tick is older than the bar")
@@ -92,8 +93,8 @@ class Entry:
         return None
 
     def expire(self) -> None:
-        if has_order(self._session, self._id):
-            return self._finish(Check.PASSED, "order sent before an interruption")
+        if _has_order(self._session, self._id):
+            return self._finish(Check.PASSED, _INTERRUPTED)
         old = f"the signal is too old: its bar closed {span(self._age())} ago"
         return self._finish(
             Check.AGE, f"the signal expired while {self.reason.removeprefix('waiting: ')}" if self.reason else old
@@ -202,7 +203,7 @@ class Entry:
             log.info(self.line())
 
     def _finish(self, check: Check, reason: str) -> None:
-        sent = has_order(self._session, self._id)
+        sent = _has_order(self._session, self._id)
         reason = reason if sent else f"no trade: {reason}"
         checks = json.dumps([[name, each < check] for each, name in CHECK_NAMES.items() if each <= check])
         self._session.journal.update(
@@ -218,7 +219,14 @@ class Entry:
         return f"{stamp(p.time)[:16]} {self._feed.name} {' '.join(shown)} | {call:>9} | {self.reason}"
 
 
-def has_order(session: Session, decision: int) -> bool:
+def abandon(session: Session, decision: int) -> None:
+    """Ends a decision that an earlier run left pending, and whose bar is over."""
+    sent = _has_order(session, decision)
+    reason = _INTERRUPTED if sent else "no trade: the advisor was stopped before it acted"
+    session.journal.update("decisions", decision, state="sent" if sent else "skipped", reason=reason)
+
+
+def _has_order(session: Session, decision: int) -> bool:
     """Whether an entry for the decision was, or may have been, taken by the broker."""
     query = "SELECT 1 FROM intents WHERE decision = ? AND kind = 'open' AND state NOT IN ('refused', 'denied')"
     return bool(session.journal.value(query, decision))

@@ -31,11 +31,15 @@ class Ledger:
         query = "SELECT id FROM positions WHERE state = 'open' AND symbol = ?"
         return {id: self._holding(id, symbol) for symbol in symbols for (id,) in self._journal.rows(query, symbol)}
 
-    def book(self, deals: Iterable[Deal], listed: Iterable[Position]) -> None:
+    def book(self, deals: list[Deal], listed: list[Position]) -> None:
         """Takes in the new deals that concern us, and `listed` positions of ours that are not open in the journal."""
         with self._journal.transaction():
             news = [self._adopt(position) for position in listed]
-            trades = [deal for deal in sorted(deals) if self._add(deal) and deal.side]
+            for deal in deals:
+                if deal.side and deal.magic == self._magic and not self._state_of(deal.position):
+                    self._journal.add("positions", id=deal.position, symbol=deal.symbol)
+            wanted = [deal for deal in sorted(deals) if deal.kind == "funding" or self._state_of(deal.position)]
+            trades = [deal for deal in wanted if self._journal.add_deal(deal) and deal.side]
             for deal in trades:
                 if deal.magic == self._magic and deal.reason not in _BY_THE_BROKER:
                     news += self._claim(deal)
@@ -66,14 +70,6 @@ class Ledger:
             return ""
         self._journal.add("positions", id=position.id, symbol=position.symbol)
         return self._claim_entry(position.symbol, position.side, position.id, position.id, position.time)
-
-    def _add(self, deal: Deal) -> bool:
-        """Whether it concerns us and is new."""
-        if deal.kind != "funding" and not (deal.position and self._state_of(deal.position)):
-            if not (deal.side and deal.magic == self._magic):
-                return False
-            self._journal.add("positions", id=deal.position, symbol=deal.symbol)
-        return self._journal.add_deal(deal)
 
     def _claim(self, deal: Deal) -> list[str]:
         """Comments may be wiped, so this goes by order ticket, then by what is in doubt."""

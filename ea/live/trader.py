@@ -1,7 +1,7 @@
 """Everything that the advisor does on one symbol."""
 
 from ea.live.briefing import brief
-from ea.live.entry import Entry, has_order
+from ea.live.entry import Entry, abandon
 from ea.live.feed import Feed
 from ea.live.keeper import Keeper
 from ea.live.predictor import Predictor
@@ -29,29 +29,28 @@ class Trader:
 
     def keep(self, close_all: str) -> None:
         """Exits, which nothing but the wrong account holds up."""
-        session, feed = self._session, self.feed
+        session, feed, before = self._session, self.feed, self._session.desk.requests
         self.keeper.poll(close_all)
         if self._trailed < feed.forming <= feed.quote.time:
             feed.read_symbol()
             self.keeper.trail()
             self._trailed = feed.forming
-        if self.name in session.books.sent:
+        if session.desk.requests > before:
             session.refresh()
 
     def start(self) -> None:
         self._barred = brief(self._session, self._settings, self.feed, self._predictor)
         self.started = True
         if self.feed.forming < self._decided:
-            log.warning(
-                f"{self.name}: the journal has a decision for {stamp(self._decided + 1)}. No entries before it."
-            )
+            log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
 
     def decide(self, paused: bool) -> None:
         if self.feed.forming > self._decided:
             self._begin()
         if self.entry and not self.entry.done:
+            before = self._session.desk.requests
             self.entry.advance("paused; `ea resume` lifts this" if paused else self._barred)
-            if self._settings.trade.stops_after_fill and self.name in self._session.books.sent:
+            if self._settings.trade.stops_after_fill and self._session.desk.requests > before:
                 self._session.refresh()
                 self.keep("")
 
@@ -59,14 +58,9 @@ class Trader:
         if self.entry and not self.entry.done:
             self.entry.expire()
         prediction, unsaved = self._predictor.predict()
-        journal = self._session.journal
         if self._interrupted and self._interrupted["time"] < prediction.time:
-            sent = has_order(self._session, self._interrupted["id"])
-            reason = (
-                "order sent before an interruption" if sent else "no trade: the advisor was stopped before it acted"
-            )
-            journal.update("decisions", self._interrupted["id"], state="sent" if sent else "skipped", reason=reason)
+            abandon(self._session, self._interrupted["id"])
         self._interrupted = None
-        journal.add_bars(self.name, unsaved)
+        self._session.journal.add_bars(self.name, unsaved)
         self.entry = Entry(self._session, self._settings, self.feed, self.keeper, prediction)
         self._decided = prediction.time

@@ -5,12 +5,11 @@ import random
 import time
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from ea.live.folder import Folder
 from scripts.soak.audit import Audit
-from scripts.soak.victim import NEXT_POLL, trade
+from scripts.soak.victim import NEXT_POLL, portable, trade
 from scripts.soak.world import SETTLE, World
 
 MOMENTS = ("between intent and send", "between send and reply", "at any other moment")
@@ -91,7 +90,7 @@ class Round:
         result = getattr(world.terminal, function)(*args, **keywords)
         if len(world.terminal.requests) > received:
             world.after_send()
-        return _portable(result)
+        return portable(result)
 
     def _next_poll(self) -> bool:
         """The round ends with a calm spell without entries, in which everything must settle."""
@@ -107,10 +106,3 @@ class Round:
         world.between_polls()
         self._audit.watch_stops()
         return True
-
-
-def _portable(result: Any) -> Any:
-    """The terminal's records cannot be pickled."""
-    if hasattr(result, "_asdict"):
-        return SimpleNamespace(**result._asdict() | {"request": None})
-    return tuple(map(_portable, result)) if isinstance(result, tuple) else result

@@ -40,7 +40,7 @@ class World:
         self.calm = False  # no more faults or strangers
         self.standstill = 0.0  # seconds that the advisor's clock has run on since the market stopped
         costs = Costs(commission=pick((0.0, 3.5)))
-        count = _HISTORY + 10 * orders + 2000
+        count = _HISTORY + 40 * orders + 5000  # a halt idles the rest of its day
         markets = [Market(symbol, random_bars(count, 3 * seed + i), costs) for i, symbol in enumerate(_SYMBOLS)]
         self.terminal = SimulatedTerminal(
             markets,
@@ -73,7 +73,7 @@ class World:
                     "stops_after_fill": quirks.no_stops_on_open,
                     **pick(({}, {"trailing_points": 40}, {"break_even_points": 35})),
                 },
-                "risk": pick(({}, {"daily_loss_percent": 0.5, "close_on_halt": True, "max_drawdown_percent": 50})),
+                "risk": pick(({}, {"daily_loss_percent": 1, "close_on_halt": True, "max_drawdown_percent": 50})),
             }
         )
 
