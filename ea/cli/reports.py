@@ -104,10 +104,8 @@ def _print_audit(audit: "Audit") -> None:
 
 def explain(
     time: Annotated[
-        int | None,
-        typer.Argument(
-            metavar="[TIME]", parser=_time, help="Any moment in the bar, on the server's clock. Default: the latest."
-        ),
+        str | None,
+        typer.Argument(metavar="TIME", help="Any moment in the bar, on the server's clock. Default: the latest."),
     ] = None,
     config: Config = None,
     preset: Preset = None,
@@ -121,9 +119,10 @@ def explain(
     from ea.report import explain as reasons
     from ea.report.journals import reading
 
+    within = None if time is None else _time(time)
     found = _journal(settings_for(config, preset), paper, live, account)
     with reading(found.path) as journal:
-        facts = reasons.explain(journal, time, symbol)
+        facts = reasons.explain(journal, within, symbol)
     if as_json:
         return print_json(_source(found) | facts)
     print(_plain(f"{facts['symbol']} {facts['timeframe']}, the bar of {facts['time'][:16]}"))

@@ -18,19 +18,15 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
 _KINDS = ("tree", "forest")
-_EXTRA_INPUTS = ("features.indicators", "features.lags", "features.changes")
-# Each of these changes the trades, and the exported advisor has no code for it.
-_UNFOLLOWED = (
-    "trade.stop_loss_atr",
-    "trade.take_profit_atr",
-    "trade.break_even_points",
-    "trade.trailing_points",
-    "trade.hours",
-    "trade.stops_after_fill",
-    "risk.daily_loss_percent",
-    "risk.max_drawdown_percent",
-    "model.require_edge",
-)
+# What the MQL5 advisor has code for, or has no need of. Any other setting of these sections must be at its default.
+_FOLLOWED = {
+    "features": {"rsi_period", "stochastic"},
+    "trade": {
+        *("lots", "stop_loss_points", "take_profit_points", "atr_period"),
+        *("min_confidence", "max_spread_points", "signal_life", "deviation_points"),
+    },
+    "risk": {"max_lots", "daily_anchor", "reset_time", "reset_zone", "close_on_halt"},
+}
 
 
 class Export:
@@ -69,16 +65,17 @@ class Export:
         """The source is ASCII, which MetaEditor reads alike under any code page."""
         settings, plan = self._settings, Plan.of(self._settings)
         refusals = []
-        if extra := self._those_set(_EXTRA_INPUTS):
+        if extra := self._unfollowed("features"):
             refusals.append(f"compute the inputs of {', '.join(extra)}")
         unfollowed = ["trade.lots as a percentage"] * bool(plan.risk_percent)
-        unfollowed += ["trade.on_opposite: reverse"] * plan.reverse + self._those_set(_UNFOLLOWED)
+        unfollowed += self._unfollowed("trade") + self._unfollowed("risk")
+        unfollowed += ["model.require_edge"] * bool(settings.model.require_edge)
         if unfollowed:
             refusals.append(f"follow {', '.join(unfollowed)}")
         if refusals:
             raise UserError(
-                f"The MQL5 advisor cannot {', nor '.join(refusals)}. Export from settings and a preset without "
-                "them, or export the model alone with --onnx FILE."
+                f"The MQL5 advisor cannot {', nor '.join(refusals)}. Leave that out of the settings and the "
+                "preset, or export the model alone with --onnx FILE."
             )
         text = Path(__file__).with_name("advisor.mq5.jinja").read_text(encoding="utf-8")
         return Template(text, undefined=StrictUndefined, keep_trailing_newline=True).render(
@@ -107,9 +104,9 @@ class Export:
         onnx.helper.set_model_props(model, facts | {"features": self._settings.features.model_dump_json()})
         return model.SerializeToString()
 
-    def _those_set(self, keys: tuple[str, ...]) -> list[str]:
-        values = self._settings.model_dump()
-        return [key for key in keys if values[key.split(".")[0]][key.split(".")[1]]]
+    def _unfollowed(self, section: str) -> list[str]:
+        changed = getattr(self._settings, section).model_dump(exclude_defaults=True, exclude=_FOLLOWED[section])
+        return [f"{section}.{key}" + f": {value}" * isinstance(value, str) for key, value in changed.items()]
 
 
 def _literal(text: str) -> str:

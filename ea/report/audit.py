@@ -70,9 +70,13 @@ class Audit:
         if not self.compared:
             return "No decision can be compared with a backtest yet."
         return (
-            f"{self.matched:,} of {self.compared:,} decisions ({self.percent}) match a backtest of the same bars, "
-            f"in which {self.backtest_trades:,} trades net {self.backtest_profit:+z,.2f}."
+            f"{self.matched:,} of {counted(self.compared, 'decision')} ({self.percent}) matched a backtest of "
+            f"the same bars, in which {counted(self.backtest_trades, 'trade')} netted {self.backtest_profit:+z,.2f}."
         )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def audit(record: Record, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:
@@ -122,11 +126,11 @@ def _replay(result: Audit, record: Record, spells: list[Spell], bars: list[Bars]
             )
         if revised.any():
             result.notes.append(
-                f"{name}: {revised.sum():,} decisions saw other inputs than these bars give, the first at "
+                f"{name}: {counted(revised.sum(), 'decision')} saw other inputs than these bars give, the first at "
                 f"{stamp(decisions.time[revised].iloc[0])[:16]}. The history was revised, or is another feed's."
             )
         if beyond := int((decisions.time > predicted.times[-1]).sum()):
-            result.notes.append(f"{name}: {beyond:,} decisions come after the last bar given, and are not audited.")
+            result.notes.append(f"{name}: the audit leaves out {counted(beyond, 'decision')} after the last bar given.")
 
 
 def _other_bars(record: Record, files: Sequence[Path], day_first: bool | None) -> dict[str, tuple[Path, Bars]]:

@@ -87,7 +87,9 @@ class Comparison:
         entries = record.intents[(record.intents.kind == "open") & (record.intents.symbol == spell.symbol.name)]
         self._answers = {intent.decision: intent for intent in entries.itertuples()}  # each decision's last
 
-        deals = record.deals[record.deals.symbol == spell.symbol.name].drop_duplicates("position")
+        deals = record.deals[(record.deals.symbol == spell.symbol.name) & (record.deals.side != 0)].drop_duplicates(
+            "position"
+        )
         held = deals[["position", "side", "time"]].merge(record.trades[["position", "close_time", "exit"]], "left")
         held = held[held.close_time.notna() | (deals.state == "open").to_numpy()]
         decided = held.position.map(record.entries().time).fillna(held.time)
@@ -140,7 +142,7 @@ class Comparison:
             if answer.state != "denied":
                 return "not filled", row.reason
         reason = row.reason.removeprefix("no trade: ")
-        blocked = next((_CHECKS.get(name) for name, passed in json.loads(row.checks) if not passed), None)
+        blocked = blocked_by(row.checks)
         if blocked in (Check.SAME_SIDE, Check.OTHER_SIDE):
             if "foreign" in reason:
                 return "foreign position", reason
@@ -172,6 +174,11 @@ class Comparison:
             closer = "the backtest" if live else "the live run"
             return "other exit", f"{words}, which {closer} had closed ({twin.exit}) by {_when(twin.closed)}"
         return "knock-on", words
+
+
+def blocked_by(checks: str) -> Check | None:
+    """The check that stopped a decision, from the journal's list."""
+    return next((_CHECKS.get(name) for name, passed in json.loads(checks) if not passed), None)
 
 
 def _action(signal: float, volume: float) -> str:

@@ -23,7 +23,7 @@ class RealCosts(NamedTuple):
     assumed: float
 
 
-_UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "a lot and deal"}
+_UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "per lot and deal"}
 
 
 def real_costs(record: Record) -> list[RealCosts]:
@@ -46,7 +46,7 @@ def _samples(record: Record, spell: Spell) -> dict[str, np.ndarray]:
     rows = spell.rows_in(spell.closed.time)  # what a backtest charges on a bar is known once it has closed
     spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
 
-    deals = record.deals[record.deals.position.isin(decisions.position)]
+    deals = record.deals[record.deals.position.isin(decisions.position) & (record.deals.side != 0)]
     # From the price of the first request, so that what a requote costs is counted.
     first = record.intents[record.intents.decision.isin(decisions.id)].drop_duplicates("decision")
     asked = pd.Series(np.where(first.side > 0, first.ask, first.bid), first.decision)

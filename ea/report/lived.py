@@ -2,36 +2,38 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ea.live.ledger import SIDE_NAMES
-from ea.report.audit import Audit
+from ea.report.audit import Audit, counted
+from ea.report.causes import blocked_by
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
 from ea.report.record import Record, Spell, study_of
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
 from ea.research.study import costs_for
 from ea.research.training import Training
-from ea.research.verdict import Null, judge, null_runs
+from ea.research.verdict import Null, judge, null_runs, share_as_good
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
-from ea.strategy.rules import signal
+from ea.strategy.rules import Check, signal
 from model import metrics
 from mt5bridge import fills
 from mt5bridge.errors import UserError
-from mt5bridge.timeframes import stamp
 
 LEAST_BARS = 100  # of each symbol. With fewer, the rotations are too few and too alike to stand for luck
-_STOOD_ASIDE = {"late", "paused", "no edge", "rejected", "requote", "not filled", "foreign position"}
+_BY_RULE = (Check.SAME_SIDE, Check.OTHER_SIDE)  # signals that these blocked could be acted on at another time
 
 
 def page_of(record: Record, mode: str, audit: Audit) -> Page:
     markets = [_market(record, spell) for spell in record.latest()]
     numbers = {market.symbol.name: number for number, market in enumerate(markets)}
     entries, trades = record.entries(), record.trades
-    comments = record.deals.drop_duplicates("position", keep="last").set_index("position").comment
+    comments = (
+        record.deals[record.deals.side != 0].drop_duplicates("position", keep="last").set_index("position").comment
+    )
     trades = trades.assign(
         market=trades.symbol.map(numbers).fillna(-1).astype(int),
         p_up=trades.position.map(entries.p_up).astype(float),
@@ -58,21 +60,18 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
         p_up=p_up[~np.isnan(p_up)],
         outcomes=outcomes[~np.isnan(p_up)],
         decisions=record.decisions,
-        open_positions=[
-            f"{d.symbol} {SIDE_NAMES[d.side]} {d.volume:g} at {d.price}, since {stamp(d.time)[:16]}"
-            for d in held.itertuples()
-        ],
+        held=list(held.itertuples()),
         audit=audit,
         notes=[
             "Equity is the balance at the first start plus this advisor's own deals and open positions. Deposits, "
             "other people's trades and swap that is not booked yet are left out."
         ],
     )
-    page.ruling, page.null = _ruling(record, page, calls, audit)
+    page.ruling, page.null = _ruling(record, page, calls)
     if page.ruling.edge is not None:
         page.remarks = [
             "This is the run's own result, open positions included. Its null runs trade its own signals at the wrong "
-            "times, at the assumed costs.",
+            "times, at the assumed costs. It must beat them both as it really went and at those costs.",
             *[BY_LUCK] * page.ruling.edge,
         ]
     if lost := record.deals.position[record.deals.state == "lost"].nunique():
@@ -90,9 +89,14 @@ def _calls(spell: Spell) -> Forecast:
     return Forecast(bars, first, p_up)
 
 
-def _ruling(record: Record, page: Page, calls: list[Forecast], audit: Audit) -> tuple[Ruling, Null | None]:
+def _ruling(record: Record, page: Page, calls: list[Forecast]) -> tuple[Ruling, Null | None]:
+    opening = record.deals[record.deals.kind.isin(["in", "turn"])]
+    why = ""
     if len(record.eras()) > 1:
         why = "The settings changed during the run, so no one set of null runs fits it."
+    elif (opening.magic != record.spells[0].settings.magic).any():
+        why = "Someone else's deals joined its positions on this netting account, and count in these figures."
+    if why:
         return Ruling("Not judged", f"{_so_far(page)} {why}", None), None
     if min(int(np.isfinite(f.p_up).sum()) for f in calls) < LEAST_BARS:
         why = f"Telling skill from luck takes at least {LEAST_BARS} bars of each symbol."
@@ -100,23 +104,29 @@ def _ruling(record: Record, page: Page, calls: list[Forecast], audit: Audit) -> 
     # Null runs that traded, and paid costs, while the run stood aside would flatter it.
     acted = []
     for spell, f in zip(record.spells, calls, strict=True):
-        aside = [d.time for d in audit.differences if d.symbol == spell.symbol.name and d.cause in _STOOD_ASIDE]
+        d = spell.decisions
+        by_rule = [text for text in d.checks.unique() if blocked_by(text) in _BY_RULE]
+        aside = d.time[(d.position == 0) & ~(d.checks.isin(by_rule) & ~d.reason.str.contains("foreign"))]
         acted.append(f._replace(p_up=np.where(np.isin(f.times, aside), np.nan, f.p_up)))
     replay = Replay(study_of(record.spells, [f.bars for f in calls]), acted)
     null, deposit = null_runs(replay), replay.study.settings.account.deposit
     balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)
-    verdict = judge(replay, calls, len(page.trades) + len(page.open_positions), balance, null)
+    verdict = judge(replay, calls, len(page.trades) + len(page.held), balance, null)
+    # Real costs below the assumed ones would beat every null run, so the signals must also beat them on equal terms.
+    on_equal_terms = share_as_good(null.equity[:, -1], float(replay.trade()[1][-1]))
+    verdict = replace(verdict, p_value=max(verdict.p_value, on_equal_terms))
     return Ruling.of(verdict), null._replace(equity=null.equity + page.deposit - deposit)
 
 
 def _so_far(page: Page) -> str:
     net, count = float(page.net.sum()), len(page.trades)
     made = f"{'made' if net >= 0 else 'lost'} {abs(net):,.2f} {page.currency} after costs"
-    traded = f"{count:,} closed trade{'s' * (count > 1)} {made}" if count else "no trade has closed"
+    traded = f"{counted(count, 'closed trade')} {made}" if count else "no trade has closed"
     if not len(page.p_up):
         return f"No predicted bar has closed yet, and {traded}."
     score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
-    return f"{score.value:.1%} of {score.count:,} bars were called right ({score.low:.1%} to {score.high:.1%}), and {traded}."
+    interval = f"{score.low:.1%} to {score.high:.1%}"
+    return f"The model called {score.value:.1%} of {counted(score.count, 'bar')} right ({interval}), and {traded}."
 
 
 def _market(record: Record, spell: Spell) -> Market:
@@ -147,7 +157,7 @@ def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
     for spell in record.latest():
         symbol, quoted = spell.symbol, quotes[spell.symbol.name]
         quote = quoted.iloc[np.maximum(np.searchsorted(quoted.time, times, side="right") - 1, 0)]
-        own = deals[(deals.symbol == symbol.name) & (deals.state != "lost")]
+        own = deals[(deals.symbol == symbol.name) & (deals.state != "lost") & (deals.side != 0)]
         held = own.groupby("position").side.transform("first")
         opening = own.volume.where(own.side == held, 0.0)
         paid = (opening * own.price).groupby(own.position).transform("sum") / opening.groupby(own.position).transform(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.live.ledger import SIDE_NAMES
 from ea.report.audit import Audit
 from ea.research.backtest import CostSummary
 from ea.research.training import Training
@@ -14,6 +15,7 @@ from ea.research.verdict import LEVEL, Null, Verdict
 from ea.settings import Settings
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import stamp
 
 CONTEXT = 40  # bars that are shown before the first decision
 BY_LUCK = (
@@ -66,8 +68,14 @@ class Page:
     notes: list[str] = field(default_factory=list)  # at the foot
     costs: list[CostSummary] = field(default_factory=list)
     decisions: pd.DataFrame | None = None  # the journal's
-    open_positions: list[str] = field(default_factory=list)
+    held: list[Any] = field(default_factory=list)  # the opening deals of positions that are still open
     audit: Audit | None = None
+
+    @property
+    def open_positions(self) -> list[str]:
+        return [
+            f"{d.symbol} {SIDE_NAMES[d.side]} {d.volume:g} at {d.price}, since {stamp(d.time)[:16]}" for d in self.held
+        ]
 
     @property
     def net(self) -> pd.Series:

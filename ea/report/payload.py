@@ -14,12 +14,14 @@ from ea.report.page import Market, Page
 from ea.report.thinning import Budget
 from ea.research.training import Training
 from ea.strategy.models import CLASS_NAMES
+from mt5bridge.bars import Bars
 from mt5bridge.timeframes import stamp
 
 _INPUTS = 24  # shown for each trade or decision
 _IMPORTANCES = 12
 _BAND = (2.5, 50, 97.5)  # percentiles of the null runs
 _SMALL_PICTURE, _LARGE_PICTURE = 14_000, 400_000  # characters of SVG: about 20 leaves, and 500
+_SMALL_LEVELS = 4  # more are wider than a laptop
 _BINS = 10
 
 
@@ -43,6 +45,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
         markets.append(
             {"name": market.symbol.name, "digits": market.symbol.digits, "bars": len(bars)}
             | {"candles": thinning.candles(bars, market.lines, rows, market.symbol.digits)}
+            | {"open": [_open(bars, deal) for deal in page.held if deal.symbol == market.symbol.name]}
             | {"model": _model(market, min(_LARGE_PICTURE, budget.picture // len(page.markets)))}
         )
     if len(trades) < len(page.trades):
@@ -59,7 +62,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
     differences = page.audit.differences if page.audit else []
     if len(decisions) > budget.rows:
         thinned["decisions"] = (
-            f"These are the latest {budget.rows:,} of {len(decisions):,}. The explain command has any other."
+            f"These are the latest {budget.rows:,} of {len(decisions):,}. The command ea explain shows any other."
         )
     if len(differences) > budget.rows:
         thinned["differences"] = f"These are the latest {budget.rows:,}. With --json, the command lists them all."
@@ -95,7 +98,9 @@ def _curves(page: Page) -> dict[str, Any]:
 
 
 def _calibration(page: Page) -> list[dict[str, float]]:
-    bins = np.minimum((page.p_up * _BINS).astype(int), _BINS - 1)
+    """Bars in groups of about equal size, since a forest's chances all lie close to a half."""
+    edges = np.quantile(page.p_up, np.arange(1, _BINS) / _BINS) if len(page.p_up) else []
+    bins = np.searchsorted(edges, page.p_up)
     counts, said, rose = (np.bincount(bins, weights, _BINS) for weights in (None, page.p_up, page.outcomes > 0))
     return [{"bars": int(n), "said": p / n, "rose": up / n} for n, p, up in zip(counts, said, rose, strict=True) if n]
 
@@ -131,8 +136,9 @@ def _pictures(training: Training, room: int) -> list[tuple[str, str]]:
                 drawn[-1] = "Whole tree", svg
                 break
             drawn.append((f"Top {depth} level{'s' * (depth > 1)}", svg))
-    sizes = min(_SMALL_PICTURE, room), room
-    return list(dict.fromkeys(next((p for p in reversed(drawn) if len(p[1]) <= size), drawn[0]) for size in sizes))
+    choices = (drawn[:_SMALL_LEVELS], min(_SMALL_PICTURE, room)), (drawn, room)
+    chosen = (next((each for each in reversed(some) if len(each[1]) <= size), drawn[0]) for some, size in choices)
+    return list(dict.fromkeys(chosen))
 
 
 def _inputs(inputs: dict[str, float | None]) -> str:
@@ -162,6 +168,10 @@ def _trade(page: Page, t: Any) -> dict[str, Any]:
         "path": t.path,
         "comment": t.comment,
     }
+
+
+def _open(bars: Bars, deal: Any) -> dict[str, Any]:
+    return {"row": bars.index(deal.time + 1) - 1, "side": SIDE_NAMES[deal.side], "price": deal.price}
 
 
 def _decision(d: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ea.live.journal import Journal
 from ea.live.trades import closed_trades
 from ea.report.journals import no_decision, reading
 from ea.research.study import Instrument, Study
-from ea.settings import Settings
+from ea.settings import Settings, settings_from
 from ea.settings.schema import OVERRIDABLE
 from mt5bridge.bars import Bars
 from mt5bridge.records import Account
@@ -126,7 +126,7 @@ def _spells(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> lis
     spells: list[Spell] = []
     for group in _grouped(starts, set(decisions.start)):
         start, own = group[0], decisions[decisions.start.isin([each["id"] for each in group])]
-        settings = Settings.model_validate(json.loads(start["settings"]) | {"overrides": {}})
+        settings = _settings(start)
         name, began = start["symbol"], int(own.time.iloc[0])
         earlier = [number for number, spell in enumerate(spells) if spell.symbol.name == name]
         if earlier:
@@ -148,12 +148,17 @@ def _grouped(starts: list[Any], deciding: set[int]) -> list[list[Any]]:
     current: dict[str, tuple[dict[str, Any], list[Any]]] = {}
     for start in starts:
         if start["id"] in deciding:
-            trading = {key: value for key, value in json.loads(start["settings"]).items() if key in _TRADING}
+            trading = _settings(start).model_dump(include=_TRADING)
             if start["symbol"] not in current or current[start["symbol"]][0] != trading:
                 groups.append([])
                 current[start["symbol"]] = trading, groups[-1]
             current[start["symbol"]][1].append(start)
     return groups
+
+
+def _settings(start: Any) -> Settings:
+    """The symbol's overrides were applied before they were saved."""
+    return settings_from(json.loads(start["settings"]) | {"overrides": {}}, "the journal's settings")
 
 
 def _table(journal: Journal, query: str, *values: Any) -> pd.DataFrame:

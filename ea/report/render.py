@@ -11,6 +11,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from ea.report.audit import counted
 from ea.report.causes import CAUSES
 from ea.report.page import Page
 from ea.report.payload import payload
@@ -62,6 +63,7 @@ def _figures(page: Page) -> dict[str, Any]:
         "heading": ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED),
         "tiles": _tiles(page, statistics),
         "statistics": statistics_lines(statistics) if len(page.trades) else [],
+        "equity_moves": len(page.times) > 1 and bool(np.any(page.equity != page.deposit)),
         "years": _years(page),
         "symbols_traded": list(by_symbol.itertuples(name=None)) if len(page.markets) > 1 else [],
         "matrix": metrics.confusion_matrix(page.outcomes, called, CLASSES).tolist() if len(called) else None,
@@ -74,7 +76,7 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
     """Each is a name, a figure and a remark."""
     tiles = [(f"Net profit, {page.currency}", signed(page.net.sum()), f"on a balance of {page.deposit:,.0f}")]
     if page.open_positions:
-        tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit)} with open positions")
+        tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit)} with open ones")
     won = f"{statistics['Profit Trades %']:.1f}% won" if len(page.trades) else "none closed"
     tiles.append(("Trades", f"{len(page.trades):,}", won))
     fall = f"{statistics['Equity Drawdown Maximal %']:.2f}%", f"{statistics['Equity Drawdown Maximal']:,.2f}"
@@ -84,9 +86,9 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
         tiles.append(("Called right", f"{score.value:.1%}", f"{score.low:.1%} to {score.high:.1%}"))
     if page.null and page.ruling.p_value is not None:
         median = signed(np.median(page.null.equity[:, -1]) - page.deposit)
-        tiles.append(("p-value", f"{page.ruling.p_value:.3f}", f"null runs' median {median}"))
+        tiles.append(("p-value", f"{page.ruling.p_value:.3f}", f"null median {median}"))
     if page.audit and page.audit.compared:
-        tiles.append(("Match the backtest", page.audit.percent, f"of {page.audit.compared:,} decisions"))
+        tiles.append(("Match the backtest", page.audit.percent, f"of {counted(page.audit.compared, 'decision')}"))
     return tiles
 
 

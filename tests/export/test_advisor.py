@@ -21,8 +21,14 @@ SETTINGS = {
     "features": {"rsi_period": 4, "stochastic": {"k": 6, "d": 2, "slowing": 4}},
     "model": {"kind": "forest", "trees": 5, "retrain_every": "never"},
     "costs": {"slippage_points": 0},
-    "trade": {"lots": 0.29, "stop_loss_points": 152, "take_profit_points": 201, "min_confidence": 0.55, "max_spread_points": 22},
-}  # fmt: skip
+    "trade": {
+        "lots": 0.29,
+        "stop_loss_points": 152,
+        "take_profit_points": 201,
+        "min_confidence": 0.55,
+        "max_spread_points": 22,
+    },
+}
 AWKWARD = Symbol(
     "EURUSD.x", trade_tick_size=0.00005, trade_stops_level=170, volume_step=0.1, volume_min=0.1, filling_mode=2
 )

@@ -56,6 +56,7 @@ def test_inputs_are_rounded_as_in_training_even_at_a_half(tmp_path):
         *(("model", "kind", kind) for kind in ("id3", "c45", "verb")),
         ("model", "require_edge", True),
         ("features", "indicators", ["willr"]),
+        ("features", "candles", [1]),
         ("features", "lags", [1]),
         ("features", "changes", [1]),
         ("trade", "lots", "1%"),

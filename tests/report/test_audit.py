@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from ea.report.causes import CAUSES
 from mt5bridge import constants as c
 from mt5bridge.barfile import write_bars
 from mt5bridge.errors import UserError
-from mt5bridge.simulator import Fault
+from mt5bridge.simulator import Fault, Faults
 from tests.markets import EURUSD, USDJPY, walk
 from tests.report.runs import FIRST, Run
 
@@ -132,7 +133,7 @@ def test_other_bars_that_cover_part_of_the_run_or_none(tmp_path):
     run, file = Run(tmp_path).step(20).stop(), tmp_path / "EURUSD.csv"
     write_bars(file, run.bars[: FIRST + 10])
     audit = run.audit(file)
-    assert (audit.compared, audit.share) == (10, 1) and "11 decisions come after" in audit.notes[-1]
+    assert (audit.compared, audit.share) == (10, 1) and "11 decisions after" in audit.notes[-1]
     for name, bars, cause in (
         ("EURUSD", run.bars[:100], "do not cover"),
         ("EURUSD", run.bars[FIRST - 50 :], "too few bars"),
@@ -141,6 +142,17 @@ def test_other_bars_that_cover_part_of_the_run_or_none(tmp_path):
         write_bars(tmp_path / f"{name}.csv", bars)
         with pytest.raises(UserError, match=cause):
             run.audit(tmp_path / f"{name}.csv")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_under_random_faults_every_difference_has_a_known_cause(seed, tmp_path):
+    run = Run(
+        tmp_path, account={"hedging": seed > 0}, trade={"lots": 0.4, "on_opposite": "reverse" if seed < 2 else "hold"}
+    )
+    run.terminal.faults = Faults(seed, 0.4)
+    page = run.step(40).stop().page()
+    assert page.audit.differences and set(page.audit.causes()) <= set(CAUSES) - {"other inputs", "other model"}
+    assert page.audit.matched > 0
 
 
 def test_real_costs_are_the_brokers_and_assumed_ones_the_settings(tmp_path):

@@ -54,7 +54,8 @@ def candle_at_entry(page, number):
     return page.evaluate(
         """(number) => {
             const traces = document.querySelector("#candle-chart").data, [candles] = traces;
-            const marks = traces.find((t) => t.marker?.symbol.startsWith("triangle") && t.trades.some((x) => x.number == number));
+            const entries = traces.filter((t) => t.trades && t.marker.symbol.startsWith("triangle"));
+            const marks = entries.find((t) => t.trades.some((x) => x.number == number));
             return candles.text[candles.x.indexOf(marks.x[marks.trades.findIndex((x) => x.number == number)])];
         }""",
         number,

@@ -33,16 +33,30 @@ def test_equity_is_the_accounts_without_deposits_or_other_peoples_trades(tmp_pat
 
 
 def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
-    run = Run(tmp_path, MARKETS[0]).step(30)
+    run = Run(tmp_path, MARKETS[0], costs={"commission_per_lot": 200}).step(30)
     run.advisor.folder.pause()
     made = run.step(90).terminal.account_info().balance - 10_000
     page = run.stop().page()
-    tested = backtest(study_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=2)
+    tested = backtest(study_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=50)
     assert len(page.trades) < len(tested.trades) / 2
     assert f"{len(page.trades)} trades {'made' if made >= 0 else 'lost'} {abs(made):.2f} USD" in page.ruling.sentence
     assert f"{tested.verdict.accuracy:.1%} of 120" in page.ruling.sentence
     # The null runs stand aside as long as the run did, so they pay as little.
-    assert page.null.equity[:, -1].std() < 0.75 * np.sqrt(len(tested.trades)) * tested.trades.profit.std()
+    assert tested.verdict.null_median / 2 < np.median(page.null.equity[:, -1]) - 10_000 < 0
+
+
+def test_a_broker_that_is_cheaper_than_assumed_is_no_skill(tmp_path):
+    run = Run(tmp_path, started=False)
+    run.start(costs={"commission_per_lot": 200})
+    page = run.step(110).stop().page()
+    assert page.equity[-1] > page.null.equity[:, -1].max() and page.ruling.p_value > 0.1
+
+
+def test_a_position_shared_with_someone_else_is_not_judged(tmp_path):
+    run = Run(tmp_path, account={"hedging": False})
+    run.terminal.open_position("EURUSD", run.advisor.positions()[0].side, 1.0)
+    ruling = run.step(3).stop().page().ruling
+    assert ruling.headline == "Not judged" and "Someone else's deals" in ruling.sentence
 
 
 def test_changed_settings_are_not_judged_as_one(tmp_path):

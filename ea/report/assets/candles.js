@@ -2,16 +2,22 @@
 // Candles stand side by side, as in the terminal, with no gaps for weekends.
 "use strict";
 
-const LEAST_BARS = 20, MOST_MARKS = 300;
+const LEAST_BARS = 20,
+  MOST_MARKS = 300;
 
 function unpacked({ candles: c, digits, bars }) {
-  let row = 0, time = 0, close = 0;
+  let row = 0,
+    time = 0,
+    close = 0;
   const price = (points) => points / 10 ** digits;
   return c.row.map((step, i) => {
     const open = close + c.open[i];
-    (row += step), (time += c.time[i]), (close = open + c.close[i]);
+    ((row += step), (time += c.time[i]), (close = open + c.close[i]));
     return {
-      row, time, open: price(open), close: price(close),
+      row,
+      time,
+      open: price(open),
+      close: price(close),
       high: price(Math.max(open, close) + c.high[i]),
       low: price(Math.min(open, close) - c.low[i]),
       bars: c.row[i + 1] ?? bars - row,
@@ -22,7 +28,8 @@ function unpacked({ candles: c, digits, bars }) {
 
 // The index of the candle that holds a bar's row.
 function holding(candles, row) {
-  let low = 0, high = candles.length - 1;
+  let low = 0,
+    high = candles.length - 1;
   while (low < high) {
     const middle = (low + high + 1) >> 1;
     if (candles[middle].row <= row) low = middle;
@@ -34,12 +41,15 @@ function holding(candles, row) {
 function merged(candles, from, to, step) {
   const shown = [];
   for (const candle of candles.slice(holding(candles, from), holding(candles, to - 1) + 1)) {
-    const last = shown.at(-1), slot = Math.floor(candle.row / step);
+    const last = shown.at(-1),
+      slot = Math.floor(candle.row / step);
     if (last?.slot !== slot) {
       shown.push({ ...candle, slot, coarse: candle.bars > step });
       continue;
     }
-    const { close, lines } = candle, high = Math.max(last.high, candle.high), low = Math.min(last.low, candle.low);
+    const { close, lines } = candle,
+      high = Math.max(last.high, candle.high),
+      low = Math.min(last.low, candle.low);
     Object.assign(last, { close, lines, high, low, bars: last.bars + candle.bars });
   }
   return shown;
@@ -69,11 +79,16 @@ class CandleChart {
   }
 
   move(how) {
-    const { from, to, usual } = this, width = to - from, { bars } = this.market;
+    const { from, to, usual } = this,
+      width = to - from,
+      { bars } = this.market;
     const windows = {
-      earlier: [from - width / 2, width], later: [from + width / 2, width],
-      out: [from - width, 3 * width], in: [from + width / 3, width / 3],
-      all: [0, bars], latest: [bars - usual, usual],
+      earlier: [from - width / 2, width],
+      later: [from + width / 2, width],
+      out: [from - width, 3 * width],
+      in: [from + width / 3, width / 3],
+      all: [0, bars],
+      latest: [bars - usual, usual],
     };
     return this.show(...windows[how]);
   }
@@ -97,14 +112,19 @@ class CandleChart {
       (drawn.length < trades.length ? `. Zoom in to see its ${count(trades.length)} trades` : "");
 
     const traces = [...this.candleTraces(shown), ...this.lineTraces(shown), ...this.tradeTraces(shown, drawn)];
-    const oscillator = (domain, tickvals) => 
+    const oscillator = (domain, tickvals) =>
       axis({ domain, tickvals, autorangeoptions: { include: tickvals }, side: "right", gridcolor: "#dde1e7" });
     const first = !this.chart.on;
     await plot(this.chart, traces, {
       hovermode: "closest",
       xaxis: axis({
-        anchor: "y3", range: [-1, shown.length], rangeslider: { visible: false }, showgrid: false, fixedrange: false,
-        tickangle: 0, ...ticks(shown),
+        anchor: "y3",
+        range: [-1, shown.length],
+        rangeslider: { visible: false },
+        showgrid: false,
+        fixedrange: false,
+        tickangle: 0,
+        ...ticks(shown),
       }),
       yaxis: axis({ domain: [0.41, 1], tickformat: `.${digits}f`, side: "right" }),
       yaxis2: oscillator([0.205, 0.355], [30, 70]),
@@ -116,12 +136,16 @@ class CandleChart {
   }
 
   listen() {
-    this.chart.on("plotly_click", ({ points }) => points[0].data.trades && this.onTrade(points[0].data.trades[points[0].pointIndex]));
+    this.chart.on(
+      "plotly_click",
+      ({ points }) => points[0].data.trades && this.onTrade(points[0].data.trades[points[0].pointIndex]),
+    );
     this.chart.on("plotly_doubleclick", () => this.move("all"));
     this.chart.on("plotly_relayout", (change) => {
       if (!("xaxis.range[0]" in change)) return;
       const at = (x) => this.shown[Math.max(0, Math.min(this.shown.length - 1, Math.round(x)))];
-      const left = at(change["xaxis.range[0]"]), right = at(change["xaxis.range[1]"]);
+      const left = at(change["xaxis.range[0]"]),
+        right = at(change["xaxis.range[1]"]);
       this.show(left.row, right.row + right.bars - left.row);
     });
   }
@@ -133,44 +157,81 @@ class CandleChart {
       `<br>Low ${price(c.low)}<br>Close ${price(c.close)}`;
     return [false, true].map((coarse) => {
       const x = shown.flatMap((candle, i) => (candle.coarse === coarse ? [i] : []));
-      const column = (name) => x.map((i) => shown[i][name]), line = { color: "#7b8494", width: 1 };
+      const column = (name) => x.map((i) => shown[i][name]),
+        line = { color: "#7b8494", width: 1 };
       return {
-        type: "candlestick", x, open: column("open"), high: column("high"), low: column("low"), close: column("close"),
-        increasing: { line, fillcolor: "#fff" }, decreasing: { line, fillcolor: "#7b8494" },
-        opacity: coarse ? 0.35 : 1, text: x.map((i) => words(shown[i])), hoverinfo: "text",
+        type: "candlestick",
+        x,
+        open: column("open"),
+        high: column("high"),
+        low: column("low"),
+        close: column("close"),
+        increasing: { line, fillcolor: "#fff" },
+        decreasing: { line, fillcolor: "#7b8494" },
+        opacity: coarse ? 0.35 : 1,
+        text: x.map((i) => words(shown[i])),
+        hoverinfo: "text",
       };
     });
   }
 
   lineTraces(shown) {
-    const styles = [["RSI", "y2", INK], ["Main", "y3", INK], ["Signal", "y3", GREY, "dot"]];
+    const styles = [
+      ["RSI", "y2", INK],
+      ["Main", "y3", INK],
+      ["Signal", "y3", GREY, "dot"],
+    ];
     return styles.map(([name, yaxis, color, dash], n) => ({
-      y: shown.map((candle) => candle.lines[n]), yaxis, mode: "lines", line: { color, dash, width: 1.2 },
-      text: shown.map((candle) => when(candle.time)), hovertemplate: `%{text}<br>${name} %{y:.1f}<extra></extra>`,
+      y: shown.map((candle) => candle.lines[n]),
+      yaxis,
+      mode: "lines",
+      line: { color, dash, width: 1.2 },
+      text: shown.map((candle) => when(candle.time)),
+      hovertemplate: `%{text}<br>${name} %{y:.1f}<extra></extra>`,
     }));
   }
 
   tradeTraces(shown, trades) {
-    const inside = (row) => row >= this.from && row < this.to, lastOf = (trade) => trade.first + trade.span;
+    const inside = (row) => row >= this.from && row < this.to,
+      lastOf = (trade) => trade.first + trade.span;
     const size = trades.length > 60 ? 7 : 11;
-    return [["buy", UP, "triangle-up"], ["sell", DOWN, "triangle-down"]].flatMap(([side, color, symbol]) => {
+    return [
+      ["buy", UP, "triangle-up"],
+      ["sell", DOWN, "triangle-down"],
+    ].flatMap(([side, color, symbol]) => {
       const own = trades.filter((trade) => trade.side === side);
       const marks = (rowOf, price, marker) => {
         const seen = own.filter((trade) => inside(rowOf(trade)));
         return {
-          trades: seen, x: seen.map((trade) => holding(shown, rowOf(trade))), y: seen.map((trade) => trade[price]),
+          trades: seen,
+          x: seen.map((trade) => holding(shown, rowOf(trade))),
+          y: seen.map((trade) => trade[price]),
           text: seen.map((trade) => `Trade ${trade.number}: ${side} ${trade.lots}, net ${signed(trade.net)}`),
-          mode: "markers", hoverinfo: "text", marker,
+          mode: "markers",
+          hoverinfo: "text",
+          marker,
         };
       };
       const whole = own.filter((trade) => inside(trade.first) && inside(lastOf(trade)));
       const links = {
         x: whole.flatMap((trade) => [holding(shown, trade.first), holding(shown, lastOf(trade)), null]),
         y: whole.flatMap((trade) => [trade.entry, trade.left, null]),
-        mode: "lines", hoverinfo: "skip", opacity: 0.6, line: { color, width: 1, dash: "dot" },
+        mode: "lines",
+        hoverinfo: "skip",
+        opacity: 0.6,
+        line: { color, width: 1, dash: "dot" },
+      };
+      const open = this.market.open.filter((position) => position.side === side && inside(position.row));
+      const held = {
+        x: open.map((position) => holding(shown, position.row)),
+        y: open.map((position) => position.price),
+        mode: "markers",
+        marker: { symbol, color, size },
+        hovertemplate: `An open ${side}, at %{y}<extra></extra>`,
       };
       return [
         links,
+        held,
         marks(lastOf, "left", { symbol: "x-thin", size: size - 4, line: { color, width: 1.8 } }),
         marks((trade) => trade.first, "entry", { symbol, color, size, line: { color: "#fff", width: 1 } }),
       ];
@@ -180,14 +241,16 @@ class CandleChart {
   highlight(shown) {
     const trade = this.chosen;
     if (!trade || trade.first >= this.to || trade.first + trade.span < this.from) return [];
-    const x0 = holding(shown, trade.first), x1 = holding(shown, trade.first + trade.span);
+    const x0 = holding(shown, trade.first),
+      x1 = holding(shown, trade.first + trade.span);
     const shade = { fillcolor: "rgba(230,159,0,0.13)", line: { width: 0 }, layer: "below" };
     return [{ type: "rect", x0: x0 - 0.5, x1: x1 + 0.5, yref: "paper", y0: 0, y1: 1, ...shade }];
   }
 }
 
 function ticks(shown) {
-  const many = Math.min(shown.length, narrow() ? 3 : 8), days = (shown.at(-1).time - shown[0].time) / 86400;
+  const many = Math.min(shown.length, narrow() ? 3 : 8),
+    days = (shown.at(-1).time - shown[0].time) / 86400;
   const tickvals = Array.from({ length: many }, (_, n) => Math.floor(((n + 0.5) * shown.length) / many));
   const label = (time) => (days > 30 ? when(time).slice(0, 10) : when(time).replace(" ", "<br>"));
   return { tickvals, ticktext: tickvals.map((i) => label(shown[i].time)) };

@@ -1,12 +1,22 @@
 "use strict";
 
 function drawEquity(chart, { equity, drawdown, band, deposit }) {
-  const line = (time, y, yaxis, style) => ({ x: time.map(stamp), y, yaxis, mode: "lines", hoverinfo: "skip", ...style });
+  const line = (time, y, yaxis, style) => ({
+    x: time.map(stamp),
+    y,
+    yaxis,
+    mode: "lines",
+    hoverinfo: "skip",
+    ...style,
+  });
   const shaded = ([low, , high], yaxis) => [
     line(band.time, low, yaxis, { line: { width: 0 } }),
     line(band.time, high, yaxis, { line: { width: 0 }, fill: "tonexty", fillcolor: "rgba(138,147,162,0.2)" }),
   ];
-  const hover = (format) => ({ hoverinfo: undefined, hovertemplate: `%{x|%Y-%m-%d %H:%M}<br>${format}<extra></extra>` });
+  const hover = (format) => ({
+    hoverinfo: undefined,
+    hovertemplate: `%{x|%Y-%m-%d %H:%M}<br>${format}<extra></extra>`,
+  });
   const traces = [
     ...(band ? [...shaded(band.equity, "y"), ...shaded(band.drawdown, "y2")] : []),
     ...(band ? [line(band.time, band.equity[1], "y", { line: { color: GREY, width: 1.5, dash: "dot" } })] : []),
@@ -14,12 +24,11 @@ function drawEquity(chart, { equity, drawdown, band, deposit }) {
     line(drawdown.time, drawdown.value, "y2", { line: { color: DOWN, width: 1.2 }, ...hover("Drawdown %{y:.2f}%") }),
   ];
   const level = { type: "line", xref: "paper", x0: 0, x1: 1, y0: deposit, y1: deposit, layer: "below" };
-  const moves = drawdown.value.some((value) => value < 0) || band;
   return plot(chart, traces, {
     hovermode: "x",
     xaxis: axis({ type: "date", anchor: "y2", showgrid: false, fixedrange: false, nticks: narrow() ? 5 : 10 }),
     yaxis: axis({ domain: [0.32, 1], tickformat: ",.2~f" }),
-    yaxis2: axis({ domain: [0, 0.23], tickformat: ".3~f", ticksuffix: "%", nticks: 4, range: moves ? undefined : [-1, 0.1] }),
+    yaxis2: axis({ domain: [0, 0.23], tickformat: ".3~f", ticksuffix: "%", nticks: 4, rangemode: "tozero" }),
     shapes: [{ ...level, line: { color: "#cfd4dc", width: 1 } }],
     annotations: [caption("Drawdown", 0.23)],
   });
@@ -37,12 +46,28 @@ function drawCalibration(chart, bins) {
     customdata: bins.map((bin) => bin.bars),
     mode: "markers",
     cliponaxis: false,
-    marker: { color: UP, opacity: 0.85, size: bins.map((bin) => 5 + 17 * Math.sqrt(bin.bars / most)) },
+    marker: { color: UP, opacity: 0.85, size: bins.map((bin) => 4 + 9 * Math.sqrt(bin.bars / most)) },
     hovertemplate: "Said %{x:.1%}, and %{y:.1%} of %{customdata:,} bars rose<extra></extra>",
   };
-  const diagonal = { x: [0, 1], y: [0, 1], mode: "lines", hoverinfo: "skip", line: { color: GREY, width: 1, dash: "dot" } };
-  const share = (text) => axis({ range: [-0.04, 1.04], tickformat: ".0%", dtick: 0.25, title: { text, standoff: 8, font: { size: 12 } } });
-  return plot(chart, [diagonal, dots], { xaxis: share("Chance of a rise, as predicted"), yaxis: share("Bars that rose") });
+  const diagonal = {
+    x: [0, 1],
+    y: [0, 1],
+    mode: "lines",
+    hoverinfo: "skip",
+    line: { color: GREY, width: 1, dash: "dot" },
+  };
+  const reach = 1.1 * Math.max(0.02, ...[...dots.x, ...dots.y].map((chance) => Math.abs(chance - 0.5)));
+  const share = (text) =>
+    axis({
+      range: [0.5 - reach, 0.5 + reach],
+      tickformat: ".0%",
+      nticks: 6,
+      title: { text, standoff: 8, font: { size: 12 } },
+    });
+  return plot(chart, [diagonal, dots], {
+    xaxis: share("Chance of a rise, as predicted"),
+    yaxis: share("Bars that rose"),
+  });
 }
 
 function drawModel(model) {
@@ -64,6 +89,7 @@ function drawModel(model) {
       const picture = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
       picture.style.minWidth = `${0.8 * picture.getAttribute("width")}px`; // past that it scrolls, and stays legible
       tree.replaceChildren(picture);
+      one("#wider").hidden = tree.scrollWidth <= tree.clientWidth;
       buttons.forEach((button) => (button.ariaPressed = button === event.target));
     };
     return element("button", { onclick }, label);

@@ -2,7 +2,12 @@
 // which reads tags in its labels.
 "use strict";
 
-const UP = "#0072b2", DOWN = "#d55e00", INK = "#1f2937", FAINT = "#626b7a", GREY = "#8a93a2", GRID = "#eef0f3";
+const UP = "#0072b2",
+  DOWN = "#d55e00",
+  INK = "#1f2937",
+  FAINT = "#626b7a",
+  GREY = "#8a93a2",
+  GRID = "#eef0f3";
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];

@@ -3,8 +3,12 @@
 // A table that pages, filters and sorts. A column is [heading, key, classes, how to show a row].
 // `more` gives what a click on a row opens.
 function listing(section, rows, columns, more) {
-  const size = narrow() ? 10 : 15, search = one("input", section), filters = all("select.filter", section);
-  let page = 0, sort = { key: columns[0][1], way: -1 }, kept = rows;
+  const size = narrow() ? 10 : 15,
+    search = one("input", section),
+    filters = all("select.filter", section);
+  let page = 0,
+    sort = { key: columns[0][1], way: -1 },
+    kept = rows;
 
   for (const filter of filters.filter((select) => select.options.length === 1)) {
     const values = [...new Set(rows.map((row) => row[filter.dataset.key]))].sort();
@@ -17,8 +21,12 @@ function listing(section, rows, columns, more) {
   one("thead", section).append(element("tr", {}, ...headings));
 
   function select() {
-    const words = search?.value.trim().toLowerCase(), { key, way } = sort;
-    const text = (row) => [stamp(row[columns[0][1]]), ...Object.values(row).filter((value) => typeof value === "string")];
+    const words = search?.value.trim().toLowerCase(),
+      { key, way } = sort;
+    const text = (row) => [
+      stamp(row[columns[0][1]]),
+      ...Object.values(row).filter((value) => typeof value === "string"),
+    ];
     kept = rows.filter((row) => filters.every((filter) => !filter.value || row[filter.dataset.key] === filter.value));
     if (words) kept = kept.filter((row) => text(row).join(" ").toLowerCase().includes(words));
     kept.sort((a, b) => way * (a[key] > b[key] ? 1 : a[key] < b[key] ? -1 : 0));
@@ -28,7 +36,8 @@ function listing(section, rows, columns, more) {
 
   function turn(where) {
     const last = Math.max(0, Math.ceil(kept.length / size) - 1);
-    const target = (name) => ({ first: 0, previous: Math.max(0, page - 1), next: Math.min(last, page + 1), last })[name];
+    const target = (name) =>
+      ({ first: 0, previous: Math.max(0, page - 1), next: Math.min(last, page + 1), last })[name];
     page = target(where);
     const shown = kept.slice(page * size, (page + 1) * size);
     one("tbody", section).replaceChildren(...shown.map(line));
@@ -73,7 +82,14 @@ const EXITS = {
 
 const toned = (text, sign) => element("span", { className: sign > 0 ? "up" : sign < 0 ? "down" : "" }, text);
 // On a phone it may break between the day and the hour, and nowhere else.
-const moment = (time) => element("span", { className: "moment" }, ...when(time).split(/(?= )/).map((part) => element("span", {}, part)));
+const moment = (time) =>
+  element(
+    "span",
+    { className: "moment" },
+    ...when(time)
+      .split(/(?= )/)
+      .map((part) => element("span", {}, part)),
+  );
 const steps = (path) => path.replace(/(; | and |: )/g, (joint) => (joint === ": " ? "\n→ " : "\n"));
 const sideOf = (row) => toned(row.side, { buy: 1, sell: -1 }[row.side]);
 const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.chance)}`;
@@ -81,7 +97,10 @@ const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.c
 function tradeReasons(trade, price) {
   const charges = ["swap", "commission"].filter((name) => trade[name]).map((name) => `${name} ${signed(trade[name])}`);
   return pairs([
-    [`Trade ${trade.number}`, `${trade.symbol} ${trade.side} ${trade.lots} at ${price(trade, "entry")}, ${stamp(trade.opened)}`],
+    [
+      `Trade ${trade.number}`,
+      `${trade.symbol} ${trade.side} ${trade.lots} at ${price(trade, "entry")}, ${stamp(trade.opened)}`,
+    ],
     ["Signal", trade.chance === null ? "none on record: the position was adopted from the broker" : signalOf(trade)],
     ["Inputs", trade.inputs],
     ["Path", steps(trade.path)],
@@ -94,33 +113,64 @@ function tradeReasons(trade, price) {
 function drawTables({ trades, decisions, differences, markets }, price, showTrade) {
   const symbol = markets.length > 1 ? [["Symbol", "symbol", ""]] : [];
   const time = (heading, key) => [heading, key, "", (row) => moment(row[key])];
-  const chance = ["Chance of a rise", "chance", "number wide", (row) => (row.chance === null ? "" : percent(row.chance))];
+  const chance = [
+    "Chance of a rise",
+    "chance",
+    "number wide",
+    (row) => (row.chance === null ? "" : percent(row.chance)),
+  ];
   const link = (trade, label) => {
     const onclick = (event) => (event.stopPropagation(), showTrade(trade));
     return trade.first < 0 ? "" : element("button", { className: "to-candles", onclick }, label);
   };
   if (trades.length) {
     const columns = [
-      time("Opened", "opened"), ...symbol, ["Side", "side", "", sideOf], ["Lots", "lots", "number wide"], chance,
+      time("Opened", "opened"),
+      ...symbol,
+      ["Side", "side", "", sideOf],
+      ["Lots", "lots", "number wide"],
+      chance,
       ["Entry", "entry", "number wide", (trade) => price(trade, "entry")],
       ["Closed at", "left", "number wide", (trade) => price(trade, "left")],
-      ["Exit", "exit", ""], ["Net", "net", "number", (trade) => toned(signed(trade.net), trade.net)],
+      ["Exit", "exit", ""],
+      ["Net", "net", "number", (trade) => toned(signed(trade.net), trade.net)],
       ["", null, "number wide", (trade) => link(trade, "Candles")],
     ];
-    listing(one("#trades"), trades, columns, (trade) => [tradeReasons(trade, price), link(trade, "Show on the candles")]);
+    listing(one("#trades"), trades, columns, (trade) => [
+      tradeReasons(trade, price),
+      link(trade, "Show on the candles"),
+    ]);
   }
   if (decisions.length) {
-    const columns = [time("Bar", "time"), ...symbol, ["Signal", "side", "", sideOf], chance, ["Outcome", "reason", "text"]];
+    const columns = [
+      time("Bar", "time"),
+      ...symbol,
+      ["Signal", "side", "", sideOf],
+      chance,
+      ["Outcome", "reason", "text"],
+    ];
     listing(one("#decisions"), decisions, columns, (row) => [
-      pairs([["Signal", signalOf(row)], ["Inputs", row.inputs], ["Path", steps(row.path)]]),
+      pairs([
+        ["Signal", signalOf(row)],
+        ["Inputs", row.inputs],
+        ["Path", steps(row.path)],
+      ]),
     ]);
   }
   if (differences.length) {
     const columns = [
-      time("Bar", "time"), ...symbol, ["Live", "live", "wide"], ["Backtest", "backtest", "wide"], ["Cause", "cause", ""],
+      time("Bar", "time"),
+      ...symbol,
+      ["Live", "live", "wide"],
+      ["Backtest", "backtest", "wide"],
+      ["Cause", "cause", ""],
     ];
     listing(one("#differences"), differences, columns, (row) => [
-      pairs([["Live", row.live], ["Backtest", row.backtest], ["Why", row.detail]]),
+      pairs([
+        ["Live", row.live],
+        ["Backtest", row.backtest],
+        ["Why", row.detail],
+      ]),
     ]);
   }
 }
