@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 from scipy.stats import kstest
 
 from ea.research.backtest import backtest
@@ -51,8 +51,7 @@ class Case(NamedTuple):
         if "costs" in self.settings:
             symbol, bars = EURUSD._replace(swap_mode=0), replace(bars, spread=np.zeros(len(bars)))
         study = study_of(settings_from(self.settings), (symbol, bars))
-        with parallel_config("sequential"):
-            return tune(study, None, self.trials, seed).verdict if self.trials else backtest(study, jobs=1).verdict
+        return tune(study, None, self.trials, seed).verdict if self.trials else backtest(study, jobs=1).verdict
 
 
 WALKS = [

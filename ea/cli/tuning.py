@@ -72,9 +72,10 @@ def _search(study: "Study", start: int | None, trials: int, seed: int, scheduler
     from ea.research.tuning.workers import workers
 
     columns = "Searching", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-    with workers(scheduler), progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    bar = progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    with workers(scheduler) as mapper, bar:
         task = bar.add_task("", total=trials)
-        return search.tune(study, start, trials, seed, lambda done: bar.update(task, completed=done))
+        return search.tune(study, start, trials, seed, mapper, lambda done: bar.update(task, completed=done))
 
 
 def _facts(tuning: "Tuning") -> dict[str, Any]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from joblib import parallel_config
 from scipy.stats import kstest
 from typer.testing import CliRunner
 
@@ -49,8 +48,7 @@ def run(*arguments):
 
 
 def search(bars, trials=10, seed=0, **changes):
-    with parallel_config("sequential"):
-        return tune(study_of(quick(**changes), (EURUSD, bars)), None, trials, seed)
+    return tune(study_of(quick(**changes), (EURUSD, bars)), None, trials, seed)
 
 
 def test_the_file_is_ready_to_use_anywhere_and_repeats_the_final_period(folder):
@@ -125,9 +123,8 @@ def test_f4_random_walks_are_not_tuned_into_an_edge():
 
 
 def test_the_two_periods_make_one_uniform_p_value():
-    assert (
-        kstest([combined(*pair) for pair in np.random.default_rng(0).random((20_000, 2))], "uniform").statistic < 0.01
-    )
+    grid = np.arange(0.0025, 1, 0.005)
+    assert kstest([combined(a, b) for a in grid for b in grid], "uniform").statistic < 0.006
     assert combined(0.249, 0.099) < LEVEL < min(combined(0.251, 0.001), combined(0.001, 0.101))
 
 

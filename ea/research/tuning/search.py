@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ea.research.backtest import Backtest, backtest
 from ea.research.forecast import start_of
 from ea.research.study import Study
 from ea.research.tuning.space import families
 from ea.research.tuning.trials import Trial, changed, for_workers, run_family
+from ea.research.tuning.workers import Mapper
 from ea.research.verdict import LEVEL, Verdict, share_as_good
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
@@ -72,9 +72,14 @@ def combined(search: float, final: float) -> float:
 
 
 def tune(
-    study: Study, wanted: int | None, trials: int, seed: int, progress: Callable[[int], object] = lambda _: None
+    study: Study,
+    wanted: int | None,
+    trials: int,
+    seed: int,
+    mapper: Mapper = map,
+    progress: Callable[[int], object] = lambda _: None,
 ) -> Tuning:
-    """Searches on the first two thirds of the bars from `wanted` on. Runs wherever joblib is configured to."""
+    """Searches on the first two thirds of the bars from `wanted` on."""
     shortest = min(study.instruments, key=lambda each: each.bars.time[-1])
     times = shortest.bars.resample(shortest.period).time
     drawn = families(study.settings, min(each.period for each in study.instruments), len(times), trials, seed)
@@ -86,9 +91,8 @@ def tune(
             f"it takes {LEAST_BARS}. Give more history or a wider --from and --to, or lower model.train_bars."
         )
     split = int(times[len(times) * 2 // 3])
-    older, done = for_workers(study.until(split)), []
-    run = Parallel(return_as="generator", batch_size=1)
-    for family in run(delayed(run_family)(older, family, start) for family in drawn):
+    done: list[Trial] = []
+    for family in mapper(partial(run_family, for_workers(study.until(split)), start), drawn):
         done += family
         progress(len(done))
     search = Search(done)

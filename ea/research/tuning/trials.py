@@ -38,7 +38,7 @@ def for_workers(study: Study) -> Study:
     return replace(study, settings=settings, notes=[])
 
 
-def run_family(study: Study, family: Family, start: int) -> list[Trial]:
+def run_family(study: Study, start: int, family: Family) -> list[Trial]:
     predicted = forecasts(changed(study, family.model), start, jobs=1)
     trials = []
     for changes in family.trials():

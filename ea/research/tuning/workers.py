@@ -1,25 +1,33 @@
 """Where trials run: on this computer's cores, or on a Dask cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from importlib import import_module
+from typing import Any
 
-from joblib import parallel_config
+from joblib import Parallel, delayed
 
 from mt5bridge.errors import UserError
 
-_CONNECT_SECONDS = 5
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # as `map`: the results come in order
+
+_PATIENCE = 5  # seconds
 
 
-def workers(scheduler: str | None) -> AbstractContextManager[object]:
-    """Inside it, joblib runs on all cores, or on the workers of the scheduler at that address."""
+def workers(scheduler: str | None) -> AbstractContextManager[Mapper]:
+    return nullcontext(_on_cores) if scheduler is None else _cluster(scheduler)
+
+
+def _on_cores(work: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterable[Any]:
     # Bars are copied, not mapped: the compiled code takes writable arrays.
-    return parallel_config("loky", n_jobs=-1, max_nbytes=None) if scheduler is None else _cluster(scheduler)
+    return Parallel(-1, return_as="generator", batch_size=1, max_nbytes=None)(delayed(work)(job) for job in jobs)
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[None]:
+def _cluster(address: str) -> Iterator[Mapper]:
+    """Through Dask's own client, because joblib's backend for it waits for ever on a scheduler that has gone."""
     try:
         from distributed import Client, KilledWorker
         from distributed.comm import CommClosedError
@@ -28,7 +36,7 @@ def _cluster(address: str) -> Iterator[None]:
             '--scheduler needs Dask. In the project\'s folder, run: pip install ".[dask]". Or leave the option out.'
         ) from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        client = Client(address, timeout=_PATIENCE)
     except (OSError, ValueError):
         raise UserError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, such as "
@@ -36,10 +44,7 @@ def _cluster(address: str) -> Iterator[None]:
         ) from None
     with client:
         try:
-            client.wait_for_workers(1, _CONNECT_SECONDS)
-        except TimeoutError:
-            raise UserError(f"The scheduler has no workers. Start some with: dask worker {address}") from None
-        try:
+            _need_workers(client)
             client.run(_load)
             client.run_on_scheduler(_load)
         except ImportError as error:
@@ -48,10 +53,32 @@ def _cluster(address: str) -> Iterator[None]:
                 "and every worker."
             ) from None
         try:
-            with parallel_config("dask", n_jobs=-1):
-                yield
+            yield partial(_on_cluster, client)
         except (CancelledError, CommClosedError, KilledWorker):
             raise UserError("The cluster was lost during the search. Start it again, and search again.") from None
+
+
+def _on_cluster(client: Any, work: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterator[Any]:
+    sent = client.scatter([work], hash=False, broadcast=True)[0]  # it holds the bars, so it travels once
+    for future in [client.submit(_call, sent, job, pure=False) for job in jobs]:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(_PATIENCE)
+            if not future.done() and client.status == "running":
+                _need_workers(client)
+        yield future.result()
+
+
+def _need_workers(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, _PATIENCE)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise UserError(f"The scheduler has no workers. Start some with: dask worker {address}") from None
+
+
+def _call(work: Callable[[Any], Any], job: Any) -> Any:
+    return work(job)
 
 
 def _load() -> None:
