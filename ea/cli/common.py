@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DEMO_BARS = Path(__file__).parents[1] / "data" / "EURUSD_H1.csv.gz"
 
 
-def _time(text: str) -> int:
+def parse_time(text: str) -> int:
     try:
         date, _, time = text.strip().replace("T", " ").partition(" ")
         moment = datetime.fromisoformat(f"{date.replace('.', '-').replace('/', '-')} {time}".strip())
@@ -44,7 +44,7 @@ def output(name: str, help: str) -> Any:
 
 
 def moment(*names: str, help: str) -> Any:
-    return typer.Option(*names, metavar="DATE", parser=_time, help=help)
+    return typer.Option(*names, metavar="DATE", parser=parse_time, help=help)
 
 
 Config = Annotated[

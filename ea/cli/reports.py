@@ -11,10 +11,10 @@ from ea.cli.common import (
     Config,
     Json,
     Preset,
-    _time,
     moment,
     note,
     output,
+    parse_time,
     print_json,
     print_pairs,
     quoted,
@@ -119,7 +119,7 @@ def explain(
     from ea.report import explain as reasons
     from ea.report.journals import reading
 
-    within = None if time is None else _time(time)
+    within = None if time is None else parse_time(time)
     found = _journal(settings_for(config, preset), paper, live, account)
     with reading(found.path) as journal:
         facts = reasons.explain(journal, within, symbol)
