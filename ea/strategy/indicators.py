@@ -1,4 +1,4 @@
-"""The terminal's indicators, and the shape of candles. Each is NaN until its value no longer depends on where the bars begin."""
+"""The terminal's indicators, and the shape of candles. Each is NaN until it no longer depends on the first bar."""
 
 from collections.abc import Sequence
 
