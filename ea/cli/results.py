@@ -25,6 +25,7 @@ def facts_of(result: Backtest) -> dict[str, Any]:
         "from": stamp(result.times[0]),
         "to": stamp(result.times[-1]),
         "costs": [costs._asdict() for costs in result.costs()],
+        "stops_assumed": result.undecided(),
         "statistics": statistics_of(result),
         "notes": result.study.notes,
     }
@@ -43,4 +44,10 @@ def print_result(result: Backtest, every_statistic: bool) -> None:
     pairs.append(("Log loss", f"{verdict.log_loss:.4f} (a coin scores 0.6931)"))
     pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{verdict.null_median:,.2f}"))
     print_pairs(pairs)
-    print("", *result.costs(), f"\n{verdict}\n", sep="\n")
+    print("", *result.costs(), sep="\n")
+    if (assumed := result.undecided()) > 0.02 * verdict.trades:
+        print(
+            f"{assumed:,} trades met both stop and target in one bar, and count as stopped. For a truer result, give "
+            "finer bars or wider levels (trade.stop_loss_atr, trade.take_profit_atr)."
+        )
+    print(f"\n{verdict}\n")

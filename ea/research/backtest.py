@@ -54,6 +54,17 @@ class Backtest:
         ]
         return pd.concat(parts).sort_values("time", kind="stable")
 
+    def undecided(self) -> int:
+        """How many trades were stopped in a bar that also touched their target, so that the stop is an assumption."""
+        count = 0
+        for market, instrument in enumerate(self.study.instruments):
+            t = self.trades[(self.trades.market == market) & (self.trades.exit == "stop") & (self.trades.tp > 0)]
+            bars = instrument.bars[np.searchsorted(instrument.bars.time, t.close_time, side="right") - 1]
+            lowest_ask = bars.low + fills.spreads(bars, self.study.costs_of(instrument)) * instrument.symbol.point
+            touched = np.where(t.side > 0, bars.high >= t.tp, lowest_ask <= t.tp)
+            count += int(np.sum(touched & (t.close_time > bars.time) & (t.side * (bars.open - t.sl) > 0)))
+        return count
+
     def costs(self) -> list[CostSummary]:
         return [self._costs(market) for market in range(len(self.study.instruments))]
 

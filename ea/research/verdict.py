@@ -44,17 +44,20 @@ class Verdict:
 
     @property
     def edge(self) -> bool:
-        return self.p_value <= LEVEL and self.net_profit > 0
+        # A short period has fewer distinct rotations than there are null runs, so its accuracy must agree.
+        convincing = self.bars >= NULL_RUNS or self.accuracy_low > self.majority
+        return self.p_value <= LEVEL and self.net_profit > 0 and convincing
 
     def __str__(self) -> str:
         beaten = self.p_value <= LEVEL
         luck = "better than luck" if beaten else "no better than luck"
         chance = f"p = {self.p_value:.3f}" if self.p_value >= 0.0005 else "p < 0.001"
         corrected = f", corrected for {self.trials:,} trials" if self.trials > 1 else ""
+        doubt = " but over too few bars to trust" if self.net_profit > 0 else " but not enough to pay the costs"
         result = (
             f"{self.trades:,} trade{'s' * (self.trades != 1)} {'made' if self.net_profit >= 0 else 'lost'} "
             f"{abs(self.net_profit):,.2f} {self.currency} after costs, {luck} ({chance}{corrected})"
-            f"{' but not enough to pay the costs' if beaten and not self.edge else ''}"
+            f"{doubt if beaten and not self.edge else ''}"
         )
         return (
             f"{'Edge' if self.edge else 'No edge'}: {self.accuracy:.1%} of {self.bars:,} unseen bars were called right "

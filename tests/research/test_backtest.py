@@ -108,3 +108,12 @@ def test_too_few_bars_and_an_empty_period_are_explained():
         backtest(study_of(quick(), (EURUSD, walk(120))))
     with pytest.raises(UserError, match="Check --from"):
         backtest(study_of(quick(), (EURUSD, walk(300))), MONDAY + 99 * DAY)
+
+
+def test_stops_that_are_an_assumption_are_counted():
+    def assumed(points):
+        settings = quick(trade={"stop_loss_points": points, "take_profit_points": points})
+        result = backtest(study_of(settings, (EURUSD, walk(600))), runs=2)
+        return result.undecided() / len(result.trades)
+
+    assert assumed(30) > 0.3 and assumed(900) == 0

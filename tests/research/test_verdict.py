@@ -34,9 +34,9 @@ def foresight(bars):
 
 @pytest.mark.parametrize(("settings", "drift"), [({}, 0), (REVERSE | FREE, 4 * DRIFT)])
 def test_f4_random_walks_give_uniform_p_values_and_few_edges(settings, drift):
-    verdicts = [Case("", 500, QUICK | settings, drift).verdict(seed) for seed in range(100, 200)]
+    verdicts = [Case("", 500, QUICK | settings, drift).verdict(seed) for seed in range(200)]
     assert kstest([v.p_value for v in verdicts], "uniform").pvalue > 0.01
-    assert sum(v.edge for v in verdicts) <= 5
+    assert sum(v.edge for v in verdicts) <= 10
 
 
 @pytest.mark.parametrize("case", EDGES[:2], ids=lambda case: case.name)
