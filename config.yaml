@@ -27,6 +27,7 @@ features:
     # k: 5                          # %K period.
     # d: 3                          # %D period, of the signal line.
     # slowing: 3                    # Slowing.
+  # candles: []                     # Also give the last bar's body, and the close's place in the range of this many bars.
   # indicators: []                  # More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].
   # lags: []                        # Also give each input as it was this many bars ago, such as [1, 2].
   # changes: []                     # Also give each input's change over this many bars, such as [1].
