@@ -21,7 +21,7 @@ from scripts.soak.victim import NEXT_POLL, portable, trade
 from scripts.soak.world import random_bars
 
 _HISTORY, _MONTH = 7000, 730  # bars
-_MOST_GROWTH = 4.0  # MB after the first month, of which SQLite's page cache may take 2
+_MOST_GROWTH = 1.0  # MB from the first half-year's peak to the second's; the resident size swings by more than that
 _MOST_SLOWING = 1.25
 
 
@@ -39,7 +39,7 @@ def memory(folder: Path) -> bool:
     terminal, settings = _market(folder, 0.2)
     context = multiprocessing.get_context("spawn")
     pipe, theirs = context.Pipe()
-    process = context.Process(target=trade, args=(theirs, settings, True), daemon=True)
+    process = context.Process(target=trade, args=(theirs, settings, None, True), daemon=True)
     process.start()
     theirs.close()
     sizes, polls = list[float](), 0
@@ -57,7 +57,7 @@ def memory(folder: Path) -> bool:
     process.join()
     print(f"A year of H1 bars: {polls:,} polls and {len(terminal.requests):,} orders, a fault on one in five.")
     print("Resident MB at each month's end:", " ".join(f"{size:.1f}" for size in sizes))
-    return bool(terminal.requests) and max(sizes) - sizes[0] <= _MOST_GROWTH
+    return bool(terminal.requests) and max(sizes[6:]) - max(sizes[:6]) <= _MOST_GROWTH
 
 
 def fill_journal(path: Path, rows: int, before: int) -> None:

@@ -52,7 +52,9 @@ class Round:
         """Returns the moment at which the process was killed, or nothing if the round is over."""
         context = processes()
         pipe, theirs = context.Pipe()
-        process = context.Process(target=trade, args=(theirs, self.world.settings, self._reconcile), daemon=True)
+        identity = f"{self.world.account.login} on {self.world.account.server}"
+        arguments = theirs, self.world.settings, identity, self._reconcile
+        process = context.Process(target=trade, args=arguments, daemon=True)
         process.start()
         theirs.close()
         try:

@@ -39,13 +39,14 @@ def portable(result: Any) -> Any:
     return tuple(map(portable, result)) if isinstance(result, tuple) else result
 
 
-def trade(pipe: Any, settings: Settings, reconcile: bool) -> None:
+def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) -> None:
+    """`identity` is the account to hold to, which the supervisor likewise hands to each process that it restarts."""
     tempfile.tempdir = str(settings.state_dir)  # for the locks, so that soaks can run side by side
     logging.basicConfig(filename=settings.state_dir / "soak.log", encoding="utf-8", level=logging.INFO)
     if not reconcile:
         Books.reconcile = _trust_the_list  # type: ignore[method-assign]
     remote = Remote(pipe)
-    advisor = Advisor(settings, Terminal(remote), clock=lambda: remote.seconds)
+    advisor = Advisor(settings, Terminal(remote), clock=lambda: remote.seconds, identity=identity)
     while remote.ask(NEXT_POLL):
         advisor.on_tick()
     advisor.on_deinit()

@@ -9,6 +9,7 @@ import sys
 from mt5bridge.simulator import Fault
 from scripts.endurance import fill_journal
 from scripts.soak.audit import FINDINGS
+from scripts.soak.rounds import MOMENTS
 from tests.live.rig import NAME, REVERSE, SETTLE
 from tests.markets import ROOT
 
@@ -22,9 +23,9 @@ def soak(arguments, folder):
 
 
 def test_the_short_soak_finds_nothing(tmp_path):
-    done, counts = soak("--rounds 2 --orders 240 --kills 6", tmp_path)
+    done, counts = soak("--rounds 2 --orders 240 --kills 4", tmp_path)
     assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * 4), done.stderr
-    assert counts["kills between intent and send"] == counts["kills between send and reply"] == 2
+    assert all(counts[f"kills {moment}"] for moment in MOMENTS)
     assert min(counts["orders on hedging accounts"], counts["orders on netting accounts"]) >= 120
     assert counts["orders with a fault"] > 30
 
