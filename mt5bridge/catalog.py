@@ -188,9 +188,10 @@ def guess_symbol(name: str | None, bars: Bars, currency: str = "USD", leverage: 
         inverse=inverse,
         margin_rate=1 / leverage,
     )
+    units = "units" if market.contract > 1 else "unit"
     rough = "" if inverse or market.quote == currency else f", converted at a rough {rate:.3g} {currency} each"
     return symbol, (
-        f"{opening}: {digits} digits, {market.contract:,.0f} unit{'s' * (market.contract > 1)} a lot, a swap of "
+        f"{opening}: {digits} digits, {market.contract:,.0f} {units} a lot, a swap of "
         f"{kind.swap_long:g}% a year long and {kind.swap_short:g}% short, and profit in {market.quote}{rough}."
     )
 

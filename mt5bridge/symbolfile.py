@@ -78,7 +78,8 @@ def _checked(content: Any) -> tuple[Symbol, str]:
 def _typed(content: dict[str, Any], types: dict[str, type]) -> dict[str, Any]:
     if unknown := [key for key in content if key not in types]:
         nearest = difflib.get_close_matches(unknown[0].lower(), types, n=1)
-        raise ValueError(f"`{unknown[0]}` is not a known key" + "".join(f" (the nearest is `{n}`)" for n in nearest))
+        hint = f" (the nearest is `{nearest[0]}`)" if nearest else ""
+        raise ValueError(f"`{unknown[0]}` is not a known key{hint}")
     for key, kind in types.items():
         if key not in content:
             raise ValueError(f"`{key}` is missing")

@@ -25,10 +25,11 @@ def status(config: Config = None, preset: Preset = None, as_json: Json = False) 
     healthy = bool(runs) and not any(run["problems"] for run in runs)
     if as_json:
         print_json({"healthy": healthy, "paused": folder.paused, "runs": runs})
-    elif not runs:
+    elif runs:
+        for run in runs:
+            _print(run, folder.paused)
+    else:
         print(f"No advisor with magic number {settings.magic} has run from {folder.root}. Start one with `ea run`.")
-    for run in () if as_json else runs:
-        _print(run, folder.paused)
     raise typer.Exit(0 if healthy else 1)
 
 
@@ -48,7 +49,9 @@ def _examine(run: "Run") -> dict[str, Any]:
 def _print(run: dict[str, Any], paused: bool) -> None:
     health = "NOT HEALTHY" if run["problems"] else "Healthy"
     print(f"{health}: {run['mode']} advisor, last heartbeat {run['heartbeat_age']:,.0f} s ago.")
-    pairs = [("Problem", text) for text in run["problems"]] + [("Paused", "no entries until `ea resume`")] * paused
+    pairs = [("Problem", text) for text in run["problems"]]
+    if paused:
+        pairs.append(("Paused", "no entries until `ea resume`"))
     if "account" in run:
         closed = "unknown" if run["closed_today"] is None else f"{run['closed_today']:+,.2f}"
         pairs += [

@@ -34,6 +34,7 @@ def tune(
 ) -> None:
     """Search for better settings, and judge them on unseen bars."""
     from ea.research.tuning import picture, saving
+    from ea.settings.values import same_symbol
 
     plot = plot or out.with_suffix(".svg")
     if plot.suffix.lower() != ".svg" or plot.resolve() == out.resolve() or plot.is_dir():
@@ -48,7 +49,7 @@ def tune(
     saving.save(out, tuning.final.study, str(tuning.verdict))
     plot.write_text(picture.to_svg(tuning), encoding="utf-8")
     symbols, searched = saving.symbols_of(study), [each.symbol.name for each in study.instruments]
-    if untried := [wanted for wanted in symbols if not any(saving.same_symbol(wanted, name) for name in searched)]:
+    if untried := [wanted for wanted in symbols if not any(same_symbol(wanted, name) for name in searched)]:
         note(f"{out} also applies to {', '.join(untried)}, which the search did not try.")
     if "symbols" in settings.model_fields_set and tuple(symbols) != settings.symbols:
         note(f"{out} trades {', '.join(symbols)}, as searched, in place of {', '.join(settings.symbols)}.")

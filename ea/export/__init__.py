@@ -67,9 +67,10 @@ class Export:
         refusals = []
         if extra := self._unfollowed("features"):
             refusals.append(f"compute the inputs of {', '.join(extra)}")
-        unfollowed = ["trade.lots as a percentage"] * bool(plan.risk_percent)
+        unfollowed = ["trade.lots as a percentage"] if plan.risk_percent else []
         unfollowed += self._unfollowed("trade") + self._unfollowed("risk")
-        unfollowed += ["model.require_edge"] * bool(settings.model.require_edge)
+        if settings.model.require_edge:
+            unfollowed.append("model.require_edge")
         if unfollowed:
             refusals.append(f"follow {', '.join(unfollowed)}")
         if refusals:
@@ -106,7 +107,7 @@ class Export:
 
     def _unfollowed(self, section: str) -> list[str]:
         changed = getattr(self._settings, section).model_dump(exclude_defaults=True, exclude=_FOLLOWED[section])
-        return [f"{section}.{key}" + f": {value}" * isinstance(value, str) for key, value in changed.items()]
+        return [f"{section}.{key}: {v}" if isinstance(v, str) else f"{section}.{key}" for key, v in changed.items()]
 
 
 def _literal(text: str) -> str:

@@ -17,6 +17,7 @@ from ea.research.forecast import Forecast, forecast
 from ea.research.replay import Replay
 from ea.strategy import schedule
 from ea.strategy.features import Features
+from ea.wording import counted
 from mt5bridge.barfile import read_bars
 from mt5bridge.bars import Bars
 from mt5bridge.catalog import name_in
@@ -73,10 +74,6 @@ class Audit:
             f"{self.matched:,} of {counted(self.compared, 'decision')} ({self.percent}) matched a backtest of "
             f"the same bars, in which {counted(self.backtest_trades, 'trade')} netted {self.backtest_profit:+z,.2f}."
         )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def audit(record: Record, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:

@@ -52,7 +52,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         p_up=p_up[~np.isnan(p_up)],
         outcomes=outcomes[~np.isnan(p_up)],
         null=result.null,
-        remarks=[BY_LUCK] * result.verdict.edge,
+        remarks=[BY_LUCK] if result.verdict.edge else [],
         notes=notes,
         costs=result.costs(),
     )

@@ -127,11 +127,11 @@ def sections(facts: Facts) -> list[tuple[str, str]]:
         "Deals": [_deal_line(deal) for deal in facts["deals"]],
         "Outcome": [facts["reason"] or "not decided yet"],
     }
-    return [(name * (row == 0), line) for name, lines in parts.items() for row, line in enumerate(lines)]
+    return [("" if row else name, line) for name, lines in parts.items() for row, line in enumerate(lines)]
 
 
 def _request_lines(r: Facts) -> list[str]:
-    levels = f"stop {r['sl']}" + f", target {r['tp']}" * bool(r["tp"])
+    levels = f"stop {r['sl']}, target {r['tp']}" if r["tp"] else f"stop {r['sl']}"
     if r["kind"] == "open":
         asked = f"{SIDE_NAMES[r['side']]} {r['volume']:g} at {r['ask'] if r['side'] > 0 else r['bid']}, {levels}"
     elif r["kind"] == "close":
@@ -139,10 +139,13 @@ def _request_lines(r: Facts) -> list[str]:
     else:
         asked = f"give position {r['position']} {levels} ({r['why']})"
     answer = " ".join(str(part) for part in (r["code"], r["comment"]) if part)
-    return [f"{r['time']}  {asked}", f"{'':19}  -> {_STATES[r['state']]}" + f" ({answer})" * bool(answer)]
+    outcome = f"{_STATES[r['state']]} ({answer})" if answer else _STATES[r["state"]]
+    return [f"{r['time']}  {asked}", f"{'':19}  -> {outcome}"]
 
 
 def _deal_line(d: Facts) -> str:
     what = f"closed ({d['exit']})" if d["exit"] else "opened"
     line = f"{d['time']}  {what} position {d['position']}: {SIDE_NAMES[d['side']]} {d['volume']:g} at {d['price']}"
-    return line + f", {d['net']:+,.2f}" * bool(d["net"] or d["exit"]) + f' "{d["comment"]}"' * bool(d["comment"])
+    if d["net"] or d["exit"]:
+        line += f", {d['net']:+,.2f}"
+    return f'{line} "{d["comment"]}"' if d["comment"] else line

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ea.live.folder import Folder
 from ea.live.journal import Journal
 from ea.settings import Settings
+from ea.settings.values import same_symbol
 from mt5bridge.errors import UserError
 from mt5bridge.records import Account
 
@@ -68,7 +69,6 @@ def no_decision(path: Path) -> UserError:
 
 def named(wanted: str, names: list[str]) -> str | None:
     """The symbol that `wanted` means, where one of the two may carry a broker's suffix."""
-    key = wanted.casefold()
-    same = [name for name in names if name.casefold() == key]
-    alike = [name for name in names if key in name.casefold() or name.casefold() in key]
+    same = [name for name in names if name.casefold() == wanted.casefold()]
+    alike = [name for name in names if same_symbol(wanted, name) or same_symbol(name, wanted)]
     return same[0] if same else alike[0] if len(alike) == 1 else None

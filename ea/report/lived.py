@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ea.report.audit import Audit, counted
+from ea.report.audit import Audit
 from ea.report.causes import blocked_by
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
 from ea.report.record import Record, Spell, study_of
@@ -19,6 +19,7 @@ from ea.research.verdict import Null, judge, null_runs, share_as_good
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
 from ea.strategy.rules import Check, signal
+from ea.wording import counted
 from model import metrics
 from mt5bridge import fills
 from mt5bridge.errors import UserError
@@ -72,8 +73,9 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
         page.remarks = [
             "This is the run's own result, open positions included. Its null runs trade its own signals at the wrong "
             "times, at the assumed costs. It must beat them both as it really went and at those costs.",
-            *[BY_LUCK] * page.ruling.edge,
         ]
+    if page.ruling.edge:
+        page.remarks.append(BY_LUCK)
     if lost := record.deals.position[record.deals.state == "lost"].nunique():
         page.remarks.append(
             f"{lost:,} positions are gone with no closing deal on record, so their results are missing."

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ea.report.page import Market, Page
 from ea.report.thinning import Budget
 from ea.research.training import Training
 from ea.strategy.models import CLASS_NAMES
+from ea.wording import counted, first_few
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import stamp
 
@@ -110,15 +110,16 @@ def _model(market: Market, room: int) -> dict[str, Any] | None:
         about = "The journal's bars no longer give this model, so here it is as the journal has it."
         return {"about": about, "text": market.model_text[:room]} if market.model_text else None
     every = market.settings.model.retrain_every
+    retraining = "It is never retrained."
+    if every != "never":
+        retraining = f"It is retrained every {every}, so earlier trades came from earlier models."
     importances = list(training.importances().items())
     if rest := importances[_IMPORTANCES:]:
         importances = [*importances[:_IMPORTANCES], (f"{len(rest)} others", sum(share for _, share in rest))]
     return {
         "about": (
             f"The {training.kind} model in force at the end, trained on {len(training.times):,} bars from "
-            f"{stamp(training.times[0])[:16]} to {stamp(training.times[-1])[:16]}. "
-            + ("It is never retrained." if every == "never" else f"It is retrained every {every}, so earlier trades")
-            + " came from earlier models." * (every != "never")
+            f"{stamp(training.times[0])[:16]} to {stamp(training.times[-1])[:16]}. {retraining}"
         ),
         "importances": importances,
         "pictures": _pictures(training, room),
@@ -135,15 +136,15 @@ def _pictures(training: Training, room: int) -> list[tuple[str, str]]:
             if drawn and svg == drawn[-1][1]:
                 drawn[-1] = "Whole tree", svg
                 break
-            drawn.append((f"Top {depth} level{'s' * (depth > 1)}", svg))
+            drawn.append((f"Top {counted(depth, 'level')}", svg))
     choices = (drawn[:_SMALL_LEVELS], min(_SMALL_PICTURE, room)), (drawn, room)
     chosen = (next((each for each in reversed(some) if len(each[1]) <= size), drawn[0]) for some, size in choices)
     return list(dict.fromkeys(chosen))
 
 
 def _inputs(inputs: dict[str, float | None]) -> str:
-    shown = (f"{name} {'missing' if pd.isna(x) else format(x, '.4g')}" for name, x in islice(inputs.items(), _INPUTS))
-    return ", ".join(shown) + f" and {len(inputs) - _INPUTS} more" * (len(inputs) > _INPUTS)
+    shown = [f"{name} {'missing' if pd.isna(x) else format(x, '.4g')}" for name, x in inputs.items()]
+    return first_few(shown, _INPUTS)
 
 
 def _trade(page: Page, t: Any) -> dict[str, Any]:

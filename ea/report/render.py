@@ -11,7 +11,6 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from ea.report.audit import counted
 from ea.report.causes import CAUSES
 from ea.report.page import Page
 from ea.report.payload import payload
@@ -19,6 +18,7 @@ from ea.report.thinning import Budget
 from ea.research.statistics import Statistics, statistics_lines, tester_statistics
 from ea.strategy.models import CLASSES
 from ea.strategy.rules import signal
+from ea.wording import counted, first_few
 from model import metrics
 from mt5bridge.timeframes import stamp
 
@@ -60,7 +60,7 @@ def _figures(page: Page) -> dict[str, Any]:
     called = signal(page.p_up, 0.5)
     return {
         "page": page,
-        "heading": ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED),
+        "heading": first_few(names, _NAMED),
         "tiles": _tiles(page, statistics),
         "statistics": statistics_lines(statistics) if len(page.trades) else [],
         "equity_moves": len(page.times) > 1 and bool(np.any(page.equity != page.deposit)),

@@ -11,6 +11,7 @@ import numpy as np
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
 from ea.strategy.rules import signal
+from ea.wording import counted
 from model import metrics
 from mt5bridge.timeframes import DAY, HOUR
 
@@ -55,7 +56,7 @@ class Verdict:
         corrected = f", corrected for {self.trials:,} trials" if self.trials > 1 else ""
         doubt = " but over too few bars to trust" if self.net_profit > 0 else " but not enough to pay the costs"
         result = (
-            f"{self.trades:,} trade{'s' * (self.trades != 1)} {'made' if self.net_profit >= 0 else 'lost'} "
+            f"{counted(self.trades, 'trade')} {'made' if self.net_profit >= 0 else 'lost'} "
             f"{abs(self.net_profit):,.2f} {self.currency} after costs, {luck} ({chance}{corrected})"
             f"{doubt if beaten and not self.edge else ''}"
         )

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from ea.settings.presets import PRESETS
 from ea.settings.schema import OVERRIDABLE, Settings, merged, named
+from ea.settings.values import same_symbol
 from mt5bridge.errors import UserError
 
 DEFAULT_FILE = Path("config.yaml")
@@ -36,7 +37,7 @@ def settings_from(given: dict[str, Any], source: str = "settings") -> Settings:
         settings = Settings.model_validate(given)
         for name, changes in settings.overrides.items():
             where = f"overrides.{name}."
-            listed = any(name.casefold() in symbol.casefold() for symbol in settings.symbols)
+            listed = any(same_symbol(name, symbol) for symbol in settings.symbols)
             if "symbols" in settings.model_fields_set and not listed:
                 raise UserError(f"{source}: overrides.{name} is not under `symbols`. List it there, or remove it.")
             if wrong := [key for key in changes if key not in OVERRIDABLE]:

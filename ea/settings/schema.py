@@ -232,7 +232,7 @@ class Settings(Section):
 
     def for_symbol(self, name: str) -> "Settings":
         """The settings with the symbol's overrides applied. `name` may carry a broker's suffix."""
-        keys = [key for key in self.overrides if key.casefold() in name.casefold()]
+        keys = [key for key in self.overrides if v.same_symbol(key, name)]
         return self.changed(self.overrides[max(keys, key=len)]) if keys else self
 
 

@@ -98,7 +98,7 @@ def _check_names(indicator: Indicator) -> None:
     known = [name for names in ta.Category.values() for name in names]
     if indicator.name not in known:
         nearest = difflib.get_close_matches(indicator.name, known, 3)
-        hint = f" (the nearest are {', '.join(nearest)})" * bool(nearest)
+        hint = f" (the nearest are {', '.join(nearest)})" if nearest else ""
         raise _refusal(indicator, f"is not in pandas-ta's list of indicators{hint}")
     signature = inspect.signature(getattr(ta, indicator.name)).parameters
     taken = {name: each for name, each in signature.items() if name not in (*_COLUMNS, "kwargs")}

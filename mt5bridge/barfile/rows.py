@@ -39,7 +39,9 @@ class Findings:
 
     def sentences(self) -> list[str]:
         return [*self._notes] + [
-            f"Dropped {count:,} row{'s' * (count > 1)} {why} ({'from ' * (count > 1)}line {self._first[why]})."
+            f"Dropped {count:,} rows {why} (from line {self._first[why]})."
+            if count > 1
+            else f"Dropped 1 row {why} (line {self._first[why]})."
             for why, count in self._dropped.items()
         ]
 

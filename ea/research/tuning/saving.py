@@ -9,6 +9,7 @@ from ea.research.study import Study
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
 from ea.settings.template import settings_text
+from ea.settings.values import same_symbol
 from mt5bridge.catalog import UNNAMED
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import NAMES
@@ -39,11 +40,6 @@ def symbols_of(study: Study) -> list[str]:
     listed = study.settings.symbols
     covered = all(any(same_symbol(wanted, name) for wanted in listed) for name in names)
     return list(listed) if covered else names
-
-
-def same_symbol(wanted: str, name: str) -> bool:
-    """`name` may carry a broker's suffix."""
-    return wanted.casefold() in name.casefold()
 
 
 def _given(study: Study, folder: Path) -> dict[str, Any]:
