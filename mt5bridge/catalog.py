@@ -145,10 +145,16 @@ def name_in(path: Path) -> str | None:
 
 def typical_spread(symbol: Symbol, price: float) -> float:
     """What a retail account pays for a round trip, commission included, in the symbol's points."""
+    return float(typical_spreads(symbol, np.array([price]))[0])
+
+
+def typical_spreads(symbol: Symbol, prices: np.ndarray) -> np.ndarray:
+    """The same at each of a history's prices. Only the first says what kind of symbol it is."""
     market = _market(symbol.name) or _market(symbol.currency_base + symbol.currency_profit)
-    if not market or not _fits(market, price):
-        market = _generic(price, symbol.currency_profit)
-    return float(max(round(_spread(market, price) / symbol.point), round(symbol.trade_tick_size / symbol.point), 1))
+    if not market or not _fits(market, prices[0]):
+        market = _generic(prices[0], symbol.currency_profit)
+    tick = max(round(symbol.trade_tick_size / symbol.point), 1)
+    return np.broadcast_to(np.maximum(np.round(_spread(market, prices) / symbol.point), tick), prices.shape)
 
 
 def guess_symbol(name: str | None, bars: Bars, currency: str = "USD", leverage: float = 100) -> tuple[Symbol, str]:
@@ -227,7 +233,7 @@ def _fits(market: _Market, price: float) -> bool:
     return market.prices[0] <= price <= market.prices[2]
 
 
-def _spread(market: _Market, price: float) -> float:
+def _spread(market: _Market, price: float | np.ndarray) -> float | np.ndarray:
     return market.spread / 10_000 * (market.prices[1] if market.steady else price)
 
 

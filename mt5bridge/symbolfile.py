@@ -5,7 +5,7 @@ import json
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mt5bridge.barfile.files import replacing
 from mt5bridge.errors import UserError
@@ -18,19 +18,27 @@ _MOST = {"digits": 10, "swap_rollover3days": 7}
 _WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false", dict: "an object"}
 
 
+class Terms(NamedTuple):
+    """A symbol as one account trades it."""
+
+    symbol: Symbol
+    currency: str  # the account's, which the symbol's `rate` converts to
+    hedging: bool
+
+
 def symbol_path(bar_path: Path) -> Path:
     return bar_path.with_name(re.sub(r"(?i)(\.(csv|tsv|txt))?(\.gz)?$", "", bar_path.name) + ".symbol.json")
 
 
-def save_symbol(bar_path: Path, symbol: Symbol, currency: str) -> None:
-    """`currency` is the account's, which the symbol's `rate` converts to."""
-    content = {"format": FORMAT, "account_currency": currency, "symbol": symbol._asdict()}
+def save_symbol(bar_path: Path, terms: Terms) -> None:
+    symbol, currency, hedging = terms
+    content = {"format": FORMAT, "account_currency": currency, "symbol": symbol._asdict(), "hedging": hedging}
     with replacing(symbol_path(bar_path)) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")
 
 
-def load_symbol(bar_path: Path) -> tuple[Symbol, str] | None:
-    """The symbol and the account currency that its `rate` converts to, or None where there is no file."""
+def load_symbol(bar_path: Path) -> Terms | None:
+    """None where there is no file."""
     path = symbol_path(bar_path)
     try:
         return _checked(json.loads(path.read_bytes(), object_pairs_hook=_unique))
@@ -52,12 +60,12 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-def _checked(content: Any) -> tuple[Symbol, str]:
+def _checked(content: Any) -> Terms:
     if not isinstance(content, dict):
         raise ValueError("it must hold a JSON object")
     if content.get("format", FORMAT) != FORMAT:
         raise ValueError(f"its format is {content['format']!r}, and this version reads format {FORMAT}")
-    content = _typed(content, {"format": int, "account_currency": str, "symbol": dict})
+    content = _typed(content, {"format": int, "account_currency": str, "symbol": dict, "hedging": bool})
     # Every field is required: the defaults are EURUSD's, and would misprice anything else.
     fields = _typed(content["symbol"], {name: type(value) for name, value in Symbol("")._asdict().items()})
     for name, value in fields.items():
@@ -72,7 +80,7 @@ def _checked(content: Any) -> tuple[Symbol, str]:
         raise ValueError(f"`point` must be {10.0**-symbol.digits:.{symbol.digits}f} when `digits` is {symbol.digits}")
     if symbol.volume_min > symbol.volume_max:
         raise ValueError("`volume_min` is above `volume_max`")
-    return symbol, content["account_currency"].strip().upper()
+    return Terms(symbol, content["account_currency"].strip().upper(), content["hedging"])
 
 
 def _typed(content: dict[str, Any], types: dict[str, type]) -> dict[str, Any]:

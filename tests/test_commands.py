@@ -2,13 +2,21 @@
 
 import io
 import json
+import subprocess
+import sys
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from ea.cli.app import app
 from mt5bridge.barfile import write_bars
-from tests.markets import QUICK, ea, ea_json, walk
+from mt5bridge.errors import UserError
+from mt5bridge.simulator import Market, SimulatedTerminal
+from tests.markets import EURUSD, QUICK, ROOT, ea, ea_json, walk
 
 
 @pytest.fixture
@@ -16,6 +24,13 @@ def folder(tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(QUICK), encoding="utf-8")
     write_bars(tmp_path / "bars.csv", walk(300))
     return tmp_path
+
+
+@pytest.fixture
+def run(folder, monkeypatch):
+    """Runs a command in this process, which saves starting one."""
+    monkeypatch.chdir(folder)
+    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
 def test_the_demo_needs_nothing_and_equals_the_backtest(tmp_path):
@@ -84,6 +99,53 @@ def test_a_timeframe_that_the_file_cannot_give_is_refused(folder):
 )
 def test_a_mistake_gives_one_message(folder, arguments, told):
     assert told in ea(*arguments, cwd=folder, ok=False).stderr
+
+
+def test_a_closed_pipe_ends_the_demo_quietly():
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "ea", "demo"], cwd=ROOT, **pipes) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+
+
+def test_a_netting_accounts_files_are_backtested_as_netting(run, monkeypatch):
+    bars = walk(400)
+    terminal = SimulatedTerminal([Market(EURUSD, bars)], int(bars.time[-1]), hedging=False)
+    monkeypatch.setitem(sys.modules, "MetaTrader5", terminal)
+    following = run("fetch", "--count", "350").stdout.splitlines()[-1].split()[2:]
+    assert "USD, netting" in run(*following).stdout
+
+
+def test_the_least_spread_keeps_up_with_a_rising_price(run, folder):
+    bars, growth = walk(600, price=500, digits=2), np.geomspace(1, 100, 600)
+    prices = {name: (getattr(bars, name) * growth).round(2) for name in ("open", "high", "low", "close")}
+    write_bars(folder / "BTCUSD.csv", replace(bars, **prices, spread=np.zeros(600)))
+    period = "--bars", "BTCUSD.csv", "--from", "2024-02-02", "--json"
+    assert json.loads(run("backtest", *period).stdout)["costs"][0]["mean_spread"] * 0.01 > 0.0003 * prices["open"][-24]
+    assert json.loads(run("demo", *period).stdout)["same_as_backtest"]
+
+
+def test_what_is_assumed_of_a_file_is_said(run, folder):
+    write_bars(folder / "bars.csv", walk(400, period=1800))
+    (folder / "config.yaml").write_text(yaml.safe_dump(QUICK | {"trade": {"lots": 0.001}}), encoding="utf-8")
+    done = run("backtest", "--bars", "bars.csv")
+    assert "taken for EURUSD" in done.stderr and "`ea run` would trade H1" in done.stderr
+    assert "Every signal was blocked" in done.stdout
+
+
+def test_init_leads_on_with_its_own_file(run):
+    assert "`ea doctor --config gold.yaml`" in run("init", "--config", "gold.yaml").stdout
+    assert json.loads(run("init", "--config", "yen.yaml", "--json").stdout) == {"path": "yen.yaml"}
+
+
+def test_no_output_takes_the_place_of_another_file(run, folder):
+    assert "two outputs" in run("backtest", "--trades", "a.csv", "--signals", "./a.csv").stderr
+    assert "would be overwritten" in run("report", "--out", "bars.csv", "--bars", "bars.csv").stderr
+    with pytest.raises(UserError, match=r"ends in \.svg"):
+        run("train", "--plot", "tree.png")
+    (folder / "logo.svg").write_text("<svg/>", encoding="utf-8")
+    with pytest.raises(UserError, match="holds something else"):
+        run("tune", "--out", "logo.yaml")
 
 
 def test_a_traders_own_script_runs_on_the_simulator(folder):

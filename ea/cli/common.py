@@ -1,6 +1,7 @@
 """What the commands share: options, loading, and printing."""
 
 import json
+import os
 import re
 import sys
 from datetime import UTC, datetime
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mt5bridge.errors import UserError
+from mt5bridge.timeframes import NAMES
 
 if TYPE_CHECKING:
     from ea.research.study import Study
     from ea.settings import Settings
+    from mt5bridge.bars import Bars
 
 DEMO_BARS = Path(__file__).parents[1] / "data" / "EURUSD_H1.csv.gz"
+_MARK_WITHIN = 1000  # bytes
 
 
 def parse_time(text: str) -> int:
@@ -31,12 +35,36 @@ def parse_time(text: str) -> int:
 
 def _writable(context: typer.Context, path: Path | None) -> Path | None:
     """Checked first, so that a long run is not lost at its last step, nor an input to a slip of the hand."""
+    if path is None:
+        return None
     inputs = [*(context.params.get("bars") or ()), context.params.get("config") or "config.yaml"]
-    if path and path.resolve() in [Path(each).resolve() for each in inputs]:
+    outputs = context.meta.setdefault("outputs", set())
+    if path.resolve() in [Path(each).resolve() for each in inputs]:
         raise typer.BadParameter(f"{path} is an input, and would be overwritten.")
-    if path and (path.is_dir() or not path.parent.is_dir()):
-        raise typer.BadParameter(f"{path} is a folder." if path.is_dir() else f"there is no folder {path.parent}.")
+    if path.resolve() in outputs:
+        raise typer.BadParameter(f"{path} is named for two outputs. Give each its own file.")
+    if path.is_dir():
+        raise typer.BadParameter(f"{path} is a folder.")
+    if not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {path.parent}.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise typer.BadParameter(f"you may not write {path}. Choose another place.")
+    outputs.add(path.resolve())
     return path
+
+
+def check_picture(path: Path) -> None:
+    if path.suffix.lower() != ".svg":
+        raise UserError("The picture is SVG, so it needs a file whose name ends in .svg. Name one with --plot.")
+
+
+def unless_foreign(default: Path, mark: str, option: str) -> Path:
+    """A file that the user did not name is replaced only if it begins with the `mark` of our own."""
+    if default.exists():
+        with open(default, "rb") as file:
+            if mark.encode() not in file.read(_MARK_WITHIN):
+                raise UserError(f"{default} holds something else, and is left as it is. Name a file with {option}.")
+    return default
 
 
 def output(name: str, help: str) -> Any:
@@ -78,6 +106,10 @@ def settings_for(config: Path | None, preset: str | None) -> "Settings":
     return settings
 
 
+def bar_paths(bars: list[Path] | None) -> list[Path]:
+    return [DEMO_BARS if str(path) == "demo" else path for path in bars or ()]
+
+
 def study_for(
     settings: "Settings", bars: list[Path] | None, start: int | None = None, end: int | None = None
 ) -> "Study":
@@ -89,11 +121,21 @@ def study_for(
     if start is not None and end is not None and start >= end:
         raise UserError("--from must be before --to.")
     announce_compiling(note)
-    paths = [DEMO_BARS if str(path) == "demo" else path for path in bars or ()]
-    study = study_of_files(settings, paths) if paths else study_of_terminal(settings)
+    study = study_of_files(settings, bar_paths(bars)) if bars else study_of_terminal(settings)
+    study = study.until(end).with_typical_spreads()
     for text in study.notes:
         note(text)
-    return study.until(end)
+    return study
+
+
+def only_symbol(study: "Study") -> tuple["Settings", "Bars"]:
+    """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
+    first, *others = study.instruments
+    if others:
+        raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
+    if first.period != first.bars.period:
+        note(f"The bars are resampled to {NAMES[first.period]}.")
+    return study.settings_of(first), first.bars.resample(first.period)
 
 
 def note(text: str) -> None:

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from ea.cli.common import Config, Json, Paper, Preset, print_json, settings_for
+from ea.cli.common import Config, Json, Paper, Preset, print_json, quoted, settings_for
 from mt5bridge.errors import UserError
 
 _CLOSE_ALL_WAIT = 30.0  # seconds
 
 
-def init(config: Config = None, preset: Preset = None) -> None:
+def init(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
     """Write a commented settings file."""
     from ea.settings.load import DEFAULT_FILE, preset_named
     from ea.settings.template import settings_text
@@ -21,7 +21,8 @@ def init(config: Config = None, preset: Preset = None) -> None:
     if path.exists():
         raise UserError(f"{path} exists already, and is left as it is. Edit it, or name another file with --config.")
     path.write_text(text, encoding="utf-8")
-    print(f"Wrote {path}. Set your symbols in it, start the terminal, and run `ea doctor`.")
+    command = f"ea doctor --config {quoted(config)}" if config else "ea doctor"
+    _say(as_json, f"Wrote {path}. Set your symbols in it, start the terminal, and run `{command}`.", path=str(path))
 
 
 def doctor(

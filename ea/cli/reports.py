@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ea.cli.common import (
-    DEMO_BARS,
     BarFiles,
     Config,
     Json,
     Preset,
+    bar_paths,
     moment,
     note,
+    only_symbol,
     output,
     parse_time,
     print_json,
@@ -20,6 +21,7 @@ from ea.cli.common import (
     quoted,
     settings_for,
     study_for,
+    unless_foreign,
 )
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
@@ -41,13 +43,15 @@ Account = Annotated[
 def report(
     config: Config = None,
     preset: Preset = None,
-    out: Annotated[Path, output("--out", "Where the HTML report goes.")] = Path("report.html"),
+    out: Annotated[Path | None, output("--out", "Where the HTML report goes. Default: report.html.")] = None,
     paper: PaperRun = False,
     live: LiveRun = False,
     account: Account = None,
     bars: Annotated[
         list[Path] | None,
-        typer.Option("--bars", metavar="FILE", help="Audit against these bars, to find revised history."),
+        typer.Option(
+            "--bars", metavar="FILE", is_eager=True, help="Audit against these bars, to find revised history."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -59,13 +63,12 @@ def report(
     from ea.report.audit import audit
     from ea.report.lived import page_of
     from ea.report.record import Record
-    from ea.report.render import write
+    from ea.report.render import MARK, write
 
+    out = out or unless_foreign(Path("report.html"), MARK, "--out")
     announce_compiling(note)
     record = Record.read(found.path)
-    checked = audit(
-        record, [DEMO_BARS if str(path) == "demo" else path for path in bars or ()], settings.data.day_first
-    )
+    checked = audit(record, bar_paths(bars), settings.data.day_first)
     page = page_of(record, found.mode, checked)
     write(out, page)
     span = stamp(page.times[0]), stamp(page.times[-1])
@@ -142,21 +145,15 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the model as an MQL5 Expert Advisor or as ONNX."""
-    from ea.cli.research import only_symbol
     from ea.export import Export
 
-    if mql5 and onnx and mql5.resolve() == onnx.resolve():
-        raise UserError("--mql5 and --onnx name the same file. Give each its own.")
     study = study_for(settings_for(config, preset), bars, end=end)
     exported = Export(*only_symbol(study), study.instruments[0].symbol.name)
     files = {}  # nothing is written until everything can be
     if mql5 or not onnx:
-        source, path = exported.mql5().encode(), mql5 or Path(exported.file_name)
-        if not mql5 and path.exists() and path.read_bytes() != source:
-            raise UserError(
-                f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}."
-            )
-        files[mql5 := path] = source
+        source = exported.mql5().encode()
+        mql5 = mql5 or _unless_different(Path(exported.file_name), source)
+        files[mql5] = source
     if onnx:
         files[onnx] = exported.onnx()
     for path, content in files.items():
@@ -174,6 +171,13 @@ def export(
         print(f"Wrote {mql5}. MetaEditor has not compiled this code, so read any message that it gives.")
         print("Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester.")
     return None
+
+
+def _unless_different(path: Path, source: bytes) -> Path:
+    """An earlier export may have been edited."""
+    if path.exists() and path.read_bytes() != source:
+        raise UserError(f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}.")
+    return path
 
 
 def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "Found":

@@ -2,19 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ea.cli import common
 from ea.cli.common import BarFiles, Config, From, Json, Preset, To, Trades, output, print_json, settings_for, study_for
-from mt5bridge.errors import UserError
-from mt5bridge.timeframes import NAMES, stamp
-
-if TYPE_CHECKING:
-    from ea.research.study import Study
-    from ea.settings import Settings
-    from mt5bridge.bars import Bars
+from mt5bridge.timeframes import stamp
 
 
 def fetch(
@@ -34,12 +28,14 @@ def fetch(
         chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
         settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
     study = study_of_terminal(settings, count)
-    saved = {save(instrument, study.currency, out): instrument.bars for instrument in study.instruments}
+    saved = {save(study, instrument, out): instrument.bars for instrument in study.instruments}
     if as_json:
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
     for path, bars in saved.items():
         print(f"{path}: {len(bars):,} bars, {stamp(bars.time[0])} to {stamp(bars.time[-1])}, with their properties.")
-    return print(f"Next: ea backtest {' '.join(f'--bars {common.quoted(path)}' for path in saved)}")
+    options = [f"--config {common.quoted(config)}"] if config else []
+    options += [f"--preset {preset}"] if preset else []
+    return print("Next: ea backtest", *options, *(f"--bars {common.quoted(path)}" for path in saved))
 
 
 def features(config: Config = None, preset: Preset = None, bars: BarFiles = None, as_json: Json = False) -> None:
@@ -49,7 +45,7 @@ def features(config: Config = None, preset: Preset = None, bars: BarFiles = None
     from ea.research.files import write_csv
     from ea.strategy.features import Features
 
-    settings, history = only_symbol(study_for(settings_for(config, preset), bars))
+    settings, history = common.only_symbol(study_for(settings_for(config, preset), bars))
     inputs = Features(settings)
     table = pd.DataFrame(inputs.table(history), columns=inputs.names)
     if as_json:
@@ -70,7 +66,9 @@ def train(
     """Fit the model and print it, with its held-out scores."""
     from ea.research.training import Training
 
-    training = Training.on(*only_symbol(study_for(settings_for(config, preset), bars, end=end)))
+    if plot:
+        common.check_picture(plot)
+    training = Training.on(*common.only_symbol(study_for(settings_for(config, preset), bars, end=end)))
     if plot:
         plot.write_text(training.picture(), encoding="utf-8")
     if as_json:
@@ -114,13 +112,3 @@ def backtest(
         return print_json(facts_of(result))
     print_result(result, every_statistic=True)
     return print("Next: --report FILE draws this, `ea tune` searches for better settings, `ea run --paper` tries them.")
-
-
-def only_symbol(study: "Study") -> tuple["Settings", "Bars"]:
-    """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
-    first, *others = study.instruments
-    if others:
-        raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
-    if first.period != first.bars.period:
-        common.note(f"The bars are resampled to {NAMES[first.period]}.")
-    return study.settings_of(first), first.bars.resample(first.period)

@@ -45,6 +45,8 @@ def print_result(result: Backtest, every_statistic: bool) -> None:
     pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{verdict.null_median:,.2f}"))
     print_pairs(pairs)
     print("", *result.costs(), sep="\n")
+    if not verdict.trades:
+        print("Every signal was blocked. `ea demo`, with the same --bars and settings, gives each one's reason.")
     if (assumed := result.undecided()) > 0.02 * verdict.trades:
         print(
             f"{assumed:,} trades met both stop and target in one bar, and count as stopped. For a truer result, give "

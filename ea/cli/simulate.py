@@ -3,6 +3,8 @@
 import logging
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +31,27 @@ from mt5bridge.timeframes import DAY
 _MONTH = 31 * DAY
 
 
+class _Console(logging.StreamHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A closed pipe, as in `ea demo | head`, ends the demo. logging would print a traceback for every line."""
+        raise
+
+
+@contextmanager
+def _shown_log(as_json: bool) -> Iterator[None]:
+    """The advisor's log or, beside JSON, only its warnings."""
+    from ea.live.troubles import log
+
+    console, level = _Console(sys.stderr if as_json else sys.stdout), log.level
+    log.addHandler(console)
+    log.setLevel(logging.WARNING if as_json else logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(console)
+        log.setLevel(level)
+
+
 def demo(
     config: Config = None,
     preset: Preset = None,
@@ -42,16 +65,13 @@ def demo(
     """Run the live advisor on a simulated terminal. Needs no set-up."""
     from ea.cli.results import facts_of, print_result
     from ea.live.demo import Demo
-    from ea.live.troubles import log
     from ea.research.backtest import backtest
     from ea.research.files import trades_text
 
     study = study_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
     if not bars and start is None:
         start = int(study.instruments[0].bars.time[-1]) - _MONTH
-    log.addHandler(logging.StreamHandler(sys.stderr if as_json else sys.stdout))
-    log.setLevel(logging.WARNING if as_json else logging.INFO)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with _shown_log(as_json), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         run = Demo(study, start, Path(folder))
         while run.step():
             pass
@@ -68,10 +88,12 @@ def demo(
     net = round(float(made[["profit", "swap", "open_commission", "close_commission"]].to_numpy().sum()), 2)
     if as_json:
         return print_json(facts_of(result) | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
-    agreement = "made exactly the same trades" if same else "made other trades (it leaves model.require_edge out)"
+    agreement = "made exactly the same trades" if same else "made other trades"
+    if study.settings.model.require_edge and not same:
+        agreement += " (it leaves model.require_edge out)"
     print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {study.currency}. The backtest {agreement}:")
     print_result(result, every_statistic=False)
-    return print("Next: `ea demo --report demo.html` draws this. With a terminal: `ea init`, then `ea doctor`.")
+    return print("Next: add `--report demo.html` to draw this. With a terminal: `ea init`, then `ea doctor`.")
 
 
 def simulate(

@@ -1,7 +1,6 @@
 """`ea tune`."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,13 +35,12 @@ def tune(
     from ea.research.tuning import picture, saving
     from ea.settings.values import same_symbol
 
-    plot = plot or out.with_suffix(".svg")
-    if plot.suffix.lower() != ".svg" or plot.resolve() == out.resolve() or plot.is_dir():
-        raise UserError("The picture needs a file of its own whose name ends in .svg. Name one with --plot.")
+    if out.suffix.lower() == ".svg":
+        raise UserError("--out takes the settings, such as tuned.yaml. Name the picture with --plot.")
+    plot = plot or common.unless_foreign(out.with_suffix(".svg"), picture.MARK, "--plot")
+    common.check_picture(plot)
     settings = common.settings_for(config, preset)
     saving.check_target(out)
-    if closed := [path for path in (out, plot) if not os.access(path if path.exists() else path.parent, os.W_OK)]:
-        raise UserError(f"Cannot write {closed[0]}. Choose another place with --out or --plot.")
     study = common.study_for(settings, bars, start, end)
 
     tuning = _search(study, start, trials, seed, scheduler)
@@ -118,5 +116,7 @@ def _print(tuning: "Tuning") -> None:
     print("\nThe best settings" + ("" if search.winner else " are the present ones."))
     common.print_pairs([(name, json.dumps(value).strip('"')) for name, value in dotted(search.best.changes)])
     print(f"\nThe final period, which the search never saw: {split} to {stamp(final.times[-1])[:16]}")
-    common.print_pairs([("Luck does as well", f"in {final.verdict.p_value:.1%} of {final.verdict.null_runs:,} runs")])
+    alone = f"in {final.verdict.p_value:.1%} of {final.verdict.null_runs:,} runs"
+    both = f"{tuning.verdict.p_value:.1%} of the time, which is the verdict's p"
+    common.print_pairs([("Luck does as well", alone), ("Here and in the search", both)])
     print("", *final.costs(), f"\n{tuning.verdict}\n", sep="\n")

@@ -134,7 +134,7 @@ def _other_bars(record: Record, files: Sequence[Path], day_first: bool | None) -
     names, found = [spell.symbol.name for spell in record.latest()], {}
     for path in files:
         bars, saved = read_bars(path, day_first).bars, load_symbol(path)
-        held = saved[0].name if saved else name_in(path)
+        held = saved.symbol.name if saved else name_in(path)
         name = named(held, names) if held else names[0] if len(names) == 1 else None
         if name is None or name in found:
             raise UserError(

@@ -22,6 +22,7 @@ from ea.wording import counted, first_few
 from model import metrics
 from mt5bridge.timeframes import stamp
 
+MARK = "mt5-tree-advisor"  # by which `ea report` knows an earlier report from another file
 MAX_BYTES = 9_900_000
 _ASSETS = Path(__file__).with_name("assets")
 _NAMED = 4  # symbols in the heading
@@ -60,6 +61,7 @@ def _figures(page: Page) -> dict[str, Any]:
     called = signal(page.p_up, 0.5)
     return {
         "page": page,
+        "mark": MARK,
         "heading": first_few(names, _NAMED),
         "tiles": _tiles(page, statistics),
         "statistics": statistics_lines(statistics) if len(page.trades) else [],

@@ -41,7 +41,8 @@ def start_of(study: Study, wanted: int | None) -> int:
             raise UserError(
                 f"Too few bars: {instrument.symbol.name} has {len(bars):,} {settings.timeframe} bars. It needs "
                 f"{warm_up:,} to warm up and {settings.model.least_train_bars:,} to train on, then a retraining "
-                "boundary and some bars to trade. Give more history, or lower model.train_bars."
+                f"boundary ({settings.model.retrain_every}) and some bars to trade. Give more history, or lower "
+                "model.train_bars or model.retrain_every."
             )
         earliest = max(earliest, int(bars.time[first]))
     for instrument, bars in zip(study.instruments, traded, strict=True):

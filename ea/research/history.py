@@ -8,7 +8,7 @@ from ea.research.study import Instrument, Study
 from ea.settings import Settings
 from mt5bridge.barfile import write_bars
 from mt5bridge.errors import LinkLost, TerminalError, UserError
-from mt5bridge.symbolfile import save_symbol
+from mt5bridge.symbolfile import Terms, save_symbol
 from mt5bridge.terminal import Terminal, real_module
 from mt5bridge.timeframes import NAMES, stamp
 
@@ -47,12 +47,12 @@ def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) 
         time.sleep(_PAUSE)
 
 
-def save(instrument: Instrument, currency: str, folder: Path) -> Path:
+def save(study: Study, instrument: Instrument, folder: Path) -> Path:
     """The name holds the dates, as the terminal's own exports do, so a later fetch never replaces older history."""
     bars, name = instrument.bars, re.sub(r"[^\w.#+-]", "_", instrument.symbol.name).lstrip(".")
     first, last = (re.sub(r"\D", "", stamp(time))[:12] for time in (bars.time[0], bars.time[-1]))
     path = folder / f"{name}_{NAMES[bars.period]}_{first}_{last}.csv"
     folder.mkdir(parents=True, exist_ok=True)
-    save_symbol(path, instrument.symbol, currency)
+    save_symbol(path, Terms(instrument.symbol, study.currency, study.hedging))
     write_bars(path, bars)
     return path

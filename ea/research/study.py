@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
 from mt5bridge.barfile import read_bars
 from mt5bridge.bars import Bars
-from mt5bridge.catalog import guess_symbol, name_in, typical_spread
+from mt5bridge.catalog import guess_symbol, name_in, typical_spread, typical_spreads
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
-from mt5bridge.symbolfile import load_symbol
+from mt5bridge.symbolfile import Terms, load_symbol
 from mt5bridge.timeframes import DAY, NAMES
 
 
@@ -38,6 +40,19 @@ class Study:
     def costs_of(self, instrument: Instrument) -> Costs:
         return costs_for(self.settings_of(instrument).costs, instrument.symbol, float(instrument.bars.close[0]))
 
+    def with_typical_spreads(self) -> "Study":
+        """The floor in `costs_of` suits the first price, and would be nearly free after a hundredfold rise."""
+        instruments, notes = [], list(self.notes)
+        for each in self.instruments:
+            symbol, bars, floor = each.symbol, each.bars, self.costs_of(each).min_spread
+            typical = typical_spreads(symbol, bars.open)
+            if self.settings_of(each).costs.min_spread_points is None and (most := typical.max()) > floor:
+                bars = replace(bars, spread=np.maximum(bars.spread, typical))
+                if most > 1.5 * floor:
+                    notes.append(f"{symbol.name}'s least spread rises with its price: {floor:g} to {most:g} points.")
+            instruments.append(replace(each, bars=bars))
+        return replace(self, instruments=tuple(instruments), notes=notes)
+
     def until(self, time: int | None) -> "Study":
         """Without the bars that open at or after `time`."""
         if time is None:
@@ -56,22 +71,26 @@ def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
 
 def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
     """One symbol for each file."""
-    instruments, currencies, notes = [], set(), []
-    listed = settings.symbols if len(settings.symbols) == len(paths) else ()
-    for number, path in enumerate(paths):
+    instruments, currencies, hedging, notes = [], set(), True, []
+    listed = settings.symbols if len(settings.symbols) == len(paths) else [None] * len(paths)
+    for path, wanted in zip(paths, listed, strict=True):
         file = read_bars(path, settings.data.day_first)
         notes += [f"{path.name}: {note}" for note in file.notes]
-        if saved := load_symbol(path):
-            symbol, currency = saved
-        else:
-            name, currency = name_in(path) or (listed[number] if listed else None), settings.account.currency.upper()
-            symbol, note = guess_symbol(name, file.bars, currency, settings.account.leverage)
+        if not (terms := load_symbol(path)):
+            terms, note = _usual_terms(settings, path, file.bars, wanted)
             notes.append(note)
-        currencies.add(currency)
-        period = _traded_period(settings.for_symbol(symbol.name), file.bars, path)
+        currencies.add(terms.currency)
+        hedging &= terms.hedging
+        own = settings.for_symbol(terms.symbol.name)
+        period = _traded_period(own, file.bars, path)
         if period != file.bars.period:
             notes.append(f"{path.name}: {NAMES[file.bars.period]} bars settle the fills of {NAMES[period]} trading.")
-        instruments.append(Instrument(symbol, file.bars, period))
+        elif period != own.period:
+            notes.append(
+                f"{path.name}: its {NAMES[period]} bars are used as they are, but `ea run` would trade "
+                f"{own.timeframe}. Set `timeframe` to make them agree; finer bars then settle the fills."
+            )
+        instruments.append(Instrument(terms.symbol, file.bars, period))
     names = [each.symbol.name for each in instruments]
     if len(set(names)) < len(names):
         raise UserError(f"Two files hold the same symbol ({', '.join(names)}). Name each file after its own symbol.")
@@ -80,7 +99,18 @@ def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
             f"The files are priced for accounts in {' and '.join(sorted(currencies))}. Fetch them all from one "
             "account, or set account.currency."
         )
-    return Study(settings, tuple(instruments), currencies.pop(), settings.account.hedging is not False, notes)
+    if settings.account.hedging is not None:
+        hedging = settings.account.hedging
+    return Study(settings, tuple(instruments), currencies.pop(), hedging, notes)
+
+
+def _usual_terms(settings: Settings, path: Path, bars: Bars, wanted: str | None) -> tuple[Terms, str]:
+    """For a bare bar file. `wanted` is the symbol that the settings list in its place."""
+    name, currency = name_in(path), settings.account.currency.upper()
+    symbol, note = guess_symbol(name or wanted, bars, currency, settings.account.leverage)
+    if not name and symbol.name == wanted:
+        note = f"{path.name} names no symbol, so it is taken for {wanted}, the one under `symbols`. {note}"
+    return Terms(symbol, currency, hedging=True), note
 
 
 def _traded_period(settings: Settings, bars: Bars, path: Path) -> int:

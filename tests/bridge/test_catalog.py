@@ -9,7 +9,7 @@ from mt5bridge.bars import Bars
 from mt5bridge.catalog import guess_symbol, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
-from mt5bridge.symbolfile import load_symbol, save_symbol
+from mt5bridge.symbolfile import Terms, load_symbol, save_symbol
 
 
 def bars_near(price, digits, spread=0.0, count=1200):
@@ -140,11 +140,11 @@ GOLD = guess_symbol("XAUUSD", bars_near(1822, 2), "EUR")[0]
 
 def test_the_symbol_file_serves_plain_and_gzipped_bars(tmp_path):
     assert load_symbol(tmp_path / "XAUUSD.a_H1.csv") is None
-    save_symbol(tmp_path / "XAUUSD.a_H1.csv.gz", GOLD, "EUR")
+    save_symbol(tmp_path / "XAUUSD.a_H1.csv.gz", Terms(GOLD, "EUR", hedging=False))
     path = tmp_path / "XAUUSD.a_H1.symbol.json"
     path.write_text(path.read_text(encoding="utf-8").replace("100.0", "100"), encoding="utf-16")
-    symbol, currency = load_symbol(tmp_path / "XAUUSD.a_H1.csv")
-    assert (symbol, currency) == (GOLD, "EUR")
+    symbol, currency, hedging = load_symbol(tmp_path / "XAUUSD.a_H1.csv")
+    assert (symbol, currency, hedging) == (GOLD, "EUR", False)
     assert list(map(type, symbol)) == list(map(type, Symbol("")))
 
 
@@ -166,7 +166,7 @@ def test_the_symbol_file_serves_plain_and_gzipped_bars(tmp_path):
     ],
 )
 def test_mistakes_in_the_symbol_file(tmp_path, old, new, message):
-    save_symbol(tmp_path / "a.csv", GOLD, "EUR")
+    save_symbol(tmp_path / "a.csv", Terms(GOLD, "EUR", hedging=True))
     path = tmp_path / "a.symbol.json"
     path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     with pytest.raises(UserError, match=rf"a\.symbol\.json: .*{message}"):
@@ -176,5 +176,5 @@ def test_mistakes_in_the_symbol_file(tmp_path, old, new, message):
 def test_real_brokers_symbols_survive_the_symbol_file(shared, tmp_path):
     for spec in json.loads((shared / "data/broker/symbol_specs.json").read_text(encoding="utf-8")):
         symbol = Symbol(**{name: spec[name] for name in Symbol._fields if spec.get(name) is not None})
-        save_symbol(tmp_path / "a.csv", symbol, "USD")
-        assert load_symbol(tmp_path / "a.csv") == (symbol, "USD")
+        save_symbol(tmp_path / "a.csv", Terms(symbol, "USD", hedging=True))
+        assert load_symbol(tmp_path / "a.csv") == (symbol, "USD", True)

@@ -4,7 +4,9 @@ import os
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from ea.cli.app import app
 from ea.report.explain import explain, sections
 from ea.report.journals import choose, reading
 from ea.research.backtest import backtest
@@ -129,13 +131,17 @@ def test_choosing_among_journals(tmp_path):
         choose(paper.settings, "paper", str(login))
 
 
-def test_the_commands_read_a_run_of_one_decision_while_it_runs(tmp_path):
+def test_the_commands_read_a_run_of_one_decision_while_it_runs(tmp_path, monkeypatch):
     assert "ea run --paper" in ea("report", cwd=tmp_path, ok=False).stderr
     run = Run(tmp_path)
     facts = ea_json("report", "--paper", cwd=tmp_path)
     assert (facts["mode"], facts["decisions"], facts["trades"], facts["edge"]) == ("paper", 1, 0, None)
     assert len(facts["open_positions"]) == 1 and facts["audit"]["share"] == 1
     assert "Too early to tell" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(app, ["report"]).exit_code == 0  # its own file is replaced, and nobody else's
+    (tmp_path / "report.html").write_text("<html>Strategy Tester Report</html>", encoding="utf-8")
+    assert "holds something else" in str(CliRunner().invoke(app, ["report"]).exception)
 
     done = ea("explain", "2024-01-12 00:59", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
     assert "opened position" in done.stdout and "the paper run of account 1000001" in done.stderr

@@ -9,6 +9,7 @@ from ea.research.tuning.search import LEAST_TRADES, Search, Tuning
 from ea.research.tuning.trials import FOLDS
 from mt5bridge.timeframes import stamp
 
+MARK = "<title>ea tune</title>"  # by which a later search knows the file for its own
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _PANEL = 960, 790, 70, 930, 250  # pixels
 _INK, _FAINT, _GRID, _BEST, _PRESENT, _LUCK = "#1f2937", "#9ca3af", "#e5e7eb", "#0072b2", "#d55e00", "#009e73"
 _MOST_CURVES, _MOST_POINTS = 60, 400
@@ -64,7 +65,7 @@ def to_svg(tuning: Tuning) -> str:
     shapes = [*heading, *_scores(tuning.search).shapes, *_profits(tuning).shapes]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" viewBox="0 0 {_WIDTH} {_HEIGHT}" '
-        f'font-family="sans-serif" font-size="12" fill="{_INK}">\n<title>ea tune</title>\n'
+        f'font-family="sans-serif" font-size="12" fill="{_INK}">\n{MARK}\n'
         '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(shapes) + "\n</svg>\n"
     )
 
