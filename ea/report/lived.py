@@ -146,10 +146,12 @@ def _market(record: Record, spell: Spell) -> Market:
 
 
 def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """At each decision, at each bar that had none, and after the last deal."""
+    """At each decision, at each bar that had none, and after a deal that came later than them all."""
     quotes = {spell.symbol.name: _quotes(record, spell.symbol.name) for spell in record.latest()}
     deals = record.deals.astype({"time": np.int64})
-    times = np.unique(np.concatenate([*(each.time for each in quotes.values()), deals.time.to_numpy()[-1:]]))
+    times = np.unique(np.concatenate([each.time for each in quotes.values()]))
+    if len(deals) and deals.time.iloc[-1] > times[-1]:  # any earlier, it would price what stays open at a stale quote
+        times = np.append(times, deals.time.iloc[-1])
 
     def total(own: pd.DataFrame, amounts: pd.Series) -> np.ndarray:
         return np.append(0.0, amounts.to_numpy(float).cumsum())[np.searchsorted(own.time, times, side="right")]

@@ -41,6 +41,8 @@ def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
     page = run.stop().page()
     tested = backtest(study_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=50)
     assert len(page.trades) < len(tested.trades) / 2
+    # The last exit came inside a bar, where there is no quote to draw the equity from.
+    assert page.trades.close_time.max() % HOUR and not (page.times % HOUR).any()
     assert f"{len(page.trades)} trades {'made' if made >= 0 else 'lost'} {abs(made):.2f} USD" in page.ruling.sentence
     assert f"{tested.verdict.accuracy:.1%} of 120" in page.ruling.sentence
     # The null runs stand aside as long as the run did, so they pay as little.
