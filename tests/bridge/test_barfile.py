@@ -87,7 +87,7 @@ def test_layouts(read, header, form, columns):
         "{t:%Y%m%d%H%M}",
         "{t:%d/%m/%y %H:%M}",
         "{t.month}/{t.day}/{t.year} {t.hour}:00",
-        "{t:%m/%d/%Y %I:%M:%S\u202f%p}",
+        "{t:%m/%d/%Y %I:%M:%S}\u202f{t:%p}",
         "{t:%d-%b-%y %H.%M}",
         '"{t:%A, %B %d, %Y %I:%M %p}"',
         "{x:.6f}",
