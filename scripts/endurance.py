@@ -17,8 +17,9 @@ from mt5bridge.simulator import Faults, Market, SimulatedTerminal
 from mt5bridge.symbol import Symbol
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
-from scripts.soak.victim import NEXT_POLL, portable, trade
+from scripts.soak.victim import NEXT_POLL, trade
 from scripts.soak.world import random_bars
+from scripts.standin.server import portable
 
 _HISTORY, _MONTH = 7000, 730  # bars
 _MOST_GROWTH = 1.0  # MB from the first half-year's peak to the second's; the resident size swings by more than that

@@ -9,8 +9,9 @@ from typing import Any
 
 from ea.live.folder import Folder
 from scripts.soak.audit import Audit
-from scripts.soak.victim import NEXT_POLL, portable, trade
+from scripts.soak.victim import NEXT_POLL, trade
 from scripts.soak.world import SETTLE, World
+from scripts.standin.server import portable
 
 MOMENTS = ("between intent and send", "between send and reply", "at any other moment")
 _SILENCE = 300  # real seconds without a call, first compile included, after which the advisor counts as hung

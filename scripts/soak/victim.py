@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from ea.live.advisor import Advisor
@@ -30,13 +29,6 @@ class Remote:
 
     def last_error(self) -> tuple[int, str]:
         return self._error
-
-
-def portable(result: Any) -> Any:
-    """The terminal's records cannot be pickled."""
-    if hasattr(result, "_asdict"):
-        return SimpleNamespace(**result._asdict() | {"request": None})
-    return tuple(map(portable, result)) if isinstance(result, tuple) else result
 
 
 def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) -> None:

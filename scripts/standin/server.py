@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Client, Listener
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self
 
 from mt5bridge.simulator import SimulatedTerminal
@@ -55,12 +56,13 @@ class Server:
                     self.calls.append((time.perf_counter(), function, process))
                     # Every client has a pipe of its own, so one's shutdown must not cut the others off.
                     result = function == "shutdown" or getattr(self.terminal, function)(*args, **keywords)
-                    answer = _plain(result), self.terminal.last_error(), self.hangs.pop(function, 0)
+                    answer = portable(result), self.terminal.last_error(), self.hangs.pop(function, 0)
                 pipe.send(answer)
 
 
-def _plain(value: Any) -> Any:
-    """Records cannot be pickled, so they travel as dictionaries."""
+def portable(value: Any) -> Any:
+    """The terminal's records cannot be pickled."""
     if isinstance(value, Record):
-        return {name: _plain(field) if isinstance(field, Record) else field for name, field in value._asdict().items()}
-    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
+        fields = value._asdict().items()
+        return SimpleNamespace(**{name: portable(x) if isinstance(x, Record) else x for name, x in fields})
+    return tuple(map(portable, value)) if isinstance(value, tuple) else value

@@ -2,7 +2,6 @@
 
 import os
 from multiprocessing.connection import Client
-from types import SimpleNamespace
 from typing import Any
 
 __version__ = "(stand-in)"
@@ -26,12 +25,6 @@ def __getattr__(function: str) -> Any:
             from mt5bridge.simulator.faults import hold_gil
 
             hold_gil(hang)
-        return _records(result)
+        return result
 
     return call
-
-
-def _records(value: Any) -> Any:
-    if isinstance(value, dict):
-        return SimpleNamespace(**value)
-    return tuple(map(_records, value)) if isinstance(value, tuple) else value
