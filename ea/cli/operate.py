@@ -77,9 +77,12 @@ def close_all(config: Config = None, preset: Preset = None, paper: Paper = False
 
     settings = settings_for(config, preset)
     folder = Folder(settings, "paper" if paper else "live")
-    if not paper and not folder.run.running() and Folder(settings, "paper").run.running():
-        print("Only a paper run is going, so its positions are the ones to close.")
-        folder = Folder(settings, "paper")
+    if not paper and Folder(settings, "paper").run.running():
+        if folder.run.running() or folder.journals("live"):
+            print("Closing the live positions. For the paper run's, add --paper.")
+        else:
+            print("Only a paper run has been started here, so its positions are the ones to close.")
+            folder = Folder(settings, "paper")
     folder.pause()
     print("Paused, so that the next bar opens nothing. `ea resume` lifts that.", flush=True)
     if folder.run.running():
@@ -88,7 +91,7 @@ def close_all(config: Config = None, preset: Preset = None, paper: Paper = False
         closed = Supervisor(settings, folder.mode).close_all(_CLOSE_ALL_WAIT)
     if not closed:
         raise UserError(
-            f"Not every position is confirmed closed after {_CLOSE_ALL_WAIT:.0f} s. A running advisor keeps trying; "
+            "Not every position is confirmed closed: see the terminal. A running advisor keeps trying, and "
             "`ea status` says what is in the way."
         )
     print("None of our positions is open.")

@@ -20,8 +20,7 @@ def status(config: Config = None, preset: Preset = None, as_json: Json = False) 
 
     settings = settings_for(config, preset)
     folder = Folder(settings)
-    runs = sorted(map(_examine, folder.runs()), key=lambda run: run["heartbeat_age"])
-    runs = [run for run in runs if run["running"]] or runs[:1]
+    runs = _worth_showing([folder.run, Folder(settings, "paper").run])
     healthy = bool(runs) and not any(run["problems"] for run in runs)
     if as_json:
         print_json({"healthy": healthy, "paused": folder.paused, "runs": runs})
@@ -29,13 +28,25 @@ def status(config: Config = None, preset: Preset = None, as_json: Json = False) 
         for run in runs:
             _print(run, folder.paused)
     else:
-        print(f"No advisor with magic number {settings.magic} has run from {folder.root}. Start one with `ea run`.")
+        ours = f"{', '.join(settings.symbols)} with magic number {settings.magic}"
+        print(f"No advisor on {ours} has run from {folder.root}. Start one with `ea run`.")
+    if not (healthy or as_json) and sum(run.running() for run in folder.runs()) > sum(run["running"] for run in runs):
+        print(
+            "An advisor with this magic number is running on other symbols. Ask with the settings that it began with."
+        )
     raise typer.Exit(0 if healthy else 1)
+
+
+def _worth_showing(runs: list["Run"]) -> list[dict[str, Any]]:
+    """Those that are running, or else the last. A live one that died is never hidden behind a paper one."""
+    found = sorted((_examine(run) for run in runs if run.path.is_dir()), key=lambda run: run["heartbeat_age"])
+    died = [run for run in found if run["mode"] == "live" and run.get("state") != "stopped"]
+    return [run for run in found if run["running"] or run in died] or found[:1]
 
 
 def _examine(run: "Run") -> dict[str, Any]:
     beat, running = run.heartbeat(), run.running()
-    age, problems = time.time() - beat.get("time", 0), beat.get("problems", [])
+    age, problems = time.time() - beat.get("time", run.path.stat().st_mtime), beat.get("problems", [])
     if not running:
         problems = ["The advisor is not running. Start it with `ea run`.", *problems]
     elif beat.get("state") == "starting":

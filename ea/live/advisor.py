@@ -1,10 +1,11 @@
 """The Expert Advisor. It is the same against a real terminal, a paper account and the simulator."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from ea.live.desk import MaySend
 from ea.live.feed import Feed
 from ea.live.folder import Folder
 from ea.live.ledger import SIDE_NAMES
@@ -31,10 +32,10 @@ class Advisor:
         *,
         clock: Clock = time.monotonic,
         identity: str | None = None,
-        may_send: Callable[[], bool] = lambda: True,
+        may_send: MaySend = lambda kind: True,
         entries: bool = True,
     ) -> None:
-        """`identity` holds it to an account, and `may_send` is asked before each request."""
+        """`identity` holds it to an account."""
         self.folder = Folder(settings, mode)
         self.link = Link(terminal, settings.terminal, clock, identity)
         self.troubles = Troubles(clock)
@@ -74,6 +75,9 @@ class Advisor:
                 "Stopped. "
                 + (f"Left open, in the broker's care: {'; '.join(held)}." if held else "No position is open.")
             )
+            for position in self.positions():
+                if not position.sl:
+                    alerts.warning(f"{position.symbol}: position {position.id} has no stop. Set one in the terminal.")
             for trader in self.traders.values():
                 if doubt := self.session.books.doubt(trader.name):
                     log.warning(f"{trader.name}: {doubt}. The next start settles this; until then, see the terminal.")

@@ -15,12 +15,14 @@ from mt5bridge.records import Quote
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.symbol import Symbol
 
+MaySend = Callable[[str], bool]  # asked before each request, with its kind: open, close or stops
+
 _STATES = {Outcome.ACCEPTED: "accepted", Outcome.UNKNOWN: "unknown"}
 
 
 class Desk:
     def __init__(
-        self, link: Link, journal: Journal, books: Books, troubles: Troubles, clock: Clock, may_send: Callable[[], bool]
+        self, link: Link, journal: Journal, books: Books, troubles: Troubles, clock: Clock, may_send: MaySend
     ) -> None:
         self._link, self._journal, self._books, self._troubles = link, journal, books, troubles
         self._clock, self._may_send = clock, may_send
@@ -60,7 +62,7 @@ class Desk:
                 raise
         self._books.expect_change(intent["symbol"])
         try:
-            if not self._may_send():
+            if not self._may_send(intent["kind"]):
                 raise TerminalError("nothing is sent, because the advisor is stopping")
             self._link.account()
         except Exception as error:

@@ -1,14 +1,18 @@
 """Checks everything that `ea run` needs, and sends nothing."""
 
-import tempfile
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from ea.live.draft import Draft
+from ea.live.folder import Folder
+from ea.live.journal import Journal
+from ea.live.link import Link, WrongAccount
 from ea.live.outputs import Notifier
-from ea.research.history import instrument
+from ea.research.history import DEFAULT_BARS, instrument
 from ea.settings import Settings
 from ea.settings.values import zone
 from ea.strategy import rules, schedule
@@ -22,6 +26,7 @@ from mt5bridge.terminal import Terminal, real_module
 from mt5bridge.timeframes import DAY, HOUR
 
 _TICK_WAIT = 3.0  # seconds
+_USUAL_ZONE = "America/New_York+7"
 
 
 class Finding(NamedTuple):
@@ -49,13 +54,13 @@ def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
 
 
 def _state_folder(settings: Settings) -> Finding:
+    folder = Folder(settings)
     try:
-        settings.state_dir.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=settings.state_dir).close()
-    except OSError as error:
-        return Finding(
-            "state folder", False, f"{settings.state_dir} cannot be written ({error.strerror}): set state_dir"
-        )
+        folder.create()
+        for path in folder.journals():
+            Journal(path, read_only=True).close()
+    except UserError as error:
+        return Finding("state folder", False, str(error))
     return Finding("state folder", True, str(settings.state_dir))
 
 
@@ -76,13 +81,7 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
     cut_off = "it is not connected to the broker: log in through File > Login to Trade Account"
     yield Finding("terminal", status.connected, f"build {status.build}" if status.connected else cut_off)
     account = terminal.account()
-    detail = f"{account.identity}, {account.kind}, {'hedging' if account.hedging else 'netting'}"
-    if settings.terminal.login not in (None, account.login):
-        yield Finding("account", False, f"{detail}: terminal.login asks for {settings.terminal.login}")
-    elif account.kind == "real" and not settings.terminal.allow_real_account:
-        yield Finding("account", False, f"{detail}: use a demo account or --paper, or set terminal.allow_real_account")
-    else:
-        yield Finding("account", True, f"{detail}, {account.balance:,.2f} {account.currency}")
+    yield from _account(terminal, settings, account)
     switches = "; ".join(filter(None, [status.switch, account.switch]))
     yield Finding("permissions", not switches, switches or "trading is allowed")
     names = []
@@ -96,35 +95,45 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
         yield _server_clock(terminal, settings, names[0])
 
 
+def _account(terminal: Terminal, settings: Settings, account: Account) -> Iterator[Finding]:
+    try:
+        Link(terminal, settings.terminal, time.monotonic, None).account()
+    except (WrongAccount, UserError) as error:
+        yield Finding("account", False, str(error))
+        return
+    terms = f"{account.kind}, {'hedging' if account.hedging else 'netting'}"
+    yield Finding("account", True, f"{account.identity}, {terms}, {account.balance:,.2f} {account.currency}")
+    if settings.terminal.login is None:
+        risk = "each `ea run` takes whichever account is logged in"
+        yield Finding("login", True, f"not set, so {risk}. To hold it to this one, set terminal.login: {account.login}")
+
+
 def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account) -> Iterator[Finding]:
     warm_up, model = Features(settings).warm_up, settings.model
-    symbol, bars = (
-        (found := instrument(terminal, settings, name, warm_up + model.train_bars + 50_000)).symbol,
-        found.bars,
-    )
+    found = instrument(terminal, settings, name, warm_up + model.train_bars + DEFAULT_BARS)
+    symbol, bars = found.symbol, found.bars
     enough = schedule.first_tradable(model, bars.time, warm_up) < len(bars)
-    cure = (
-        f", and over {warm_up + model.least_train_bars:,} are needed: raise Tools > Options > Charts > Max bars in "
-        "chart and scroll the chart back, or lower model.train_bars"
-    )
-    yield Finding(f"{name} history", enough, f"{len(bars):,} {settings.timeframe} bars" + cure * (not enough))
+    detail = f"{len(bars):,} {settings.timeframe} bars"
+    if not enough:
+        detail += (
+            f", and over {warm_up + model.least_train_bars:,} are needed: raise Tools > Options > Charts > Max bars in "
+            "chart and scroll the chart back, or lower model.train_bars"
+        )
+    yield Finding(f"{name} history", enough, detail)
     if not account.hedging and any(position.magic != settings.magic for position in terminal.positions(name)):
         yield Finding(name, False, "a manual or foreign position bars entries on this netting account: close it")
     side = next((side for side in (1, -1) if orders.may_open(symbol, side)), 0)
     if not side:
         yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
         return
-    plan, quote = rules.Plan.of(settings), terminal.quote(name)
-    price, usual_range = quote.price(side), float(atr(bars, settings.trade.atr_period)[-1])
-    sl, tp = rules.levels(plan, symbol, side, price, quote.bid, quote.ask, usual_range)
-    loss_per_lot = -terminal.profit_per_lot(symbol, side, price, sl) if sl > 0 else 0.0
-    volume = rules.size(plan, symbol, account.equity, loss_per_lot)
-    if rules.judge_size(plan, symbol, sl, volume) != rules.Check.PASSED:
-        cure = "check trade.lots, risk.max_lots and the stop's distance"
-        yield Finding(f"{name} order", False, f"{volume:g} lots with a stop at {sl} would not be sent: {cure}")
+    plan, usual_range = rules.Plan.of(settings), float(atr(bars, settings.trade.atr_period)[-1])
+    draft = Draft.of(terminal, plan, symbol, side, terminal.quote(name), usual_range, account.equity)
+    check, reason = draft.judge(terminal, plan, account, floor=-math.inf)
+    if check != rules.Check.PASSED:
+        yield Finding(f"{name} order", False, f"it would not be sent: {reason}. Check trade.lots and the stop")
         return
-    reply = terminal.check(orders.open_request(symbol, side, volume, quote, sl, tp, settings.magic, 0))
-    risk = f"{volume:g} lots would lose {volume * loss_per_lot:.2f} {account.currency} at the stop"
+    reply = terminal.check(draft.request(settings))
+    risk = f"{draft.volume:g} lots would lose {draft.loss:.2f} {account.currency} at the stop"
     yield Finding(f"{name} order", reply.outcome == Outcome.ACCEPTED, f"{risk}; order_check answers {reply}")
 
 
@@ -141,8 +150,8 @@ def _server_clock(terminal: Terminal, settings: Settings, name: str) -> Finding:
         return Finding("server clock", True, "not measured, for want of a fresh tick")
     measured = f"UTC{offset / HOUR:+g} now"
     if not named:
-        usual = " (America/New_York+7 fits)" * (_offset("America/New_York+7") == offset)
-        return Finding("server clock", True, measured + usual)
+        usual = _offset(_USUAL_ZONE) == offset
+        return Finding("server clock", True, f"{measured} ({_USUAL_ZONE} fits)" if usual else measured)
     fits = _offset(named) == offset
     return Finding(
         "server clock", fits, f"{measured}, which {'fits' if fits else 'is not'} terminal.server_zone ({named})"

@@ -2,6 +2,7 @@
 
 import json
 
+from ea.live.draft import Draft
 from ea.live.feed import Feed
 from ea.live.keeper import Keeper
 from ea.live.ledger import SIDE_NAMES
@@ -11,7 +12,6 @@ from ea.live.troubles import Backoff, gist, log
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.rules import Check
-from mt5bridge import orders
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.timeframes import span, stamp
 
@@ -79,11 +79,10 @@ class Entry:
             return self.expire()
         if holdup := self._holdup(check):
             return self._wait(holdup)
-        if check != Check.PASSED:
-            held = SIDE_NAMES[side if check == Check.SAME_SIDE else -side]
-            return self._finish(
-                check, f"a {held} is already open" + " on this netting account" * (check == Check.OTHER_SIDE)
-            )
+        if check == Check.SAME_SIDE:
+            return self._finish(check, f"a {SIDE_NAMES[side]} is already open")
+        if check == Check.OTHER_SIDE:
+            return self._finish(check, f"a {SIDE_NAMES[-side]} is already open on this netting account")
         if not session.books.account.hedging and session.books.foreign(feed.name):
             return self._finish(Check.OTHER_SIDE, "a manual or foreign position is open on this netting account")
         if self._entered_unrecorded():
@@ -148,35 +147,16 @@ class Entry:
             self._finish(check, reasons[check])
             return False
 
-        price, account = quote.price(side), session.link.account()
-        sl, tp = rules.levels(plan, symbol, side, price, quote.bid, quote.ask, self._prediction.atr)
-        loss_per_lot = -terminal.profit_per_lot(symbol, side, price, sl) if sl > 0 else 0.0
-        volume = rules.size(plan, symbol, account.equity, loss_per_lot)
-        loss, margin = volume * loss_per_lot, 0.0
-        check = rules.judge_size(plan, symbol, sl, volume)
-        if check == Check.PASSED:
-            margin = terminal.margin(feed.name, side, volume, price)
-            check = rules.judge_funds(loss, margin, account.free_margin, account.equity, session.guard.floor)
+        account = session.link.account()
+        draft = Draft.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
+        check, reason = draft.judge(terminal, plan, account, session.guard.floor)
         if check != Check.PASSED:
-            reasons = {
-                Check.STOP: f"the stop would be at {sl}: its distance is more than the price",
-                Check.VOLUME: f"trade.lots ({trade.lots}) is under the broker's minimum of {symbol.volume_min:g}",
-                Check.LOT_CAP: f"{volume:g} lots is over risk.max_lots ({plan.max_lots:g})",
-                Check.MARGIN: f"margin {margin:.2f} and risk {loss:.2f} exceed the {account.free_margin:.2f} free",
-                Check.LOSS_LIMIT: f"a loss of {loss:.2f} at the stop would reach a loss limit",
-            }
-            self._finish(check, reasons[check])
+            self._finish(check, reason)
             return False
 
-        levels = (0.0, 0.0) if trade.stops_after_fill else (sl, tp)
-        request = orders.open_request(
-            symbol, side, volume, quote, *levels, self._settings.magic, trade.deviation_points
-        )
-        what = {"decision": self._id, "side": side, "volume": volume, "sl": sl, "tp": tp}
-        reply = session.desk.send(symbol, request, quote, kind="open", why="signal", **what)
-        return self._answered(
-            reply, f"{SIDE_NAMES[side]} {volume:g} at {price}, stop {sl}" + f", target {tp}" * bool(tp)
-        )
+        what = {"decision": self._id, "side": side, "volume": draft.volume, "sl": draft.sl, "tp": draft.tp}
+        reply = session.desk.send(symbol, draft.request(self._settings), quote, kind="open", why="signal", **what)
+        return self._answered(reply, str(draft))
 
     def _answered(self, reply: Reply, order: str) -> bool:
         self._requotes += reply.outcome == Outcome.REQUOTED
@@ -189,9 +169,11 @@ class Entry:
             self._finish(Check.PASSED, order)
         elif reply.outcome == Outcome.UNKNOWN:
             self._finish(Check.PASSED, f"{order}: the outcome is unknown ({reply}), and it will not be sent again")
+        elif reply.outcome == Outcome.BAD_STOPS:
+            cure = "Widen the stops or, if this server takes none on entry, set trade.stops_after_fill"
+            self._finish(Check.PASSED, f"the broker rejected it: {reply}. {cure}")
         else:
-            cure = ". Widen the stops or, if this server takes none on entry, set trade.stops_after_fill"
-            self._finish(Check.PASSED, f"the broker rejected it: {reply}" + cure * (reply.outcome == Outcome.BAD_STOPS))
+            self._finish(Check.PASSED, f"the broker rejected it: {reply}")
         return False
 
     def _wait(self, why: str) -> None:

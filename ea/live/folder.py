@@ -44,6 +44,8 @@ class Run:
         return hold(self.path / "lock", "An advisor with these settings is already running. See `ea status`.")
 
     def running(self) -> bool:
+        if not self.path.is_dir():
+            return False
         try:
             hold(self.path / "lock", "", wait=0).release()
         except UserError:
@@ -75,8 +77,20 @@ class Folder:
         self._paused = self.root / f"paused-{self._magic}"
         self._resumed = self.root / f"resumed-{self._magic}"
 
-    def runs(self, mode: str = "*") -> list[Run]:
-        return [Run(path) for path in sorted(self.root.glob(f"runs/{mode}-{self._magic}-*"))]
+    def create(self) -> None:
+        """Also refuses one that is there but cannot be written."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.root).close()
+        except OSError as error:
+            raise UserError(
+                f"The state folder {self.root} cannot be written ({error.strerror}). Make it a folder that you may "
+                "write to, or set state_dir."
+            ) from None
+
+    def runs(self) -> list[Run]:
+        """Those with our magic number, in any mode and on any symbols."""
+        return [Run(path) for path in sorted(self.root.glob(f"runs/*-{self._magic}-*"))]
 
     def journal(self, identity: str) -> Path:
         return self.root / file_name(identity) / f"{self.mode}-{self._magic}.sqlite"
@@ -103,11 +117,11 @@ class Folder:
         return self._paused.exists()
 
     def pause(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
+        self.create()
         self._paused.touch()
 
     def resume(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True)
+        self.create()
         self._resumed.write_text(str(time.time_ns()), encoding="utf-8")
         self._paused.unlink(missing_ok=True)
 

@@ -63,9 +63,12 @@ class Link:
         s = self._settings
         named = s.login in (None, account.login) and (s.server or account.server).lower() == account.server.lower()
         if not named or self.identity not in (None, account.identity):
-            ours = self.identity or f"{s.login or 'any'} on {s.server or 'any server'}"
+            asked = f"{s.login or 'any account'} on {s.server or 'any server'}"
             raise WrongAccount(
-                f"The terminal is on account {account.identity}, not {ours}. Nothing is sent until it is back."
+                f"The terminal is on account {account.identity}, not {self.identity}. Nothing is sent until it is back."
+                if self.identity
+                else f"The terminal is on account {account.identity}, but terminal.login and terminal.server ask for "
+                f"{asked}. Log in to that, or change them."
             )
         if account.kind == "real" and not s.allow_real_account:
             raise UserError(

@@ -77,7 +77,8 @@ def _console(batch: Batch) -> None:
     with open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="replace", closefd=False) as stream:
         for record in batch:
             if getattr(record, "console", True):
-                print("! " * (record.levelno >= logging.WARNING) + record.getMessage(), file=stream)
+                mark = "! " if record.levelno >= logging.WARNING else ""
+                print(mark + record.getMessage(), file=stream)
 
 
 class Notifier:
@@ -88,6 +89,7 @@ class Notifier:
 
         logging.getLogger("apprise").disabled = True
         self._apprise, self._sent = apprise.Apprise(), dict[str, float]()
+        self._failing = False
         for number, url in enumerate(urls, 1):
             if not self._apprise.add(url):
                 raise UserError(f"Alert URL number {number} is not one that Apprise knows. Check alerts.urls.")
@@ -99,10 +101,14 @@ class Notifier:
         now = time.monotonic()
         self._sent = {text: at for text, at in self._sent.items() if now - at < _QUIET}
         texts = [text for text in dict.fromkeys(record.getMessage() for record in batch) if text not in self._sent]
-        if texts and self.notify("\n".join(texts)):
+        if not texts:
+            return
+        delivered = self.notify("\n".join(texts))
+        if delivered:
             self._sent |= dict.fromkeys(texts, now)
-        elif texts:
-            log.warning("An alert could not be delivered. `ea doctor --alert` tests the channel.")
+        elif not self._failing:
+            log.warning("Alerts are not being delivered. `ea doctor --alert` tests the channel.")
+        self._failing = not delivered
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from ea.live.books import Books
-from ea.live.desk import Desk
+from ea.live.desk import Desk, MaySend
 from ea.live.folder import Folder
 from ea.live.guard import Guard
 from ea.live.journal import Journal
@@ -22,7 +22,7 @@ class Session:
         link: Link,
         troubles: Troubles,
         clock: Clock,
-        may_send: Callable[[], bool],
+        may_send: MaySend,
     ) -> None:
         self.folder, self.link, self.terminal, self.troubles, self.clock = folder, link, link.terminal, troubles, clock
         self.identity = str(link.identity)

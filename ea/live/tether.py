@@ -1,15 +1,37 @@
-"""Makes the system kill the trading process when its supervisor dies.
+"""Ties the trading process to its supervisor: Ctrl+C is left to the supervisor, and the process dies with it.
 
-The trading process cannot see to that itself: a terminal call that hangs holds the GIL, and with it every thread.
+The trading process cannot see to its own end: a terminal call that hangs holds the GIL, and with it every thread.
 """
 
 import ctypes
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
 _PR_SET_PDEATHSIG = 1
 _EXTENDED_LIMITS, _LIMITS_SIZE, _FLAGS_OFFSET = 9, 144, 16  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64-bit Windows
 _KILL_ON_JOB_CLOSE, _SILENT_BREAKAWAY = 0x2000, 0x1000  # a terminal that the process starts must outlive it
+
+
+@contextmanager
+def deaf_to_ctrl_c() -> Iterator[None]:
+    """A process that is started meanwhile inherits this, and so is deaf from before its first line runs."""
+    if sys.platform == "win32":
+        ctypes.WinDLL("kernel32").SetConsoleCtrlHandler(None, True)
+    else:
+        resource_tracker.ensure_running()  # or it starts along with the process, and unblocks the signals
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        if sys.platform == "win32":
+            ctypes.WinDLL("kernel32").SetConsoleCtrlHandler(None, False)
+        else:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def die_with_parent() -> None:

@@ -90,10 +90,11 @@ class _Worker:
             self._assignment.pipe.poll(None)
         self._stop.set()
 
-    def _may_send(self) -> bool:
+    def _may_send(self, kind: str) -> bool:
+        """A stop bars only entries: the poll under way may still have to give a new position its stop."""
         self._name_account()
         supervisor = multiprocessing.parent_process()
-        return not self._stop.is_set() and bool(supervisor and supervisor.is_alive())
+        return bool(supervisor and supervisor.is_alive()) and not (kind == "open" and self._stop.is_set())
 
     def _name_account(self) -> None:
         if self._identity != self._advisor.link.identity:

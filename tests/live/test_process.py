@@ -97,14 +97,24 @@ def test_a9_one_copy_at_a_time_and_no_orphan(desk):
     assert len({sent.time for sent in desk.entries()}) == len(desk.entries())
 
 
-def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome(desk):
-    desk = desk()
+def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop(desk):
+    desk = desk({"trade": {"stops_after_fill": True}})
     desk.server.hangs["order_send"] = 1.5
     run = desk.start()
     until(desk.entries)
     assert run.interrupt() == 0
-    assert desk.rows("SELECT code, state FROM intents") == [(c.TRADE_RETCODE_DONE, "filled")]
+    assert desk.rows("SELECT code, state FROM intents") == [(c.TRADE_RETCODE_DONE, "filled")] * 2
+    assert [position.sl > 0 for position in desk.terminal.account.positions.values()] == [True]
     assert "Left open" in run.output
+
+
+def test_i6_ctrl_c_does_not_wait_for_a_connection_that_hangs(desk):
+    desk = desk()
+    desk.server.hangs["initialize"] = math.inf
+    run = desk.start()
+    until(lambda: not desk.server.hangs)
+    assert run.interrupt() == 0
+    assert "Stopped without a last look" in run.output and not alive(desk.trading_process())
 
 
 def test_j1_j2_i8_a_blocked_console_and_a_dead_alert_channel_delay_nothing(desk, webhook):
@@ -150,6 +160,8 @@ def test_j5_without_a_terminal_run_points_to_the_demo(tmp_path):
 
 def test_doctor_names_the_switch_and_fetch_feeds_the_backtest(desk, webhook):
     desk = desk({"alerts": {"urls": [webhook.url]}})
+    ticking = Fault(before=lambda: desk.terminal.advance(1))  # or the doctor waits for a tick
+    desk.terminal.faults.script("symbol_info_tick", ticking, times=50)
     desk.terminal.algo_trading = False
     assert "press the Algo Trading button" in desk.ea("doctor", ok=False).stdout
     desk.terminal.algo_trading = True
