@@ -121,7 +121,8 @@ class Predictor:
         try:
             rows, inputs, outcomes = self.training_set(bars)
         except TerminalError as error:
-            return self._keep_previous(error)
+            self._keep_previous(error)
+            return
         self._due = self._due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows[0]]), "last_bar": int(bars.time[rows[-1]])}
         model = self._settings.model
@@ -131,15 +132,17 @@ class Predictor:
         self._training = _Training(future, {"due": self._due, **ends, "rows": len(rows)})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
-        return None
 
     def _adopt(self) -> None:
         if not (self._training and self._training.future.done()):
-            return None
+            return
         future, row = self._training
         if error := future.exception():
-            self._training, self._due = None, self._due if self._model else None
-            return self._keep_previous(error)
+            self._training = None
+            if self._model is None:
+                self._due = None  # with no model to fall back on, the next poll tries again
+            self._keep_previous(error)
+            return
         model, journal = future.result(), self._session.journal
         text = "" if self._settings.model.kind == "forest" else model.to_text(self.features.names, models.CLASS_NAMES)
         self._model_row = journal.add("models", start=self.start, text=text, **row)
@@ -149,7 +152,6 @@ class Predictor:
         self._model, self._training = model, None
         log.debug(f"{self._feed.name}: trained on {row['rows']} bars up to {stamp(row['last_bar'])}")
         self._session.troubles.clear(f"{self._feed.name} model")
-        return None
 
     def _keep_previous(self, error: BaseException) -> None:
         if self._model is None:

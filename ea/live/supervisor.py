@@ -147,9 +147,10 @@ class Supervisor:
                 with suppress(InterruptedError):  # Ctrl+C, on Windows
                     if pipe.poll(_LOOK):
                         self._take(*pipe.recv())
+                call, count = pulse[1], pulse[0]  # against the order of writing, so a new call never looks old
                 # Time for which the computer slept is not time for which the call hung.
-                still = still + min(time.monotonic() - before, 4 * _LOOK) if pulse[0] == calls else 0.0
-                calls, call = pulse
+                still = still + min(time.monotonic() - before, 4 * _LOOK) if count == calls else 0.0
+                calls = count
                 stuck = min(still, before - told) > _GRACE
                 if self._stops > 1 or (stuck and call != _SEND):
                     return "The trading process was stopped by force."
