@@ -18,7 +18,7 @@ terminal:
   # server_zone: null               # The server's clock, such as America/New_York+7. See `ea doctor`.
   # allow_real_account: false       # Consent to trade a real-money account.
   # call_timeout_seconds: 60        # Restart the trading process if a terminal call takes longer.
-  # settle_seconds: 300             # How long an unknown order blocks its symbol, over healthy reads.
+  # settle_seconds: 300             # How long an unknown order blocks its symbol; five times that if accepted.
   # stale_seconds: 120              # A price that has stood for this long is not traded on.
 
 features:

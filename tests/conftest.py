@@ -40,14 +40,14 @@ def webhook():
         def do_POST(self):
             server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
             server.open.wait(60)
-            self.send_response(200)
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.bodies, server.open = [], threading.Event()
+    server.bodies, server.statuses, server.open = [], [], threading.Event()
     server.url = f"json://127.0.0.1:{server.server_port}/secret-token"
     server.open.set()
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -11,13 +11,15 @@ from mt5bridge.errors import UserError
 
 def main() -> None:
     gc.set_threshold(COLLECT_EVERY)
-    from ea.cli.app import app  # the trading process imports this module too, and has no use for the commands
-
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a broker's text may not fit the console's code page
     try:
+        from ea.cli.app import app  # the trading process imports this module too, and has no use for the commands
+
         app(prog_name="ea")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except UserError as error:
         _fail(str(error))
     except OSError as error:

@@ -1,12 +1,14 @@
 """Commands that set the advisor up, run it and steer it."""
 
+import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ea.cli.common import Config, Json, Paper, Preset, print_json, quoted, settings_for
+from ea.cli.common import Config, Json, Paper, Preset, note, print_json, quoted, settings_for
 from mt5bridge.errors import UserError
 
 _CLOSE_ALL_WAIT = 30.0  # seconds
@@ -70,7 +72,7 @@ def resume(config: Config = None, preset: Preset = None, as_json: Json = False) 
     _say(as_json, "Resumed. A daily-loss halt still lasts until its reset.", paused=False)
 
 
-def close_all(config: Config = None, preset: Preset = None, paper: Paper = False) -> None:
+def close_all(config: Config = None, preset: Preset = None, paper: Paper = False, as_json: Json = False) -> None:
     """Close our positions, and no others, and pause."""
     from ea.live.folder import Folder
     from ea.live.supervisor import Supervisor
@@ -79,22 +81,23 @@ def close_all(config: Config = None, preset: Preset = None, paper: Paper = False
     folder = Folder(settings, "paper" if paper else "live")
     if not paper and Folder(settings, "paper").run.running():
         if folder.run.running() or folder.journals("live"):
-            print("Closing the live positions. For the paper run's, add --paper.")
+            note("Closing the live positions. For the paper run's, add --paper.")
         else:
-            print("Only a paper run has been started here, so its positions are the ones to close.")
+            note("Only a paper run has been started here, so its positions are the ones to close.")
             folder = Folder(settings, "paper")
     folder.pause()
-    print("Paused, so that the next bar opens nothing. `ea resume` lifts that.", flush=True)
+    note("Paused, so that the next bar opens nothing. `ea resume` lifts that.")
     if folder.run.running():
         closed = _wait_for(folder.run.close_all)
     else:
-        closed = Supervisor(settings, folder.mode).close_all(_CLOSE_ALL_WAIT)
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            closed = Supervisor(settings, folder.mode).close_all(_CLOSE_ALL_WAIT)
     if not closed:
         raise UserError(
             "Not every position is confirmed closed: see the terminal. A running advisor keeps trying, and "
             "`ea status` says what is in the way."
         )
-    print("None of our positions is open.")
+    _say(as_json, "None of our positions is open.", mode=folder.mode, closed=True, paused=True)
 
 
 def _wait_for(request: Path) -> bool:

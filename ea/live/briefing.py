@@ -33,7 +33,7 @@ def brief(session: Session, settings: Settings, feed: Feed, predictor: Predictor
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
         study = Study(funded, (Instrument(symbol, closed, feed.period),), account.currency, account.hedging)
         try:
-            verdict = backtest(study, int(closed.time[-model.verdict_bars :][0])).verdict
+            verdict = backtest(study.with_typical_spreads(), int(closed.time[-model.verdict_bars :][0])).verdict
             edge = verdict.edge
             log.info(f"{feed.name} verdict. {verdict}")
         except UserError as error:

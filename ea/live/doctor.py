@@ -11,7 +11,7 @@ from ea.live.draft import Draft
 from ea.live.folder import Folder
 from ea.live.journal import Journal
 from ea.live.link import Link, WrongAccount
-from ea.live.outputs import Notifier
+from ea.live.outputs import channels
 from ea.research.history import DEFAULT_BARS, instrument
 from ea.settings import Settings
 from ea.settings.values import zone
@@ -68,11 +68,11 @@ def _alerts(urls: list[str], send: bool) -> Finding:
     if not urls:
         return Finding("alerts", False, "there is nowhere to send one: set alerts.urls")
     try:
-        notifier = Notifier(urls)
+        known = channels(urls)
     except UserError as error:
         return Finding("alerts", False, str(error))
-    if send and not notifier.notify("A test from `ea doctor`."):
-        return Finding("alerts", False, "the test alert was not delivered: check alerts.urls and the network")
+    if send and (failed := [each.name for each in known if not each.notify("A test from `ea doctor`.")]):
+        return Finding("alerts", False, f"{failed[0]} did not take the test: check alerts.urls and the network")
     return Finding("alerts", True, "a test alert was delivered" if send else "the URLs are valid; --alert sends a test")
 
 

@@ -17,6 +17,7 @@ from mt5bridge.errors import UserError
 LOG_BYTES, LOG_FILES = 5_000_000, 5
 _BACKLOG = 10_000  # lines that an output may fall behind before it drops new ones
 _QUIET = 600.0  # seconds for which an alert that was just sent is not sent again
+_PAUSES = (0, 1, 10, 60, 300, 600)  # seconds before each try to deliver an alert
 
 Batch = list[logging.LogRecord]
 
@@ -81,42 +82,46 @@ def _console(batch: Batch) -> None:
                 print(mark + record.getMessage(), file=stream)
 
 
-class Notifier:
-    """Sends alerts through Apprise. Its log is cut off, because it holds the URLs."""
+class Channel:
+    """Sends alerts to one URL through Apprise, whose log is cut off because it holds the URL."""
 
-    def __init__(self, urls: list[str]) -> None:
+    def __init__(self, url: str, number: int) -> None:
         import apprise
 
         logging.getLogger("apprise").disabled = True
-        self._apprise, self._sent = apprise.Apprise(), dict[str, float]()
-        self._failing = False
-        for number, url in enumerate(urls, 1):
-            if not self._apprise.add(url):
-                raise UserError(f"Alert URL number {number} is not one that Apprise knows. Check alerts.urls.")
+        self.name = f"Alert URL number {number}"
+        self._apprise, self._sent, self._failing = apprise.Apprise(), dict[str, float](), False
+        if not self._apprise.add(url):
+            raise UserError(f"{self.name} is not one that Apprise knows. Check alerts.urls.")
 
     def notify(self, text: str) -> bool:
         return bool(self._apprise.notify(body=text, title="Expert Advisor", body_format="text"))
 
     def __call__(self, batch: Batch) -> None:
+        """The outage that an alert is about may be the network's, so it is tried again for a while."""
         now = time.monotonic()
         self._sent = {text: at for text, at in self._sent.items() if now - at < _QUIET}
         texts = [text for text in dict.fromkeys(record.getMessage() for record in batch) if text not in self._sent]
-        if not texts:
-            return
-        delivered = self.notify("\n".join(texts))
-        if delivered:
-            self._sent |= dict.fromkeys(texts, now)
-        elif not self._failing:
-            log.warning("Alerts are not being delivered. `ea doctor --alert` tests the channel.")
-        self._failing = not delivered
+        for pause in _PAUSES if texts else ():
+            time.sleep(pause)
+            if self.notify("\n".join(texts)):
+                self._sent |= dict.fromkeys(texts, now)
+                self._failing = False
+                return
+            if not self._failing:
+                log.warning(f"{self.name} is not taking alerts. `ea doctor --alert` tests it.")
+            self._failing = True
+
+
+def channels(urls: list[str]) -> list[Channel]:
+    return [Channel(url, number) for number, url in enumerate(urls, 1)]
 
 
 @contextmanager
 def outputs(log_file: Path, urls: list[str]) -> Iterator[None]:
-    notifier = Notifier(urls) if urls else None
+    routes = [(alerts, _Background(channel, logging.INFO)) for channel in channels(urls)]
     log_file.parent.mkdir(parents=True, exist_ok=True)
     file = LogFile(log_file)
-    routes = [(alerts, _Background(notifier, logging.INFO))] if notifier else []
     routes += [(log, _Background(file.write, logging.DEBUG)), (log, _Background(_console, logging.INFO))]
     log.setLevel(logging.DEBUG)
     for logger, handler in routes:

@@ -119,7 +119,7 @@ def study_of(spells: Sequence[Spell], bars: Sequence[Bars]) -> Study:
     own = {spell.symbol.name: spell.settings.model_dump(include=set(OVERRIDABLE)) for spell in spells}
     instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(spells, bars, strict=True))
     settings = funded.model_copy(update={"overrides": own})
-    return Study(settings, instruments, first.account.currency, first.account.hedging)
+    return Study(settings, instruments, first.account.currency, first.account.hedging).with_typical_spreads()
 
 
 def _spells(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Spell]:

@@ -56,7 +56,9 @@ class TerminalSettings(Section):
     server_zone: v.Zone | None = setting(None, "The server's clock, such as America/New_York+7. See `ea doctor`.")
     allow_real_account: bool = setting(False, "Consent to trade a real-money account.")
     call_timeout_seconds: v.Positive = setting(60, "Restart the trading process if a terminal call takes longer.")
-    settle_seconds: v.Positive = setting(300, "How long an unknown order blocks its symbol, over healthy reads.")
+    settle_seconds: v.Positive = setting(
+        300, "How long an unknown order blocks its symbol; five times that if accepted."
+    )
     stale_seconds: v.Positive = setting(120, "A price that has stood for this long is not traded on.")
 
     def connection(self) -> dict[str, Any]:

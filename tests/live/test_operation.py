@@ -57,7 +57,7 @@ def test_close_all_does_not_take_a_paper_run_for_a_live_one_that_has_stopped(adv
     journal.parent.mkdir()
     journal.touch()
     live.log.mkdir()  # ends the live run that is to close them, before it reaches for a terminal
-    told = ea("close-all", "--config", config, cwd=live.root, ok=False).stdout
+    told = ea("close-all", "--config", config, cwd=live.root, ok=False).stderr
     assert "Closing the live positions" in told and not paper.run.close_all.exists()
 
 

@@ -46,6 +46,14 @@ def test_i8_alerts_that_pile_up_or_repeat_are_merged(tmp_path, webhook):
     assert webhook.bodies == ["first", "again\nlast"]
 
 
+def test_an_alert_that_is_not_taken_is_sent_again(tmp_path, webhook):
+    webhook.statuses.append(503)
+    with outputs(tmp_path / "ea.log", [webhook.url]):
+        alerts.warning("outage")
+        until(lambda: webhook.bodies == ["outage", "outage"])
+    assert "not taking alerts" in (tmp_path / "ea.log").read_text(encoding="utf-8")
+
+
 def test_a_bad_alert_url_is_refused_without_being_shown(tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     with pytest.raises(UserError, match="number 1") as refusal, outputs(tmp_path / "ea.log", ["nosuch://secret-token"]):

@@ -47,7 +47,7 @@ def test_a_day_at_the_desk(desk, webhook):
     stored = b"".join(file.read_bytes() for file in (desk.folder / "state").rglob("*") if file.is_file())
     assert b"secret-token" not in stored and "secret-token" not in run.output
 
-    assert "None of our positions is open" in desk.ea("close-all").stdout  # with no advisor running
+    assert json.loads(desk.ea("close-all", "--json").stdout)["closed"]  # with no advisor running
     assert [position.magic for position in desk.terminal.account.positions.values()] == [7]
 
 
