@@ -3,10 +3,8 @@
 import math
 from typing import Any
 
-from numba.extending import register_jitable
-
 from mt5bridge import constants as c
-from mt5bridge.fills import normalize
+from mt5bridge.fills import normalize, rule
 from mt5bridge.records import Position, Quote
 from mt5bridge.symbol import Symbol
 
@@ -17,14 +15,14 @@ _FOK, _IOC = 1, 2  # bits of `filling_mode`, which are not the values that a req
 _STOP_LOSS = 16  # a bit of `order_mode`
 
 
-@register_jitable
+@rule
 def snap(symbol: Symbol, price: float, direction: int) -> float:
     """`price` on the tick grid, moved up (+1) or down (-1) if it lies between two ticks."""
     ticks = math.ceil(direction * price / symbol.trade_tick_size - 1e-4)
     return normalize(symbol, direction * ticks * symbol.trade_tick_size)
 
 
-@register_jitable
+@rule
 def fit_volume(symbol: Symbol, lots: float) -> float:
     """The largest volume that the broker takes and that is at most `lots`, or 0."""
     most = min(symbol.volume_max, symbol.volume_limit) if symbol.volume_limit > 0.0 else symbol.volume_max
@@ -33,7 +31,7 @@ def fit_volume(symbol: Symbol, lots: float) -> float:
     return volume if volume >= symbol.volume_min - 1e-9 else 0.0
 
 
-@register_jitable
+@rule
 def may_open(symbol: Symbol, side: int) -> bool:
     """Whether the broker lets a position on `side` be opened, and be given a stop."""
     one_way = c.SYMBOL_TRADE_MODE_LONGONLY if side > 0 else c.SYMBOL_TRADE_MODE_SHORTONLY

@@ -10,6 +10,7 @@ from ea.research.backtest import backtest
 from ea.research.study import Instrument, Study
 from ea.settings import Settings
 from ea.strategy import models
+from ea.strategy.features import labels
 from mt5bridge.errors import UserError
 
 
@@ -19,14 +20,14 @@ def brief(session: Session, settings: Settings, feed: Feed, predictor: Predictor
     required = account.kind == "real" if model.require_edge is None else model.require_edge
     judged = required or session.folder.mode != "demo"  # the demo ends with the verdict on the bars that it traded
     history = predictor.history(model.verdict_bars if judged else 0)
-    rows, inputs, labels = predictor.training_set(history)
-    holdout = models.holdout(model, inputs, labels)
+    rows, features = predictor.training_rows(history), predictor.features
+    holdout = models.holdout(model, features.inputs(features.table(history))[rows], labels(history)[rows])
     symbol, closed = session.terminal.priced_symbol(feed.name), history[:-1]
 
     retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
     log.info(
-        f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on {len(rows):,} bars, "
-        f"{retrained}; {holdout}."
+        f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
+        f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
     )
     edge = False
     if judged:

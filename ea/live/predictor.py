@@ -59,8 +59,8 @@ class Predictor:
             self._anchor = None
         return bars
 
-    def training_set(self, bars: Bars) -> tuple[range, np.ndarray, np.ndarray]:
-        """The rows, inputs and labels for the model that is due. Refuses history that is short or still loading."""
+    def training_rows(self, bars: Bars) -> slice:
+        """For the model that is due. Refuses history that is short or still loading."""
         rows, model = self._rows(bars), self._settings.model
         loading, self._oldest = self._oldest is None or bars.time[0] < self._oldest, int(bars.time[0])
         if len(rows) < model.least_train_bars or (loading and len(rows) < model.train_bars):
@@ -70,8 +70,7 @@ class Predictor:
                 "warm up. If it loads no more, scroll the chart back, raise 'Max bars in chart', or lower "
                 "model.train_bars"
             )
-        used = slice(rows.start, rows.stop)
-        return rows, self.features.inputs(self.features.table(bars[:-1]))[used], labels(bars)[used]
+        return slice(rows.start, rows.stop)
 
     def predict(self) -> tuple[Prediction, Bars]:
         """Retrains first if that is due. Also gives the closed bars that were read."""
@@ -79,20 +78,19 @@ class Predictor:
         newest = journal.newest_bar(feed.name, feed.period) or feed.forming
         unsaved = max(0, feed.forming - newest) // feed.period
         self._adopt()
-        if self._due_at(feed.forming) != self._due and not self._training:
-            bars = self.history(unsaved)
-            self._retrain(bars)
+        retrains = self._due_at(feed.forming) != self._due and not self._training
+        bars = self.history(unsaved) if retrains else self._read(self.features.lead + 1 + unsaved)
+        closed = bars[:-1]
+        table = self.features.table(closed)
+        rows = self.features.inputs(table)
+        if retrains:
+            self._retrain(bars, rows)
             self._adopt()
-        else:
-            bars = self._read(self.features.lead + 1 + unsaved)
         if len(bars) <= self.features.warm_up + 1:
             raise TerminalError(f"history is short: {len(bars)} bars, of which {self.features.warm_up} only warm up")
 
-        closed = bars[-1 - self.features.lead : -1]
-        table = self.features.table(closed)
-        row = self.features.inputs(table)[-1]
-        p_up = float(self._model.predict_proba(row[None])[0, -1])
-        path = self._model.explain(row, self.features.names, models.CLASS_NAMES)
+        p_up = float(self._model.predict_proba(rows[-1:])[0, -1])
+        path = self._model.explain(rows[-1], self.features.names, models.CLASS_NAMES)
         inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
         period = self._settings.trade.atr_period
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
@@ -117,19 +115,19 @@ class Predictor:
         starts, stops = schedule.training_rows(self._settings.model, bars.time, due, self.features.warm_up)
         return range(int(starts[0]), int(stops[0]))
 
-    def _retrain(self, bars: Bars) -> None:
+    def _retrain(self, bars: Bars, inputs: np.ndarray) -> None:
         try:
-            rows, inputs, outcomes = self.training_set(bars)
+            rows = self.training_rows(bars)
         except TerminalError as error:
             self._keep_previous(error)
             return
         self._due = self._due_at(self._feed.forming)
-        ends = {"first_bar": int(bars.time[rows[0]]), "last_bar": int(bars.time[rows[-1]])}
+        ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         model = self._settings.model
         patient = self._model is None or self._session.folder.mode == "demo"  # the demo's market waits for us
-        fit = partial(models.fit, model, inputs, outcomes)
+        fit = partial(models.fit, model, inputs[rows], labels(bars)[rows])
         future = self._session.train(fit, None if patient else model.retrain_wait_seconds)
-        self._training = _Training(future, {"due": self._due, **ends, "rows": len(rows)})
+        self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
 
