@@ -38,7 +38,8 @@ def as_floats(data: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(data)
         if array.dtype.kind == "O":
-            array = np.where(np.vectorize(is_missing, otypes=[bool])(array), np.nan, array)
+            missing = np.fromiter(map(is_missing, array.flat), bool, array.size).reshape(array.shape)
+            array = np.where(missing, np.nan, array)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
         array = np.asarray(array, np.float64, order="C")

@@ -164,7 +164,8 @@ def settle(dates: np.ndarray, lines: np.ndarray, day_first: bool | None) -> tupl
 
 def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    next_months = months + np.timedelta64(1, "M")
+    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, next_months))
     valid = (year >= 1800) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(valid, first + day - 1, UNREADABLE)
 
