@@ -50,6 +50,7 @@ class Terminal:
         """`watch(function name)` is entered around each call, so that a watchdog can tell when one never returns."""
         self._module = module
         self._watch = watch
+        self._status: Status | None = None  # as last read
 
     def connect(
         self, path: str | None = None, login: int | None = None, server: str | None = None, password: str | None = None
@@ -62,10 +63,12 @@ class Terminal:
             raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {_CONNECT_CURES.get(code, '')}".strip())
 
     def disconnect(self) -> None:
+        self._status = None
         self._call("shutdown")
 
     def status(self) -> Status:
-        return Status.of(self._read("terminal_info"))
+        self._status = Status.of(self._read("terminal_info"))
+        return self._status
 
     def account(self) -> Account:
         return Account.of(self._read("account_info"))
@@ -115,7 +118,8 @@ class Terminal:
 
     def bars(self, name: str, period: int, count: int) -> Bars:
         """Up to `count` of the newest bars. The last one is still forming."""
-        reach = self.status().max_bars - 1  # asking for the terminal's limit or more is an error, not a short answer
+        # Asking for the terminal's limit or more is an error, not a short answer.
+        reach = (self._status or self.status()).max_bars - 1
         size = min(count, reach, _PAGE)
         pages = [self._rates(name, period, 0, size)]
         have = len(pages[0])

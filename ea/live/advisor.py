@@ -157,6 +157,8 @@ class Advisor:
                         trader.decide(paused)
                     else:
                         trader.start()
+        for trader in traders:
+            trader.predictor.write_model()
 
     def _read(self, session: Session, traders: list[Trader], failed: set[str]) -> bool:
         """Prices come first, so that a new bar is never judged on positions from before it. False without positions."""

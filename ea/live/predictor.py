@@ -1,6 +1,8 @@
 """One symbol's model in force, and what it says about the bar that is forming."""
 
+import sqlite3
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,6 +42,7 @@ class Predictor:
         self._session, self._settings, self._feed = session, settings, feed
         self._model: Any = None
         self._model_row = 0
+        self._unwritten = False  # whether the model's text is still to go in the journal
         self._due: int | None = None  # of the last training that was begun
         self._training: _Training | None = None
         self._oldest: int | None = None
@@ -97,6 +100,13 @@ class Predictor:
         when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
         return Prediction(*when, self._model_row, inputs, p_up, path, usual_range), bars[bars.index(newest + 1) : -1]
 
+    def write_model(self) -> None:
+        """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
+        if self._unwritten:
+            self._unwritten, text = False, self._model.to_text(self.features.names, models.CLASS_NAMES)
+            with suppress(sqlite3.Error):  # the next decision meets and reports the same trouble
+                self._session.journal.update("models", self._model_row, text=text)
+
     def _read(self, count: int) -> Bars:
         feed = self._feed
         bars = self._session.terminal.bars(feed.name, feed.period, count)
@@ -142,13 +152,12 @@ class Predictor:
             self._keep_previous(error)
             return
         model, journal = future.result(), self._session.journal
-        text = "" if self._settings.model.kind == "forest" else model.to_text(self.features.names, models.CLASS_NAMES)
-        self._model_row = journal.add("models", start=self.start, text=text, **row)
+        self._model_row = journal.add("models", start=self.start, text="", **row)
+        self._unwritten = self._settings.model.kind != "forest"
         if self._settings.model.retrain_every == "never" and self._anchor is None:
             journal.remember(f"anchor:{self._feed.name}", {"recipe": self._recipe, "time": row["due"]})
             self._anchor = row["due"]
         self._model, self._training = model, None
-        log.debug(f"{self._feed.name}: trained on {row['rows']} bars up to {stamp(row['last_bar'])}")
         self._session.troubles.clear(f"{self._feed.name} model")
 
     def _keep_previous(self, error: BaseException) -> None:

@@ -19,7 +19,7 @@ class Trader:
         self.entry: Entry | None = None
         self.retry = Backoff(session.clock, 0.05)
         self._session, self._settings = session, settings
-        self._predictor = Predictor(session, settings, self.feed)
+        self.predictor = Predictor(session, settings, self.feed)
         self._barred = ""
         last = session.journal.row("SELECT * FROM decisions WHERE symbol = ? ORDER BY time DESC LIMIT 1", self.name)
         self._interrupted = last if last and last["state"] == "pending" else None
@@ -39,7 +39,7 @@ class Trader:
             session.refresh()
 
     def start(self) -> None:
-        self._barred = brief(self._session, self._settings, self.feed, self._predictor)
+        self._barred = brief(self._session, self._settings, self.feed, self.predictor)
         self.started = True
         if self.feed.forming < self._decided:
             log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
@@ -57,7 +57,7 @@ class Trader:
     def _begin(self) -> None:
         if self.entry and not self.entry.done:
             self.entry.expire()
-        prediction, unsaved = self._predictor.predict()
+        prediction, unsaved = self.predictor.predict()
         if self._interrupted and self._interrupted["time"] < prediction.time:
             abandon(self._session, self._interrupted["id"])
         self._interrupted = None
