@@ -70,7 +70,7 @@ class Features:
         if self._window == 1:
             return table
         windows = np.stack([shifted(table, back) for back in reversed(range(self._window))], axis=2)
-        return windows.reshape(len(table), -1)
+        return windows.reshape(len(table), table.shape[1] * self._window)
 
 
 def labels(bars: Bars) -> np.ndarray:

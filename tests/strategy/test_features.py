@@ -101,3 +101,8 @@ def test_h4_prague_midnight_when_only_america_has_changed_clocks(day, reset):
     settings = quick(risk={"reset_zone": "Europe/Prague"}, terminal={"server_zone": "America/New_York+7"})
     began, ends = day_of(settings, seconds(f"{day} 12:00"))
     assert (stamp(began), ends - began) == (f"{day} {reset}:00", DAY)
+
+
+def test_no_closed_bar_gives_no_rows_even_for_a_verb_tree():
+    features = Features(quick(model={"kind": "verb"}))
+    assert features.inputs(features.table(walk(1)[:-1])).shape == (0, 9)
