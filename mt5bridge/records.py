@@ -22,19 +22,19 @@ class Status(NamedTuple):
     connected: bool  # to the broker; without it, reads return what the terminal last knew
     max_bars: int
     build: int
-    switch: str  # the switch that bars trading, and how to change it; empty if there is none
+    trading_disabled: str  # the switch that bars trading, and how to change it; empty if there is none
 
     @classmethod
     def of(cls, info: Any) -> "Status":
-        switch = ""
+        trading_disabled = ""
         if info.tradeapi_disabled:
-            switch = (
+            trading_disabled = (
                 "the terminal bars trading from Python: in Tools > Options > Expert Advisors, "
                 "untick 'Disable algorithmic trading via external Python API'"
             )
         elif not info.trade_allowed:
-            switch = "Algo Trading is off: press the Algo Trading button in the terminal's toolbar"
-        return cls(bool(info.connected), int(info.maxbars), int(info.build), switch)
+            trading_disabled = "Algo Trading is off: press the Algo Trading button in the terminal's toolbar"
+        return cls(bool(info.connected), int(info.maxbars), int(info.build), trading_disabled)
 
 
 class Account(NamedTuple):
@@ -47,19 +47,21 @@ class Account(NamedTuple):
     balance: float  # credit included
     equity: float
     free_margin: float
-    switch: str
+    trading_disabled: str
 
     @classmethod
     def of(cls, info: Any) -> "Account":
-        switch = ""
+        trading_disabled = ""
         if not info.trade_allowed:
-            switch = "the account may not trade: log in with the trading password, not the investor password"
+            trading_disabled = "the account may not trade: log in with the trading password, not the investor password"
         elif not info.trade_expert:
-            switch = "the broker does not allow Expert Advisors on this account: ask the broker to enable them"
+            trading_disabled = (
+                "the broker does not allow Expert Advisors on this account: ask the broker to enable them"
+            )
         kind = _ACCOUNT_KINDS.get(info.trade_mode, "real")
         hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
         funds = info.balance + info.credit, info.equity, info.margin_free
-        return cls(info.login, info.server, kind, hedging, info.currency, info.leverage, *funds, switch)
+        return cls(info.login, info.server, kind, hedging, info.currency, info.leverage, *funds, trading_disabled)
 
     @property
     def identity(self) -> str:

@@ -17,7 +17,7 @@ from ea.settings import settings_from
 from ea.settings.presets import PRESETS
 from mt5bridge.bars import Bars
 from scripts.results import print_row
-from tests.markets import EURUSD, study_of, walk
+from tests.markets import EURUSD, dataset_of, walk
 
 FREE = {"costs": {"min_spread_points": 0, "slippage_points": 0}}
 REVERSE = {"trade": {"on_opposite": "reverse"}}
@@ -50,8 +50,8 @@ class Case(NamedTuple):
         symbol = EURUSD
         if "costs" in self.settings:
             symbol, bars = EURUSD._replace(swap_mode=0), replace(bars, spread=np.zeros(len(bars)))
-        study = study_of(settings_from(self.settings), (symbol, bars))
-        return tune(study, None, self.trials, seed).verdict if self.trials else backtest(study, jobs=1).verdict
+        dataset = dataset_of(settings_from(self.settings), (symbol, bars))
+        return tune(dataset, None, self.trials, seed).verdict if self.trials else backtest(dataset, jobs=1).verdict
 
 
 WALKS = [

@@ -10,8 +10,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from ea.journal.database import Journal
 from ea.live.advisor import Advisor
-from ea.live.journal import Journal
 from ea.settings import Settings, settings_from
 from mt5bridge.simulator import Faults, Market, SimulatedTerminal
 from mt5bridge.symbol import Symbol

@@ -17,18 +17,18 @@ def shared():
 
 
 @pytest.fixture
-def desk(tmp_path):
-    """Makes a `Desk` in the test's folder, and ends whatever it started."""
-    from tests.running import Desk
+def workstation(tmp_path):
+    """Makes a `Workstation` in the test's folder, and ends whatever it started."""
+    from tests.running import Workstation
 
-    desks = []
+    workstations = []
 
     def make(settings=None, **account):
-        desks.append(Desk(tmp_path, settings, **account))
-        return desks[-1]
+        workstations.append(Workstation(tmp_path, settings, **account))
+        return workstations[-1]
 
     yield make
-    for each in desks:
+    for each in workstations:
         each.close()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ea.research.study import Instrument, Study
+from ea.data.dataset import Dataset, Instrument
 from ea.settings import settings_from
 from ea.settings.schema import merged
 from mt5bridge.bars import Bars
@@ -46,10 +46,10 @@ def quick(**changes):
     return settings_from(merged(QUICK, changes))
 
 
-def study_of(settings, *markets):
+def dataset_of(settings, *markets):
     """`markets` are pairs of a symbol and its bars."""
     instruments = tuple(Instrument(symbol, bars, settings.for_symbol(symbol.name).period) for symbol, bars in markets)
-    return Study(settings, instruments, "USD", settings.account.hedging is not False)
+    return Dataset(settings, instruments, "USD", settings.account.hedging is not False)
 
 
 def ea(*arguments, cwd, ok=True, **environment):

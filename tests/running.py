@@ -47,7 +47,7 @@ def alive(pid):
         return False
 
 
-class Desk:
+class Workstation:
     """A folder with settings, beside a terminal."""
 
     def __init__(self, folder, settings=None, **account):
@@ -105,13 +105,13 @@ class Desk:
 
 
 class Run:
-    def __init__(self, desk, arguments, read, environment):
-        env = os.environ | desk.server.environment() | environment
+    def __init__(self, workstation, arguments, read, environment):
+        env = os.environ | workstation.server.environment() | environment
         env["PYTHONPATH"] += os.pathsep + str(ROOT)
         start = ["-c", _WINDOWS_START] if sys.platform == "win32" else ["-m", "ea"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         command = [sys.executable, *start, "run", *arguments]
-        self.process = subprocess.Popen(command, cwd=desk.folder, env=env, start_new_session=True, **pipes)
+        self.process = subprocess.Popen(command, cwd=workstation.folder, env=env, start_new_session=True, **pipes)
         self._lines = []
         self._reader = threading.Thread(target=lambda: self._lines.extend(self.process.stdout), daemon=True)
         if read:

@@ -40,6 +40,6 @@ def test_a_package_imports_only_what_lies_below_it(folder, barred):
 
 
 def test_the_light_commands_and_the_supervisor_load_no_heavy_library():
-    code = "import sys, ea.cli.app, ea.live.supervisor; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
+    code = "import sys, ea.cli.app, ea.runtime.supervisor; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, input="", capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "set()"

@@ -14,7 +14,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import NAMES
 
 if TYPE_CHECKING:
-    from ea.research.study import Study
+    from ea.data.dataset import Dataset
     from ea.settings import Settings
     from mt5bridge.bars import Bars
 
@@ -110,32 +110,32 @@ def bar_paths(bars: list[Path] | None) -> list[Path]:
     return [DEMO_BARS if str(path) == "demo" else path for path in bars or ()]
 
 
-def study_for(
+def dataset_for(
     settings: "Settings", bars: list[Path] | None, start: int | None = None, end: int | None = None
-) -> "Study":
+) -> "Dataset":
     """The bar files or, without any, the terminal's history."""
     from ea.compiling import announce_compiling
-    from ea.research.history import study_of_terminal
-    from ea.research.study import study_of_files
+    from ea.data.dataset import dataset_of_files
+    from ea.data.history import dataset_of_terminal
 
     if start is not None and end is not None and start >= end:
         raise UserError("--from must be before --to.")
     announce_compiling(note)
-    study = study_of_files(settings, bar_paths(bars)) if bars else study_of_terminal(settings)
-    study = study.until(end).with_typical_spreads()
-    for text in study.notes:
+    dataset = dataset_of_files(settings, bar_paths(bars)) if bars else dataset_of_terminal(settings)
+    dataset = dataset.until(end).with_typical_spreads()
+    for text in dataset.notes:
         note(text)
-    return study
+    return dataset
 
 
-def only_symbol(study: "Study") -> tuple["Settings", "Bars"]:
+def only_symbol(dataset: "Dataset") -> tuple["Settings", "Bars"]:
     """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
-    first, *others = study.instruments
+    first, *others = dataset.instruments
     if others:
         raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
     if first.period != first.bars.period:
         note(f"The bars are resampled to {NAMES[first.period]}.")
-    return study.settings_of(first), first.bars.resample(first.period)
+    return dataset.settings_of(first), first.bars.resample(first.period)
 
 
 def note(text: str) -> None:

@@ -34,7 +34,7 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the terminal, account, symbols and history."""
-    from ea.live.doctor import examine
+    from ea.runtime.doctor import examine
 
     findings = []
     for finding in examine(settings_for(config, preset), alert):
@@ -51,40 +51,40 @@ def doctor(
 
 def run(config: Config = None, preset: Preset = None, paper: Paper = False) -> None:
     """Trade on the terminal until Ctrl+C."""
-    from ea.live.supervisor import Supervisor
+    from ea.runtime.supervisor import Supervisor
 
     Supervisor(settings_for(config, preset), "paper" if paper else "live").run()
 
 
 def pause(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
     """Make no more entries, even after a restart."""
-    from ea.live.folder import Folder
+    from ea.runtime.state_dir import StateDir
 
-    Folder(settings_for(config, preset)).pause()
+    StateDir(settings_for(config, preset)).pause()
     _say(as_json, "Paused: no entries until `ea resume`. Open positions are still looked after.", paused=True)
 
 
 def resume(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
     """Lift a pause or a drawdown halt."""
-    from ea.live.folder import Folder
+    from ea.runtime.state_dir import StateDir
 
-    Folder(settings_for(config, preset)).resume()
+    StateDir(settings_for(config, preset)).resume()
     _say(as_json, "Resumed. A daily-loss halt still lasts until its reset.", paused=False)
 
 
 def close_all(config: Config = None, preset: Preset = None, paper: Paper = False, as_json: Json = False) -> None:
     """Close our positions, and no others, and pause."""
-    from ea.live.folder import Folder
-    from ea.live.supervisor import Supervisor
+    from ea.runtime.state_dir import StateDir
+    from ea.runtime.supervisor import Supervisor
 
     settings = settings_for(config, preset)
-    folder = Folder(settings, "paper" if paper else "live")
-    if not paper and Folder(settings, "paper").run.running():
+    folder = StateDir(settings, "paper" if paper else "live")
+    if not paper and StateDir(settings, "paper").run.running():
         if folder.run.running() or folder.journals("live"):
             note("Closing the live positions. For the paper run's, add --paper.")
         else:
             note("Only a paper run has been started here, so its positions are the ones to close.")
-            folder = Folder(settings, "paper")
+            folder = StateDir(settings, "paper")
     folder.pause()
     note("Paused, so that the next bar opens nothing. `ea resume` lifts that.")
     if folder.run.running():

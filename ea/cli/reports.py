@@ -11,6 +11,7 @@ from ea.cli.common import (
     Json,
     Preset,
     bar_paths,
+    dataset_for,
     moment,
     note,
     only_symbol,
@@ -20,15 +21,14 @@ from ea.cli.common import (
     print_pairs,
     quoted,
     settings_for,
-    study_for,
     unless_foreign,
 )
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
-    from ea.report.audit import Audit
-    from ea.report.journals import Found
+    from ea.audit.comparison import Audit
+    from ea.audit.journals import Found
     from ea.settings import Settings
 
 _SHOWN = 10  # differences on the console
@@ -59,15 +59,15 @@ def report(
     settings = settings_for(config, preset)
     found = _journal(settings, paper, live, account)
 
+    from ea.audit.comparison import audit
+    from ea.audit.run_history import RunHistory
     from ea.compiling import announce_compiling
-    from ea.report.audit import audit
-    from ea.report.lived import page_of
-    from ea.report.record import Record
+    from ea.report.live_page import page_of
     from ea.report.render import MARK, write
 
     out = out or unless_foreign(Path("report.html"), MARK, "--out")
     announce_compiling(note)
-    record = Record.read(found.path)
+    record = RunHistory.read(found.path)
     checked = audit(record, bar_paths(bars), settings.data.day_first)
     page = page_of(record, found.mode, checked)
     write(out, page)
@@ -119,8 +119,8 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show the reasons for one live decision."""
-    from ea.report import explain as reasons
-    from ea.report.journals import reading
+    from ea.audit import explain as reasons
+    from ea.audit.journals import reading
 
     within = None if time is None else parse_time(time)
     found = _journal(settings_for(config, preset), paper, live, account)
@@ -147,8 +147,8 @@ def export(
     """Write the model as an MQL5 Expert Advisor or as ONNX."""
     from ea.export import Export
 
-    study = study_for(settings_for(config, preset), bars, end=end)
-    exported = Export(*only_symbol(study), study.instruments[0].symbol.name)
+    dataset = dataset_for(settings_for(config, preset), bars, end=end)
+    exported = Export(*only_symbol(dataset), dataset.instruments[0].symbol.name)
     files = {}  # nothing is written until everything can be
     if mql5 or not onnx:
         source = exported.mql5().encode()
@@ -181,7 +181,7 @@ def _unless_different(path: Path, source: bytes) -> Path:
 
 
 def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "Found":
-    from ea.report.journals import choose
+    from ea.audit.journals import choose
 
     if paper and live:
         raise UserError("Give --paper or --live, not both.")

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from ea.cli import common
-from ea.cli.common import BarFiles, Config, From, Json, Preset, To, Trades, output, print_json, settings_for, study_for
+from ea.cli.common import (
+    BarFiles,
+    Config,
+    From,
+    Json,
+    Preset,
+    To,
+    Trades,
+    dataset_for,
+    output,
+    print_json,
+    settings_for,
+)
 from mt5bridge.timeframes import stamp
 
 
@@ -20,15 +32,15 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Save the terminal's history and symbol properties."""
-    from ea.research.history import save, study_of_terminal
+    from ea.data.history import dataset_of_terminal, save
     from ea.settings import settings_from
 
     settings = settings_for(config, preset)
     if timeframe:
         chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
         settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
-    study = study_of_terminal(settings, count)
-    saved = {save(study, instrument, out): instrument.bars for instrument in study.instruments}
+    dataset = dataset_of_terminal(settings, count)
+    saved = {save(dataset, instrument, out): instrument.bars for instrument in dataset.instruments}
     if as_json:
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
     for path, bars in saved.items():
@@ -45,7 +57,7 @@ def features(config: Config = None, preset: Preset = None, bars: BarFiles = None
     from ea.research.files import write_csv
     from ea.strategy.features import Features
 
-    settings, history = common.only_symbol(study_for(settings_for(config, preset), bars))
+    settings, history = common.only_symbol(dataset_for(settings_for(config, preset), bars))
     inputs = Features(settings)
     table = pd.DataFrame(inputs.table(history), columns=inputs.names)
     if as_json:
@@ -68,7 +80,7 @@ def train(
 
     if plot:
         common.check_picture(plot)
-    training = Training.on(*common.only_symbol(study_for(settings_for(config, preset), bars, end=end)))
+    training = Training.on(*common.only_symbol(dataset_for(settings_for(config, preset), bars, end=end)))
     if plot:
         plot.write_text(training.picture(), encoding="utf-8")
     if as_json:
@@ -93,10 +105,10 @@ def backtest(
     from ea.research import backtest as research
     from ea.research.files import trades_text, write_csv
 
-    result = research.backtest(study_for(settings_for(config, preset), bars, start, end), start)
+    result = research.backtest(dataset_for(settings_for(config, preset), bars, start, end), start)
     if start is not None and any(f.bars.time[f.first - 1] >= start for f in result.forecasts):
         common.note(f"There is enough history to train on only from {stamp(result.times[0])}.")
-    if result.study.settings.model.require_edge:
+    if result.dataset.settings.model.require_edge:
         common.note("model.require_edge is left out here: this is the test that it depends on.")
     if trades:
         trades.write_text(trades_text(result.trades), encoding="utf-8")

@@ -12,7 +12,7 @@ _HEADLINES = ("Total Net Profit", "Profit Factor", "Equity Drawdown Maximal", "T
 
 
 def statistics_of(result: Backtest) -> dict[str, Any]:
-    return tester_statistics(result.trades, result.study.settings.account.deposit, result.equity, result.times)
+    return tester_statistics(result.trades, result.dataset.settings.account.deposit, result.equity, result.times)
 
 
 def facts_of(result: Backtest) -> dict[str, Any]:
@@ -21,20 +21,22 @@ def facts_of(result: Backtest) -> dict[str, Any]:
         "verdict": str(verdict),
         "edge": verdict.edge,
         **asdict(verdict),
-        "symbols": [each.symbol.name for each in result.study.instruments],
+        "symbols": [each.symbol.name for each in result.dataset.instruments],
         "from": stamp(result.times[0]),
         "to": stamp(result.times[-1]),
         "costs": [costs._asdict() for costs in result.costs()],
         "stops_assumed": result.undecided(),
         "statistics": statistics_of(result),
-        "notes": result.study.notes,
+        "notes": result.dataset.notes,
     }
 
 
 def print_result(result: Backtest, every_statistic: bool) -> None:
-    study, verdict = result.study, result.verdict
-    markets = ", ".join(f"{each.symbol.name} {NAMES[each.period]}" for each in study.instruments)
-    account = f"{study.settings.account.deposit:,.0f} {study.currency}, {'hedging' if study.hedging else 'netting'}"
+    dataset, verdict = result.dataset, result.verdict
+    markets = ", ".join(f"{each.symbol.name} {NAMES[each.period]}" for each in dataset.instruments)
+    account = (
+        f"{dataset.settings.account.deposit:,.0f} {dataset.currency}, {'hedging' if dataset.hedging else 'netting'}"
+    )
     print(f"\n{markets}, {stamp(result.times[0])[:16]} to {stamp(result.times[-1])[:16]}, {account}")
     pairs = [
         pair for pair in statistics_lines(statistics_of(result)) if every_statistic or pair[0].startswith(_HEADLINES)

@@ -20,10 +20,10 @@ from ea.cli.common import (
     Report,
     To,
     Trades,
+    dataset_for,
     note,
     print_json,
     settings_for,
-    study_for,
 )
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
@@ -40,7 +40,7 @@ class _Console(logging.StreamHandler):
 @contextmanager
 def _shown_log(as_json: bool) -> Iterator[None]:
     """The advisor's log or, beside JSON, only its warnings."""
-    from ea.live.troubles import log
+    from ea.live.health import log
 
     console, level = _Console(sys.stderr if as_json else sys.stdout), log.level
     log.addHandler(console)
@@ -64,19 +64,19 @@ def demo(
 ) -> None:
     """Run the live advisor on a simulated terminal. Needs no set-up."""
     from ea.cli.results import facts_of, print_result
-    from ea.live.demo import Demo
     from ea.research.backtest import backtest
     from ea.research.files import trades_text
+    from ea.runtime.demo import Demo
 
-    study = study_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
+    dataset = dataset_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
     if not bars and start is None:
-        start = int(study.instruments[0].bars.time[-1]) - _MONTH
+        start = int(dataset.instruments[0].bars.time[-1]) - _MONTH
     with _shown_log(as_json), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        run = Demo(study, start, Path(folder))
+        run = Demo(dataset, start, Path(folder))
         while run.step():
             pass
         made = run.finish()
-        result = backtest(study, start)
+        result = backtest(dataset, start)
         if report:
             from ea.report import write_report
 
@@ -89,9 +89,9 @@ def demo(
     if as_json:
         return print_json(facts_of(result) | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
     agreement = "made exactly the same trades" if same else "made other trades"
-    if study.settings.model.require_edge and not same:
+    if dataset.settings.model.require_edge and not same:
         agreement += " (it leaves model.require_edge out)"
-    print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {study.currency}. The backtest {agreement}:")
+    print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {dataset.currency}. The backtest {agreement}:")
     print_result(result, every_statistic=False)
     return print("Next: add `--report demo.html` to draw this. With a terminal: `ea init`, then `ea doctor`.")
 
@@ -106,16 +106,16 @@ def simulate(
     end: To = None,
 ) -> None:
     """Run your own MetaTrader script on the simulated terminal."""
-    from ea.live.demo import simulated_terminal
+    from ea.runtime.demo import simulated_terminal
     from mt5bridge.simulator import run_script
 
     if not script.is_file():
         raise UserError(f"There is no script {script}.")
-    study = study_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
-    times = study.instruments[0].bars.time
+    dataset = dataset_for(settings_for(config, preset), bars or [DEMO_BARS], start, end)
+    times = dataset.instruments[0].bars.time
     if start is not None and start > times[-1]:
         raise UserError("There are no bars from --from on. Choose an earlier date.")
-    terminal = simulated_terminal(study, int(times[len(times) // 2]) if start is None else start)
+    terminal = simulated_terminal(dataset, int(times[len(times) // 2]) if start is None else start)
     run_script(script, terminal, arguments or [])
     terminal.finish()
     terminal.initialize()

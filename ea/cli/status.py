@@ -9,18 +9,18 @@ from ea.cli.common import Config, Json, Preset, print_json, print_pairs, setting
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
-    from ea.live.folder import Run
+    from ea.runtime.state_dir import Run
 
 _LATE = 10.0  # seconds after which a heartbeat is overdue
 
 
 def status(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
     """Show health, positions and the last decisions; exit 1 if unhealthy."""
-    from ea.live.folder import Folder
+    from ea.runtime.state_dir import StateDir
 
     settings = settings_for(config, preset)
-    folder = Folder(settings)
-    runs = _worth_showing([folder.run, Folder(settings, "paper").run])
+    folder = StateDir(settings)
+    runs = _worth_showing([folder.run, StateDir(settings, "paper").run])
     healthy = bool(runs) and not any(run["problems"] for run in runs)
     if as_json:
         print_json({"healthy": healthy, "paused": folder.paused, "runs": runs})

@@ -12,7 +12,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
-    from ea.research.study import Study
+    from ea.data.dataset import Dataset
     from ea.research.tuning.search import Tuning
 
 MAX_TRIALS = 10_000
@@ -41,12 +41,12 @@ def tune(
     common.check_picture(plot)
     settings = common.settings_for(config, preset)
     saving.check_target(out)
-    study = common.study_for(settings, bars, start, end)
+    dataset = common.dataset_for(settings, bars, start, end)
 
-    tuning = _search(study, start, trials, seed, scheduler)
-    saving.save(out, tuning.final.study, str(tuning.verdict))
+    tuning = _search(dataset, start, trials, seed, scheduler)
+    saving.save(out, tuning.final.dataset, str(tuning.verdict))
     plot.write_text(picture.to_svg(tuning), encoding="utf-8")
-    symbols, searched = saving.symbols_of(study), [each.symbol.name for each in study.instruments]
+    symbols, searched = saving.symbols_of(dataset), [each.symbol.name for each in dataset.instruments]
     if untried := [wanted for wanted in symbols if not any(same_symbol(wanted, name) for name in searched)]:
         note(f"{out} also applies to {', '.join(untried)}, which the search did not try.")
     if "symbols" in settings.model_fields_set and tuple(symbols) != settings.symbols:
@@ -63,7 +63,7 @@ def tune(
     return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report tuned.html")
 
 
-def _search(study: "Study", start: int | None, trials: int, seed: int, scheduler: str | None) -> "Tuning":
+def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, scheduler: str | None) -> "Tuning":
     from rich import progress
     from rich.console import Console
 
@@ -74,7 +74,7 @@ def _search(study: "Study", start: int | None, trials: int, seed: int, scheduler
     bar = progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     with workers(scheduler) as mapper, bar:
         task = bar.add_task("", total=trials)
-        return search.tune(study, start, trials, seed, mapper, lambda done: bar.update(task, completed=done))
+        return search.tune(dataset, start, trials, seed, mapper, lambda done: bar.update(task, completed=done))
 
 
 def _facts(tuning: "Tuning") -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _facts(tuning: "Tuning") -> dict[str, Any]:
         {"score": round(t.score, 6), "trades": t.trades, "net_profit": round(t.profit[-1], 2), "settings": t.changes}
         for t in search.trials
     ]
-    best = tuning.final.study.settings.model_dump(mode="json", include={"features", "model", "trade"})
+    best = tuning.final.dataset.settings.model_dump(mode="json", include={"features", "model", "trade"})
     return facts_of(replace(tuning.final, verdict=tuning.verdict)) | {
         "final_p_value": tuning.final.verdict.p_value,
         "best_settings": best,

@@ -1,1 +1,1 @@
-"""The live advisor, its journal, and the processes that keep it running."""
+"""The trading loop, which is the same against a real terminal, a paper account and the simulator."""

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from ea.live.desk import MaySend
+from ea.live.connection import Connection, Offline, WrongAccount
 from ea.live.feed import Feed
-from ea.live.folder import Folder
+from ea.live.health import PATIENCE, Backoff, Clock, Health, alerts, log
 from ea.live.ledger import SIDE_NAMES
-from ea.live.link import Link, Offline, WrongAccount
+from ea.live.orders import MaySend
 from ea.live.session import Session
 from ea.live.trader import Trader
-from ea.live.troubles import PATIENCE, Backoff, Clock, Troubles, alerts, log
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.days import day_of
 from ea.strategy.features import Features
@@ -36,9 +36,9 @@ class Advisor:
         entries: bool = True,
     ) -> None:
         """`identity` holds it to an account."""
-        self.folder = Folder(settings, mode)
-        self.link = Link(terminal, settings.terminal, clock, identity)
-        self.troubles = Troubles(clock)
+        self.folder = StateDir(settings, mode)
+        self.connection = Connection(terminal, settings.terminal, clock, identity)
+        self.health = Health(clock)
         self.session: Session | None = None
         self.traders: dict[str, Trader] = {}  # by the names in the settings
         self._settings, self._clock, self._may_send, self._entries = settings, clock, may_send, entries
@@ -58,13 +58,13 @@ class Advisor:
         try:
             if self._connect():
                 self._poll()
-                self.link.retry.reset()
-                self.troubles.clear("terminal")
+                self.connection.retry.reset()
+                self.health.clear("terminal")
         except UserError:
             raise
         except Exception as error:
             self._failed(error)
-        self.troubles.review()
+        self.health.review()
 
     def on_deinit(self) -> None:
         if self.session:
@@ -79,19 +79,19 @@ class Advisor:
                 if not position.sl:
                     alerts.warning(f"{position.symbol}: position {position.id} has no stop. Set one in the terminal.")
             for trader in self.traders.values():
-                if doubt := self.session.books.doubt(trader.name):
+                if doubt := self.session.reconciler.doubt(trader.name):
                     log.warning(f"{trader.name}: {doubt}. The next start settles this; until then, see the terminal.")
         self._held.close()
-        self.link.terminal.disconnect()
+        self.connection.terminal.disconnect()
 
     def positions(self) -> list[Position]:
-        return [p for t in self.traders.values() for p in self.session.books.ours(t.name)] if self.session else []
+        return [p for t in self.traders.values() for p in self.session.reconciler.ours(t.name)] if self.session else []
 
     def snapshot(self) -> dict[str, Any]:
         """The heartbeat's contents."""
-        facts: dict[str, Any] = {"problems": self.troubles.lasting()}
+        facts: dict[str, Any] = {"problems": self.health.lasting()}
         if self.session and self.session.now:
-            account, held, today = self.session.books.account, self.positions(), None
+            account, held, today = self.session.reconciler.account, self.positions(), None
             with suppress(Exception):  # a damaged journal is among the problems
                 query = "SELECT total(profit + swap + commission) FROM deals WHERE time >= ? AND side != 0"
                 today = round(self.session.journal.value(query, day_of(self._settings, self.session.now)[0]), 2)
@@ -111,26 +111,29 @@ class Advisor:
 
     def _connect(self) -> bool:
         try:
-            return self.link.ready()
+            return self.connection.ready()
         except (LinkLost, WrongAccount) as error:
             # Settings that have worked before are waited for without end. New ones are more likely wrong.
-            hopeless = isinstance(error, WrongAccount) or self.link.retry.tries >= PATIENCE
-            if hopeless and not self.link.identity and not self.folder.journals(self.folder.mode):
+            hopeless = isinstance(error, WrongAccount) or self.connection.retry.tries >= PATIENCE
+            if hopeless and not self.connection.identity and not self.folder.journals(self.folder.mode):
                 raise UserError(str(error)) from None
             raise
 
     def _failed(self, error: Exception) -> None:
         if isinstance(error, LinkLost):
-            self.link.drop()
+            self.connection.drop()
         if self.session:
-            self.session.books.missed_read()
+            self.session.reconciler.missed_read()
             if isinstance(error, Offline | WrongAccount):
-                self.session.books.cut_off()
-        self.troubles.failure("terminal", error, 1 if isinstance(error, WrongAccount) else PATIENCE)
+                self.session.reconciler.cut_off()
+        self.health.failure("terminal", error, 1 if isinstance(error, WrongAccount) else PATIENCE)
 
     def _poll(self) -> None:
         session, failed = self.session or self._open_session(), set[str]()
-        self.troubles.state("switch", self.link.switch and f"Nothing can be sent, because {self.link.switch}.")
+        self.health.state(
+            "switch",
+            self.connection.trading_disabled and f"Nothing can be sent, because {self.connection.trading_disabled}.",
+        )
         for wanted, retry in self._retries.items():
             if wanted not in self.traders and retry.due():
                 retry.tried()
@@ -139,8 +142,10 @@ class Advisor:
         if not (traders and self._read(session, traders, failed)):
             return
 
-        guard, asked = session.guard, self.folder.run.close_all.exists()
-        close_all = "close-all" if asked else "halt" if guard.breached and guard.limits.close_on_halt else ""
+        loss_limits, asked = session.loss_limits, self.folder.run.close_all.exists()
+        close_all = (
+            "close-all" if asked else "halt" if loss_limits.breached and loss_limits.limits.close_on_halt else ""
+        )
         for trader in traders:
             with self._apart(f"{trader.name} exits", failed):
                 trader.keep(close_all)
@@ -164,27 +169,27 @@ class Advisor:
         """Prices come first, so that a new bar is never judged on positions from before it. False without positions."""
         for trader in traders:
             with self._apart(trader.name, failed):
-                if self._connections != self.link.connections:
+                if self._connections != self.connection.connections:
                     session.terminal.select(trader.name)
                 trader.feed.look()
-        self._connections = self.link.connections
+        self._connections = self.connection.connections
         with self._apart("positions", failed):
-            session.books.read_positions()
+            session.reconciler.read_positions()
         if "positions" in failed:
-            session.books.missed_read()
+            session.reconciler.missed_read()
             return False
         session.now = max([session.now, *(t.feed.quote.time for t in traders if t.name not in failed)])
         with self._apart("history", failed):
-            session.books.reconcile(session.now)
+            session.reconciler.reconcile(session.now)
         with self._apart("limits", failed):
-            session.guard.update(session.now)
-        self.troubles.state("halt", session.guard.halt and f"Entries are {session.guard.halt}.")
+            session.loss_limits.update(session.now)
+        self.health.state("halt", session.loss_limits.halt and f"Entries are {session.loss_limits.halt}.")
         return True
 
     def _flat(self, session: Session) -> bool:
-        books, all_followed = session.books, len(self.traders) + len(self._unknown) == len(self._retries)
-        doubts = any(books.doubt(trader.name) for trader in self.traders.values())
-        return all_followed and books.current and not doubts and not self.positions()
+        reconciler, all_followed = session.reconciler, len(self.traders) + len(self._unknown) == len(self._retries)
+        doubts = any(reconciler.doubt(trader.name) for trader in self.traders.values())
+        return all_followed and reconciler.current and not doubts and not self.positions()
 
     @contextmanager
     def _apart(self, scope: str, failed: set[str]) -> Iterator[None]:
@@ -195,14 +200,14 @@ class Advisor:
             raise
         except Exception as error:
             failed.add(scope)
-            self.troubles.failure(scope, error)
+            self.health.failure(scope, error)
         else:
-            self.troubles.clear(scope)
+            self.health.clear(scope)
 
     def _open_session(self) -> Session:
-        self.session = Session(self._settings, self.folder, self.link, self.troubles, self._clock, self._may_send)
+        self.session = Session(self._settings, self.folder, self.connection, self.health, self._clock, self._may_send)
         self._held.callback(self.session.close)
-        a = self.session.books.account
+        a = self.session.reconciler.account
         log.info(
             f"Account {a.identity} ({'paper' if self.folder.mode == 'paper' else a.kind}, "
             f"{'hedging' if a.hedging else 'netting'}): balance {a.balance:,.2f} {a.currency}, leverage 1:{a.leverage}."
@@ -214,27 +219,27 @@ class Advisor:
         try:
             settings = self._settings.for_symbol(wanted)
             feed = Feed(session, settings, self._find(wanted))
-            self.link.account()
+            self.connection.account()
             with ExitStack() as claim:
                 claim.callback(self.folder.claim_symbol(session.identity, feed.name).release)
                 trader = Trader(session, settings, feed)
-                session.books.follow(feed.name, feed.quote.time, settings.period)
+                session.reconciler.follow(feed.name, feed.quote.time, settings.period)
                 self._held.push(claim.pop_all())
         except (LinkLost, WrongAccount, UserError):
             raise
         except Exception as error:
-            self.troubles.failure(wanted, error)
+            self.health.failure(wanted, error)
             return
         session.now = max(session.now, feed.quote.time)
         self.traders[wanted] = trader
         self._unknown.pop(wanted, None)
-        self.troubles.clear(wanted)
+        self.health.clear(wanted)
 
     def _find(self, wanted: str) -> str:
         try:
-            return self.link.terminal.find(wanted)
+            return self.connection.terminal.find(wanted)
         except UserError as error:
-            self.link.account()  # it may only be another account that lacks it
+            self.connection.account()  # it may only be another account that lacks it
             self._unknown[wanted] = str(error)
             if len(self._unknown) == len(self._retries):
                 raise UserError(" ".join(self._unknown.values())) from None

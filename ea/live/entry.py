@@ -2,13 +2,13 @@
 
 import json
 
-from ea.live.draft import Draft
 from ea.live.feed import Feed
-from ea.live.keeper import Keeper
+from ea.live.health import Backoff, gist, log
 from ea.live.ledger import SIDE_NAMES
+from ea.live.order_plan import OrderPlan
+from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction
 from ea.live.session import Session
-from ea.live.troubles import Backoff, gist, log
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.rules import Check
@@ -40,13 +40,13 @@ class Entry:
     """`advance` is called on each poll until the decision is `done`. Only trouble with the terminal makes it wait."""
 
     def __init__(
-        self, session: Session, settings: Settings, feed: Feed, keeper: Keeper, prediction: Prediction
+        self, session: Session, settings: Settings, feed: Feed, manager: PositionManager, prediction: Prediction
     ) -> None:
-        self._session, self._settings, self._feed, self._keeper = session, settings, feed, keeper
+        self._session, self._settings, self._feed, self._manager = session, settings, feed, manager
         self._prediction, self._plan = prediction, rules.Plan.of(settings)
         self._began, self._requotes, self._retry = session.clock(), 0, Backoff(session.clock, 2, 120)
         self._shown: set[str] = set()
-        journal, account, p = session.journal, session.books.account, prediction
+        journal, account, p = session.journal, session.reconciler.account, prediction
         saved = journal.row("SELECT * FROM decisions WHERE symbol = ? AND time = ?", feed.name, p.time)
         if saved:  # by the run before this one
             self._id, self._side, self.reason = saved["id"], saved["signal"], saved["reason"]
@@ -69,8 +69,8 @@ class Entry:
         if check > Check.AGE and feed.quote.time < self._prediction.time:
             return self._wait("the tick is older than the bar")
         if check == Check.CLOSE_FIRST:
-            opposite = [position for position in session.books.ours(feed.name) if position.side != side]
-            if sum(self._keeper.close(position, "reverse") for position in opposite):
+            opposite = [position for position in session.reconciler.ours(feed.name) if position.side != side]
+            if sum(self._manager.close(position, "reverse") for position in opposite):
                 session.refresh()
                 check = self._judge_signal()
         if check == Check.CONFIDENCE:
@@ -83,11 +83,11 @@ class Entry:
             return self._finish(check, f"a {SIDE_NAMES[side]} is already open")
         if check == Check.OTHER_SIDE:
             return self._finish(check, f"a {SIDE_NAMES[-side]} is already open on this netting account")
-        if not session.books.account.hedging and session.books.foreign(feed.name):
+        if not session.reconciler.account.hedging and session.reconciler.foreign(feed.name):
             return self._finish(Check.OTHER_SIDE, "a manual or foreign position is open on this netting account")
         if self._entered_unrecorded():
             return self._finish(Check.SAME_SIDE, "history shows that an earlier run has already entered on this bar")
-        while not self.done and self._retry.due() and self._order(barred or session.guard.halt):
+        while not self.done and self._retry.due() and self._order(barred or session.loss_limits.halt):
             pass
         return None
 
@@ -104,19 +104,23 @@ class Entry:
         return max(self._feed.quote.time - self._prediction.closed_at, self._session.clock() - self._began)
 
     def _judge_signal(self) -> Check:
-        books, side = self._session.books, self._side
-        held = {position.side for position in books.ours(self._feed.name)}
-        return rules.judge_signal(self._plan, side, self._age(), side in held, -side in held, books.account.hedging)
+        reconciler, side = self._session.reconciler, self._side
+        held = {position.side for position in reconciler.ours(self._feed.name)}
+        return rules.judge_signal(
+            self._plan, side, self._age(), side in held, -side in held, reconciler.account.hedging
+        )
 
     def _holdup(self, check: Check) -> str:
         session, feed = self._session, self._feed
         if check == Check.CLOSE_FIRST:
-            return session.link.switch or "the opposite position is not closed yet"
-        if not session.books.current:
+            return session.connection.trading_disabled or "the opposite position is not closed yet"
+        if not session.reconciler.current:
             return "the account's history could not be read"
-        if not session.guard.current:
+        if not session.loss_limits.current:
             return "the loss limits could not be checked"
-        return session.books.doubt(feed.name) or ((feed.stale or session.link.switch) if check == Check.PASSED else "")
+        return session.reconciler.doubt(feed.name) or (
+            (feed.stale or session.connection.trading_disabled) if check == Check.PASSED else ""
+        )
 
     def _entered_unrecorded(self) -> bool:
         """With a new journal, only the broker's history knows what this bar has had."""
@@ -131,7 +135,7 @@ class Entry:
         """Sizes, checks and sends the order at a fresh price. Returns whether to do so again at once."""
         session, feed, side, plan, trade = self._session, self._feed, self._side, self._plan, self._settings.trade
         terminal, symbol, quote = session.terminal, feed.symbol, feed.read_quote()
-        seen = {position.id for position in session.books.everyone if position.symbol == feed.name}
+        seen = {position.id for position in session.reconciler.everyone if position.symbol == feed.name}
         if seen != {position.id for position in terminal.positions(feed.name)} or self._age() >= plan.life:
             return False  # the next poll judges the signal again
 
@@ -147,15 +151,15 @@ class Entry:
             self._finish(check, reasons[check])
             return False
 
-        account = session.link.account()
-        draft = Draft.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
-        check, reason = draft.judge(terminal, plan, account, session.guard.floor)
+        account = session.connection.account()
+        draft = OrderPlan.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
+        check, reason = draft.judge(terminal, plan, account, session.loss_limits.floor)
         if check != Check.PASSED:
             self._finish(check, reason)
             return False
 
         what = {"decision": self._id, "side": side, "volume": draft.volume, "sl": draft.sl, "tp": draft.tp}
-        reply = session.desk.send(symbol, draft.request(self._settings), quote, kind="open", why="signal", **what)
+        reply = session.sender.send(symbol, draft.request(self._settings), quote, kind="open", why="signal", **what)
         return self._answered(reply, str(draft))
 
     def _answered(self, reply: Reply, order: str) -> bool:

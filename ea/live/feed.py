@@ -1,7 +1,7 @@
 """One symbol's prices, and whether they are fresh enough to trade on."""
 
+from ea.live.health import Backoff, log
 from ea.live.session import Session
-from ea.live.troubles import Backoff, log
 from ea.settings import Settings
 from mt5bridge.errors import TerminalError
 from mt5bridge.records import Quote

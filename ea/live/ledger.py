@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ea.live.journal import IN_DOUBT, Journal
-from ea.live.troubles import alerts
+from ea.journal.database import IN_DOUBT, Journal
+from ea.live.health import alerts
 from mt5bridge.records import Deal, Position
 from mt5bridge.timeframes import WEEK
 

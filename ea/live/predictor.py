@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ea.live.feed import Feed
+from ea.live.health import log
 from ea.live.session import Session
-from ea.live.troubles import log
 from ea.settings import Settings
 from ea.strategy import models, schedule
 from ea.strategy.features import Features, labels
@@ -110,7 +110,7 @@ class Predictor:
     def _read(self, count: int) -> Bars:
         feed = self._feed
         bars = self._session.terminal.bars(feed.name, feed.period, count)
-        self._session.link.account()  # another account's server has other bars, perhaps on another clock
+        self._session.connection.account()  # another account's server has other bars, perhaps on another clock
         if bars.time[-1] < feed.forming:
             raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
         if self._due_at(int(bars.time[-1])) != self._due_at(feed.forming):
@@ -158,10 +158,10 @@ class Predictor:
             journal.remember(f"anchor:{self._feed.name}", {"recipe": self._recipe, "time": row["due"]})
             self._anchor = row["due"]
         self._model, self._training = model, None
-        self._session.troubles.clear(f"{self._feed.name} model")
+        self._session.health.clear(f"{self._feed.name} model")
 
     def _keep_previous(self, error: BaseException) -> None:
         if self._model is None:
             raise error
         text = f"{self._feed.name}: retraining failed, so the previous model stays in force: {error}"
-        self._session.troubles.note(f"{self._feed.name} model", text)
+        self._session.health.note(f"{self._feed.name} model", text)

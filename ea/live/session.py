@@ -4,13 +4,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from ea.live.books import Books
-from ea.live.desk import Desk, MaySend
-from ea.live.folder import Folder
-from ea.live.guard import Guard
-from ea.live.journal import Journal
-from ea.live.link import Link
-from ea.live.troubles import Clock, Troubles
+from ea.journal.database import Journal
+from ea.live.connection import Connection
+from ea.live.health import Clock, Health
+from ea.live.loss_limits import LossLimits
+from ea.live.orders import MaySend, OrderSender
+from ea.live.reconciler import Reconciler
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 
 
@@ -18,29 +18,35 @@ class Session:
     def __init__(
         self,
         settings: Settings,
-        folder: Folder,
-        link: Link,
-        troubles: Troubles,
+        folder: StateDir,
+        connection: Connection,
+        health: Health,
         clock: Clock,
         may_send: MaySend,
     ) -> None:
-        self.folder, self.link, self.terminal, self.troubles, self.clock = folder, link, link.terminal, troubles, clock
-        self.identity = str(link.identity)
+        self.folder, self.connection, self.terminal, self.health, self.clock = (
+            folder,
+            connection,
+            connection.terminal,
+            health,
+            clock,
+        )
+        self.identity = str(connection.identity)
         self.now = 0  # market time: that of the newest tick from our own account
         self.journal = Journal(folder.journal(self.identity), durable=folder.mode != "demo")
         try:
-            self.books = Books(link, self.journal, settings, clock)
-            self.guard = Guard(settings, link, self.journal, self.books, folder, clock)
+            self.reconciler = Reconciler(connection, self.journal, settings, clock)
+            self.loss_limits = LossLimits(settings, connection, self.journal, self.reconciler, folder, clock)
         except Exception:
             self.journal.close()
             raise
-        self.desk = Desk(link, self.journal, self.books, troubles, clock, may_send)
+        self.sender = OrderSender(connection, self.journal, self.reconciler, health, clock, may_send)
         self._trainer = ThreadPoolExecutor(1, "trainer")  # so that slow retraining does not hold up exits
         self._training: Future[Any] | None = None
 
     def refresh(self) -> None:
-        self.books.read_positions()
-        self.books.reconcile(self.now)
+        self.reconciler.read_positions()
+        self.reconciler.reconcile(self.now)
 
     def train(self, fit: Callable[[], Any], patience: float | None) -> Future[Any]:
         """Waits up to `patience` real seconds, and not at all behind another symbol's slow training."""

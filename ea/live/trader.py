@@ -1,12 +1,12 @@
 """Everything that the advisor does on one symbol."""
 
-from ea.live.briefing import brief
 from ea.live.entry import Entry, abandon
 from ea.live.feed import Feed
-from ea.live.keeper import Keeper
+from ea.live.health import Backoff, log
+from ea.live.positions import PositionManager
 from ea.live.predictor import Predictor
 from ea.live.session import Session
-from ea.live.troubles import Backoff, log
+from ea.live.startup import check_startup
 from ea.settings import Settings
 from mt5bridge.timeframes import stamp
 
@@ -15,7 +15,7 @@ class Trader:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
         self.name, self.feed = feed.name, feed
         self.started = False
-        self.keeper = Keeper(session, settings, self.feed)
+        self.manager = PositionManager(session, settings, self.feed)
         self.entry: Entry | None = None
         self.retry = Backoff(session.clock, 0.05)
         self._session, self._settings = session, settings
@@ -29,17 +29,17 @@ class Trader:
 
     def keep(self, close_all: str) -> None:
         """Exits, which nothing but the wrong account holds up."""
-        session, feed, before = self._session, self.feed, self._session.desk.requests
-        self.keeper.poll(close_all)
+        session, feed, before = self._session, self.feed, self._session.sender.requests
+        self.manager.poll(close_all)
         if self._trailed < feed.forming <= feed.quote.time:
             feed.read_symbol()
-            self.keeper.trail()
+            self.manager.trail()
             self._trailed = feed.forming
-        if session.desk.requests > before:
+        if session.sender.requests > before:
             session.refresh()
 
     def start(self) -> None:
-        self._barred = brief(self._session, self._settings, self.feed, self.predictor)
+        self._barred = check_startup(self._session, self._settings, self.feed, self.predictor)
         self.started = True
         if self.feed.forming < self._decided:
             log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
@@ -48,9 +48,9 @@ class Trader:
         if self.feed.forming > self._decided:
             self._begin()
         if self.entry and not self.entry.done:
-            before = self._session.desk.requests
+            before = self._session.sender.requests
             self.entry.advance("paused; `ea resume` lifts this" if paused else self._barred)
-            if self._settings.trade.stops_after_fill and self._session.desk.requests > before:
+            if self._settings.trade.stops_after_fill and self._session.sender.requests > before:
                 self._session.refresh()
                 self.keep("")
 
@@ -62,5 +62,5 @@ class Trader:
             abandon(self._session, self._interrupted["id"])
         self._interrupted = None
         self._session.journal.add_bars(self.name, unsaved)
-        self.entry = Entry(self._session, self._settings, self.feed, self.keeper, prediction)
+        self.entry = Entry(self._session, self._settings, self.feed, self.manager, prediction)
         self._decided = prediction.time

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 def write_report(path: Path, result: "Backtest", demo_journal: Path | None = None) -> None:
     """`demo_journal` is that of the live advisor on the same bars. It adds each decision's path through the tree."""
     # Imported here so that `ea explain` loads neither pandas nor numba.
-    from ea.report.backtested import page_of
+    from ea.report.backtest_page import page_of
     from ea.report.render import write
 
     write(path, page_of(result, demo_journal))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.audit.comparison import Audit
 from ea.live.ledger import SIDE_NAMES
-from ea.report.audit import Audit
 from ea.research.backtest import CostSummary
 from ea.research.training import Training
 from ea.research.verdict import LEVEL, Null, Verdict
@@ -33,14 +33,14 @@ class Market(NamedTuple):
     model_text: str = ""  # stands in for a model that cannot be fitted again
 
 
-class Ruling(NamedTuple):
+class VerdictSummary(NamedTuple):
     headline: str
     sentence: str
     edge: bool | None  # None if it is not judged
     p_value: float | None = None
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Ruling":
+    def of(cls, verdict: Verdict) -> "VerdictSummary":
         headline, _, sentence = str(verdict).partition(": ")
         return cls(headline, sentence, verdict.edge, verdict.p_value)
 
@@ -54,7 +54,7 @@ class Page:
     account: str
     currency: str
     deposit: float
-    ruling: Ruling
+    ruling: VerdictSummary
     markets: list[Market]
     # As a backtest's, with `p_up` (NaN where no decision is known), `path` and `comment`.
     trades: pd.DataFrame

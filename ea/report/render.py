@@ -11,7 +11,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from ea.report.causes import CAUSES
+from ea.audit.causes import CAUSES
 from ea.report.page import Page
 from ea.report.payload import payload
 from ea.report.thinning import Budget

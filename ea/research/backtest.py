@@ -1,4 +1,4 @@
-"""The walk-forward backtest, from a study to its verdict."""
+"""The walk-forward backtest, from a dataset to its verdict."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.data.dataset import Dataset
 from ea.research.forecast import Forecast, forecasts, start_of
 from ea.research.replay import Replay
-from ea.research.study import Study
 from ea.research.verdict import NULL_RUNS, Null, Verdict, judge, null_runs
 from mt5bridge import fills
 
@@ -38,7 +38,7 @@ class CostSummary(NamedTuple):
 
 @dataclass(frozen=True)
 class Backtest:
-    study: Study
+    dataset: Dataset
     forecasts: list[Forecast]
     sides: list[np.ndarray]  # each forecast's signals
     trades: pd.DataFrame  # `market` numbers the instrument, and `bar` the row of its forecast
@@ -50,27 +50,27 @@ class Backtest:
     def signals(self) -> pd.DataFrame:
         parts = [
             pd.DataFrame({"time": f.times, "signal": sides, "p_up": f.p_up, "symbol": each.symbol.name})
-            for each, f, sides in zip(self.study.instruments, self.forecasts, self.sides, strict=True)
+            for each, f, sides in zip(self.dataset.instruments, self.forecasts, self.sides, strict=True)
         ]
         return pd.concat(parts).sort_values("time", kind="stable")
 
     def undecided(self) -> int:
         """How many trades were stopped in a bar that also touched their target, so that the stop is an assumption."""
         count = 0
-        for market, instrument in enumerate(self.study.instruments):
+        for market, instrument in enumerate(self.dataset.instruments):
             t = self.trades[(self.trades.market == market) & (self.trades.exit == "stop") & (self.trades.tp > 0)]
             bars = instrument.bars[np.searchsorted(instrument.bars.time, t.close_time, side="right") - 1]
-            lowest_ask = bars.low + fills.spreads(bars, self.study.costs_of(instrument)) * instrument.symbol.point
+            lowest_ask = bars.low + fills.spreads(bars, self.dataset.costs_of(instrument)) * instrument.symbol.point
             touched = np.where(t.side > 0, bars.high >= t.tp, lowest_ask <= t.tp)
             count += int(np.sum(touched & (t.close_time > bars.time) & (t.side * (bars.open - t.sl) > 0)))
         return count
 
     def costs(self) -> list[CostSummary]:
-        return [self._costs(market) for market in range(len(self.study.instruments))]
+        return [self._costs(market) for market in range(len(self.dataset.instruments))]
 
     def _costs(self, market: int) -> CostSummary:
-        instrument, trades = self.study.instruments[market], self.trades[self.trades.market == market]
-        symbol, bars, costs = instrument.symbol, instrument.bars, self.study.costs_of(instrument)
+        instrument, trades = self.dataset.instruments[market], self.trades[self.trades.market == market]
+        symbol, bars, costs = instrument.symbol, instrument.bars, self.dataset.costs_of(instrument)
         rates = symbol.name, costs.min_spread, costs.midnight_spread, costs.slippage, costs.commission
         if trades.empty:
             return CostSummary(*rates, None, None, None)
@@ -85,12 +85,12 @@ class Backtest:
         return CostSummary(*rates, float(spread.mean()), float(paid), float(paid + net))
 
 
-def backtest(study: Study, start: int | None = None, runs: int = NULL_RUNS, jobs: int = -1) -> Backtest:
+def backtest(dataset: Dataset, start: int | None = None, runs: int = NULL_RUNS, jobs: int = -1) -> Backtest:
     """Trades from `start`, or from as soon after it as there is enough history, to the end of the bars."""
-    predicted = forecasts(study, start_of(study, start), jobs)
-    replay = Replay(study, predicted)
+    predicted = forecasts(dataset, start_of(dataset, start), jobs)
+    replay = Replay(dataset, predicted)
     trades, equity = replay.run()
     null = null_runs(replay, runs, jobs)
     verdict = judge(replay, predicted, len(trades), float(equity[-1]), null)
-    times = np.append(replay.steps, replay.steps[-1] + study.instruments[0].bars.period - 1)
-    return Backtest(study, predicted, replay.sides, trades, times, equity, null, verdict)
+    times = np.append(replay.steps, replay.steps[-1] + dataset.instruments[0].bars.period - 1)
+    return Backtest(dataset, predicted, replay.sides, trades, times, equity, null, verdict)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ea.research.study import Study
+from ea.data.dataset import Dataset
 from ea.settings import Settings
 from ea.strategy import schedule
 from ea.strategy.features import Features, labels
@@ -29,12 +29,12 @@ class Forecast(NamedTuple):
         return labels(self.bars[self.first - 1 :])[:-1]
 
 
-def start_of(study: Study, wanted: int | None) -> int:
+def start_of(dataset: Dataset, wanted: int | None) -> int:
     """When trading begins: at the first bar from `wanted` on by which every symbol has a model."""
-    traded = [each.bars.resample(each.period) for each in study.instruments]
+    traded = [each.bars.resample(each.period) for each in dataset.instruments]
     earliest = wanted or 0
-    for instrument, bars in zip(study.instruments, traded, strict=True):
-        settings = study.settings_of(instrument)
+    for instrument, bars in zip(dataset.instruments, traded, strict=True):
+        settings = dataset.settings_of(instrument)
         warm_up = Features(settings).warm_up
         first = schedule.first_tradable(settings.model, bars.time, warm_up)
         if first == len(bars):
@@ -45,7 +45,7 @@ def start_of(study: Study, wanted: int | None) -> int:
                 "model.train_bars or model.retrain_every."
             )
         earliest = max(earliest, int(bars.time[first]))
-    for instrument, bars in zip(study.instruments, traded, strict=True):
+    for instrument, bars in zip(dataset.instruments, traded, strict=True):
         if bars.time[-1] < earliest:
             raise UserError(
                 f"{instrument.symbol.name} has no bars to trade from {stamp(earliest)} on: its last opens at "
@@ -54,8 +54,8 @@ def start_of(study: Study, wanted: int | None) -> int:
     return min(int(bars.time[bars.index(earliest)]) for bars in traded)
 
 
-def forecasts(study: Study, start: int, jobs: int = -1) -> list[Forecast]:
-    return [forecast(study.settings_of(i), i.bars.resample(i.period), start, jobs) for i in study.instruments]
+def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
+    return [forecast(dataset.settings_of(i), i.bars.resample(i.period), start, jobs) for i in dataset.instruments]
 
 
 def forecast(settings: Settings, bars: Bars, start: int, jobs: int = -1) -> Forecast:

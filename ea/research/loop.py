@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from ea.research import book
+from ea.research import accounting
 from ea.strategy import rules
 from ea.strategy.rules import Check
 from mt5bridge import fills, orders
@@ -22,7 +22,7 @@ _NEVER = 2**62
 _ACTIONS = (Check.PASSED, Check.CLOSE_FIRST)
 
 
-class Tape(NamedTuple):
+class BarArrays(NamedTuple):
     """The symbols' bars end to end, and then their signals likewise."""
 
     time: np.ndarray
@@ -38,51 +38,51 @@ class Tape(NamedTuple):
 
 
 @rule
-def _side(tape: Tape, market: Any, signal_row: int) -> int:
+def _side(arrays: BarArrays, market: Any, signal_row: int) -> int:
     row = signal_row + market.shift
-    return int(tape.side[_index(row - market.count * (row >= market.first + market.count))])
+    return int(arrays.side[_index(row - market.count * (row >= market.first + market.count))])
 
 
 @rule
-def _move(tape: Tape, account: Any, market: Any, symbol: Any, trades: Any, now: int) -> None:
+def _move(arrays: BarArrays, account: Any, market: Any, symbol: Any, trades: Any, now: int) -> None:
     """The terminal's step: the bar that has ended meets the stops, and a bar that opens now is quoted."""
     row = _index(market.row - 1)
-    opens = market.row < market.end and tape.time[_index(market.row)] == now
+    opens = market.row < market.end and arrays.time[_index(market.row)] == now
     if market.live and market.seen + market.period <= now:
-        market.live, ended, spread = 0, market.seen + market.period - 1, tape.spread[row]
-        first, high, low = tape.open[row], tape.high[row], tape.low[row]
+        market.live, ended, spread = 0, market.seen + market.period - 1, arrays.spread[row]
+        first, high, low = arrays.open[row], arrays.high[row], arrays.low[row]
         if market.long >= 0:
-            book.touch(account, market, symbol, trades[market.long], ended, first, high, low)
+            accounting.check_stops(account, market, symbol, trades[market.long], ended, first, high, low)
         if market.short >= 0:
             high, low = fills.ask_price(symbol, high, spread), fills.ask_price(symbol, low, spread)
             first = fills.ask_price(symbol, first, spread)
-            book.touch(account, market, symbol, trades[market.short], ended, first, high, low)
+            accounting.check_stops(account, market, symbol, trades[market.short], ended, first, high, low)
         if not opens:
-            market.bid, market.ask = tape.close[row], fills.ask_price(symbol, tape.close[row], spread)
+            market.bid, market.ask = arrays.close[row], fills.ask_price(symbol, arrays.close[row], spread)
     if opens:
         row = _index(market.row)
-        market.bid, market.ask = tape.open[row], fills.ask_price(symbol, tape.open[row], tape.spread[row])
+        market.bid, market.ask = arrays.open[row], fills.ask_price(symbol, arrays.open[row], arrays.spread[row])
         nights = fills.swap_nights(symbol, market.seen, now) if market.long >= 0 or market.short >= 0 else 0
         if market.long >= 0:
-            _greet(account, market, symbol, trades[market.long], now, market.bid, nights)
+            _on_bar_open(account, market, symbol, trades[market.long], now, market.bid, nights)
         if market.short >= 0:
-            _greet(account, market, symbol, trades[market.short], now, market.ask, nights)
+            _on_bar_open(account, market, symbol, trades[market.short], now, market.ask, nights)
         market.row, market.live, market.seen = market.row + 1, 1, now
-        if tape.signal_row[row] >= 0:
-            market.bar, market.fresh, market.waiting = tape.signal_row[row], 1, 1
+        if arrays.signal_row[row] >= 0:
+            market.bar, market.fresh, market.waiting = arrays.signal_row[row], 1, 1
 
 
 @rule
-def _greet(account: Any, market: Any, symbol: Any, trade: Any, now: int, price: float, nights: int) -> None:
+def _on_bar_open(account: Any, market: Any, symbol: Any, trade: Any, now: int, price: float, nights: int) -> None:
     """What a bar's first price does to a position."""
     if nights:
         swap = fills.swap(symbol, trade.side, trade.volume, trade.open_price, market.bid, nights)
         trade.swap = fills.money(trade.swap + swap)
-    book.touch(account, market, symbol, trade, now, price, price, price)
+    accounting.check_stops(account, market, symbol, trade, now, price, price, price)
 
 
 @rule
-def _guard(account: Any, limits: Any, equity: float, new_day: bool) -> bool:
+def _watch_limits(account: Any, limits: Any, equity: float, new_day: bool) -> bool:
     """Whether entries are halted."""
     if new_day:
         began = fills.money(account.balance - account.today)
@@ -96,9 +96,9 @@ def _guard(account: Any, limits: Any, equity: float, new_day: bool) -> bool:
 @rule
 def _keep(account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: bool) -> None:
     if close_all and trade.exit == 0:
-        trade.exit = book.HALT
+        trade.exit = accounting.HALT
     if trade.exit != 0:
-        book.close_at_market(account, market, symbol, trade, now)
+        accounting.close_at_market(account, market, symbol, trade, now)
     elif market.fresh and plan.trailing_points + plan.break_even_points > 0.0:
         trade.sl = rules.moved_stop(
             plan, symbol, trade.side, trade.open_price, trade.sl, trade.tp, market.bid, market.ask
@@ -106,14 +106,16 @@ def _keep(account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: in
 
 
 @rule
-def _decide(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, trades: Any, now: int, halted: bool) -> int:
+def _decide(
+    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any, now: int, halted: bool
+) -> int:
     """The side to enter on, or 0. A reversal whose close is refused goes on waiting."""
-    side, age = _side(tape, market, market.bar), now - tape.closed_at[_index(market.bar)]
+    side, age = _side(arrays, market, market.bar), now - arrays.closed_at[_index(market.bar)]
     same, other = (market.long, market.short) if side > 0 else (market.short, market.long)
     check = rules.judge_signal(plan, side, age, same >= 0, other >= 0, account.hedging != 0)
     if check == Check.CLOSE_FIRST:
-        trades[other].exit = trades[other].exit or book.REVERSE
-        book.close_at_market(account, market, symbol, trades[other], now)
+        trades[other].exit = trades[other].exit or accounting.REVERSE
+        accounting.close_at_market(account, market, symbol, trades[other], now)
         if (market.short if side > 0 else market.long) >= 0:
             return 0
         check = rules.judge_signal(plan, side, age, same >= 0, False, account.hedging != 0)
@@ -124,7 +126,7 @@ def _decide(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, trade
 
 
 @rule
-def _quiet_until(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
+def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
     """The next bar at whose opening anything can happen: a level is near, a night has passed, or a signal asks."""
     long, short, hedging, row = market.long >= 0, market.short >= 0, account.hedging != 0, market.row
     least_bid, most_bid, least_ask, most_ask, midnight = 0.0, np.inf, 0.0, np.inf, _NEVER
@@ -141,15 +143,15 @@ def _quiet_until(tape: Tape, account: Any, market: Any, symbol: Any, plan: Any, 
     asks = 7 if moving else (sell in _ACTIONS) + 4 * (buy in _ACTIONS)
     while row < market.end:
         at, before = _index(row), _index(row - 1)
-        low, high = min(tape.low[before], tape.open[at]), max(tape.high[before], tape.open[at])
-        narrow, wide = min(tape.spread[before], tape.spread[at]), max(tape.spread[before], tape.spread[at])
+        low, high = min(arrays.low[before], arrays.open[at]), max(arrays.high[before], arrays.open[at])
+        narrow, wide = min(arrays.spread[before], arrays.spread[at]), max(arrays.spread[before], arrays.spread[at])
         near = (low <= least_bid) | (high >= most_bid)
         near |= (low + narrow * symbol.point <= least_ask) | (high + wide * symbol.point >= most_ask)
-        signal_row = tape.signal_row[at]
+        signal_row = arrays.signal_row[at]
         if (
             near
-            | (tape.time[at] >= midnight)
-            | (signal_row >= 0 and (asks >> (_side(tape, market, signal_row) + 1)) & 1)
+            | (arrays.time[at] >= midnight)
+            | (signal_row >= 0 and (asks >> (_side(arrays, market, signal_row) + 1)) & 1)
         ):
             break
         row += 1
@@ -161,7 +163,7 @@ def _compiled(rules_version: int) -> Any:
 
     @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
     def run(
-        steps: Any, tape: Tape, resets: Any, symbols: Any, plans: Any, limits: Any,
+        steps: Any, arrays: BarArrays, resets: Any, symbols: Any, plans: Any, limits: Any,
         markets: Any, account: Any, trades: Any, keep: bool, curve: Any, stride: int,
     ) -> int:  # fmt: skip
         """Writes the equity at every `stride`-th step, and at the end, to `curve`.
@@ -176,13 +178,13 @@ def _compiled(rules_version: int) -> Any:
                 account.day_began, account.today, account.halted_for_day, new_day = resets[day], 0.0, 0, True
                 day += 1
             for m in range(len(markets)):
-                _move(tape, account, markets[m], symbols[m], trades, now)
+                _move(arrays, account, markets[m], symbols[m], trades, now)
             if now == _NEVER:
                 break
 
             if guarded or step == written * stride:
-                equity = book.standing(account, markets, symbols, trades)[0]
-                halted = guarded and _guard(account, limits, equity, new_day)
+                equity = accounting.standing(account, markets, symbols, trades)[0]
+                halted = guarded and _watch_limits(account, limits, equity, new_day)
                 if step == written * stride:
                     curve[written], written = equity, written + 1
 
@@ -195,14 +197,18 @@ def _compiled(rules_version: int) -> Any:
                     _keep(account, market, symbol, plan, trades[market.short], now, halted and limits.close_on_halt)
                 market.fresh = 0
                 side = (
-                    market.waiting and market.live and _decide(tape, account, market, symbol, plan, trades, now, halted)
+                    market.waiting
+                    and market.live
+                    and _decide(arrays, account, market, symbol, plan, trades, now, halted)
                 )
                 if side:
-                    equity, used = book.standing(account, markets, symbols, trades)
+                    equity, used = accounting.standing(account, markets, symbols, trades)
                     held = account.trades if keep else 2 * m + (side > 0)
                     trade = trades[held]
                     trade.market, trade.side, trade.open_time, trade.bar = m, side, now, market.bar - market.first
-                    if book.enter(account, market, symbol, plan, limits, trade, tape.atr[market.bar], equity, used):
+                    if accounting.enter(
+                        account, market, symbol, plan, limits, trade, arrays.atr[market.bar], equity, used
+                    ):
                         account.trades += 1
                         market.long, market.short = (held, market.short) if side > 0 else (market.long, held)
                 closing |= market.long >= 0 and trades[market.long].exit != 0
@@ -212,23 +218,29 @@ def _compiled(rules_version: int) -> Any:
             # With one symbol and no limit to watch, most bars change nothing but the equity.
             if len(markets) == 1 and not (guarded or closing):
                 market, symbol = markets[0], symbols[0]
-                step = market.row = _quiet_until(tape, account, market, symbol, plans[0], trades)
-                market.seen = tape.time[step - 1]
+                step = market.row = _quiet_until(arrays, account, market, symbol, plans[0], trades)
+                market.seen = arrays.time[step - 1]
                 while written * stride < step:
                     row, equity = _index(written * stride), account.balance
                     if market.long >= 0:
-                        equity += book.floating(symbol, trades[market.long], 1, tape.open[row])
+                        equity += accounting.floating(symbol, trades[market.long], 1, arrays.open[row])
                     if market.short >= 0:
-                        ask = fills.ask_price(symbol, tape.open[row], tape.spread[row])
-                        equity += book.floating(symbol, trades[market.short], -1, ask)
+                        ask = fills.ask_price(symbol, arrays.open[row], arrays.spread[row])
+                        equity += accounting.floating(symbol, trades[market.short], -1, ask)
                     curve[_index(written)], written = fills.money(equity), written + 1
 
         for m in range(len(markets)):
             market = markets[m]
             for held, price in ((market.long, market.bid), (market.short, market.ask)):
                 if held >= 0:
-                    book.close(
-                        account, market, symbols[m], trades[held], market.seen + market.period - 1, price, book.END
+                    accounting.close(
+                        account,
+                        market,
+                        symbols[m],
+                        trades[held],
+                        market.seen + market.period - 1,
+                        price,
+                        accounting.END,
                     )
         curve[written] = account.balance
         return rules_version
@@ -236,4 +248,4 @@ def _compiled(rules_version: int) -> Any:
     return run
 
 
-run = _compiled(zlib.crc32(b"".join(Path(str(m.__file__)).read_bytes() for m in (book, rules, fills, orders))))
+run = _compiled(zlib.crc32(b"".join(Path(str(m.__file__)).read_bytes() for m in (accounting, rules, fills, orders))))

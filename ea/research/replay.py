@@ -1,4 +1,4 @@
-"""Lays a study out as the arrays that the compiled loop takes, and runs it."""
+"""Lays a dataset out as the arrays that the compiled loop takes, and runs it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_type_hints
@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 import pandas as pd
 
-from ea.research import book, loop
+from ea.data.dataset import Dataset
+from ea.research import accounting, loop
 from ea.research.forecast import Forecast
-from ea.research.study import Study
 from ea.strategy import days
 from ea.strategy.indicators import atr
 from ea.strategy.rules import Limits, Plan, signal
@@ -21,16 +21,16 @@ class Outcome(NamedTuple):
 
 
 class Replay:
-    def __init__(self, study: Study, forecasts: Sequence[Forecast]) -> None:
-        self.study = study
-        own = [study.settings_of(each) for each in study.instruments]
+    def __init__(self, dataset: Dataset, forecasts: Sequence[Forecast]) -> None:
+        self.dataset = dataset
+        own = [dataset.settings_of(each) for each in dataset.instruments]
         self.sides = [
             signal(f.p_up, s.trade.min_confidence).astype(np.int8) for f, s in zip(forecasts, own, strict=True)
         ]
-        self._markets = np.zeros(len(own), book.MARKET)
+        self._markets = np.zeros(len(own), accounting.MARKET)
         bar_columns, signal_columns, row, first = [], [], 0, 0
-        for m, (instrument, settings, f) in enumerate(zip(study.instruments, own, forecasts, strict=True)):
-            bars, costs = instrument.bars[instrument.bars.index(f.times[0]) :], study.costs_of(instrument)
+        for m, (instrument, settings, f) in enumerate(zip(dataset.instruments, own, forecasts, strict=True)):
+            bars, costs = instrument.bars[instrument.bars.index(f.times[0]) :], dataset.costs_of(instrument)
             signal_row = np.full(len(bars), -1)
             signal_row[bars.first_rows(instrument.period)] = first + np.arange(len(f.times))
             bar_columns.append(
@@ -44,40 +44,42 @@ class Replay:
             market["first"], market["count"], market["long"], market["short"] = first, len(f.times), -1, -1
             market["commission"], market["slippage"] = costs.commission, costs.slippage
             row, first = row + len(bars), first + len(f.times)
-        self._tape = loop.Tape(*_joined(bar_columns), *_joined(signal_columns))
-        self.steps = self._tape.time if len(own) == 1 else np.unique(self._tape.time)
+        self._arrays = loop.BarArrays(*_joined(bar_columns), *_joined(signal_columns))
+        self.steps = self._arrays.time if len(own) == 1 else np.unique(self._arrays.time)
         self._rules = (
-            days.resets(study.settings, int(self.steps[0]), int(self.steps[-1])),
-            _records([each.symbol for each in study.instruments]),
+            days.resets(dataset.settings, int(self.steps[0]), int(self.steps[-1])),
+            _records([each.symbol for each in dataset.instruments]),
             _records([Plan.of(settings) for settings in own]),
-            _records([Limits.of(study.settings)])[0],
+            _records([Limits.of(dataset.settings)])[0],
         )
 
     def run(self) -> Outcome:
         rows, equity = self.trade()
         trades = pd.DataFrame(rows).drop(columns="margin")
-        names = np.array([each.symbol.name for each in self.study.instruments], dtype=object)
-        return Outcome(trades.assign(symbol=names[rows["market"]], exit=np.array(book.EXITS)[rows["exit"]]), equity)
+        names = np.array([each.symbol.name for each in self.dataset.instruments], dtype=object)
+        return Outcome(
+            trades.assign(symbol=names[rows["market"]], exit=np.array(accounting.EXITS)[rows["exit"]]), equity
+        )
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""
-        trades, equity = np.empty(len(self._tape.side) + 1, book.TRADE), np.empty(len(self.steps) + 1)
+        trades, equity = np.empty(len(self._arrays.side) + 1, accounting.TRADE), np.empty(len(self.steps) + 1)
         return trades[: self._loop(trades, True, 0, equity, 1)], equity
 
     def rotated(self, shifts: np.ndarray, stride: int) -> np.ndarray:
         """For each shift of the signals, the equity at every `stride`-th step and at the end."""
         curves = np.empty((len(shifts), -(-len(self.steps) // stride) + 1))
-        positions = np.empty(2 * len(self._markets), book.TRADE)
+        positions = np.empty(2 * len(self._markets), accounting.TRADE)
         for shift, curve in zip(shifts, curves, strict=True):
             self._loop(positions, False, int(shift), curve, stride)
         return curves
 
     def _loop(self, trades: np.ndarray, keep: bool, shift: int, curve: np.ndarray, stride: int) -> int:
-        account = np.zeros(1, book.ACCOUNT)[0]
-        account["balance"], account["hedging"] = self.study.settings.account.deposit, self.study.hedging
+        account = np.zeros(1, accounting.ACCOUNT)[0]
+        account["balance"], account["hedging"] = self.dataset.settings.account.deposit, self.dataset.hedging
         markets = self._markets.copy()
         markets["shift"] = shift % markets["count"]
-        loop.run(self.steps, self._tape, *self._rules, markets, account, trades, keep, curve, stride)
+        loop.run(self.steps, self._arrays, *self._rules, markets, account, trades, keep, curve, stride)
         return int(account["trades"])
 
 

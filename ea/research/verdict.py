@@ -86,8 +86,8 @@ def share_as_good(lucky: np.ndarray, actual: float) -> float:
 
 def null_runs(replay: Replay, runs: int = NULL_RUNS, jobs: int = -1) -> Null:
     """Rotating the signals keeps their number, bias and streaks, and the same loop charges the same costs."""
-    study = replay.study
-    shifts = rotations(replay, runs, max(study.settings_of(each).model.train_bars for each in study.instruments))
+    dataset = replay.dataset
+    shifts = rotations(replay, runs, max(dataset.settings_of(each).model.train_bars for each in dataset.instruments))
     stride = max(1, len(replay.steps) // _CURVE_POINTS)
     threads = jobs if jobs > 0 else os.cpu_count() or 1
     with ThreadPoolExecutor(threads) as pool:
@@ -102,7 +102,7 @@ def judge(replay: Replay, forecasts: Sequence[Forecast], trades: int, balance: f
     called = signal(p_up, 0.5)
     score = metrics.accuracy(outcomes, called)
     away = ~np.concatenate([near_midnight(f.times, f.bars.period) for f in forecasts])[known]
-    ups, deposit, finals = float(np.mean(outcomes > 0)), replay.study.settings.account.deposit, null.equity[:, -1]
+    ups, deposit, finals = float(np.mean(outcomes > 0)), replay.dataset.settings.account.deposit, null.equity[:, -1]
     return Verdict(
         bars=len(outcomes),
         accuracy=float(score.value),
@@ -113,7 +113,7 @@ def judge(replay: Replay, forecasts: Sequence[Forecast], trades: int, balance: f
         log_loss=float(metrics.log_loss(outcomes, np.column_stack([1 - p_up, p_up]), labels=[-1, 1], eps=_CERTAINTY)),
         trades=trades,
         net_profit=round(balance - deposit, 2),
-        currency=replay.study.currency,
+        currency=replay.dataset.currency,
         null_runs=len(finals),
         null_median=round(float(np.median(finals)) - deposit, 2),
         p_value=share_as_good(finals, balance),

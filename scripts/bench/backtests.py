@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ea.data.dataset import Dataset, Instrument
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
-from ea.research.study import Instrument, Study
 from ea.settings import settings_from
 from mt5bridge.barfile import read_bars, write_bars
 from mt5bridge.bars import Bars
@@ -51,8 +51,8 @@ def _loop(count: int, on_opposite: str) -> Row:
     bars = random_bars(count + 1, HOUR if count < 10**6 else MINUTE)
     p_up = np.where(np.cumsum(np.random.default_rng(1).random(count) < 0.3) % 2, 0.6, 0.4)
     settings = settings_from({"trade": {"on_opposite": on_opposite}, "account": {"deposit": 10**6}})
-    study = Study(settings, (Instrument(Symbol("EURUSD"), bars, bars.period),), "USD", False)
-    replay = Replay(study, [Forecast(bars, 1, p_up)])
+    dataset = Dataset(settings, (Instrument(Symbol("EURUSD"), bars, bars.period),), "USD", False)
+    replay = Replay(dataset, [Forecast(bars, 1, p_up)])
     frame = _frame(bars[1:])
 
     def theirs(engine: str) -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ea.live.folder import Folder
+from ea.runtime.state_dir import StateDir
 from scripts.soak.audit import Audit
 from scripts.soak.victim import NEXT_POLL, trade
 from scripts.soak.world import SETTLE, World
@@ -28,7 +28,7 @@ class Round:
     def __init__(self, seed: int, orders: int, kills: int, folder: Path, reconcile: bool) -> None:
         self.world = World(seed, orders, folder)
         self.counts = Counter[str]()
-        self._audit, self._folder = Audit(self.world), Folder(self.world.settings)
+        self._audit, self._folder = Audit(self.world), StateDir(self.world.settings)
         self._orders, self._reconcile, self._random = orders, reconcile, random.Random(-seed)
         # After how many orders each kill becomes due, and where it then strikes.
         marks = sorted(self._random.randrange(orders) for _ in range(kills))

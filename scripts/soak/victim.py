@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ea.live.advisor import Advisor
-from ea.live.books import Books
+from ea.live.reconciler import Reconciler
 from ea.settings import Settings
 from mt5bridge.terminal import Terminal
 
@@ -36,7 +36,7 @@ def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) 
     tempfile.tempdir = str(settings.state_dir)  # for the locks, so that soaks can run side by side
     logging.basicConfig(filename=settings.state_dir / "soak.log", encoding="utf-8", level=logging.INFO)
     if not reconcile:
-        Books.reconcile = _trust_the_list  # type: ignore[method-assign]
+        Reconciler.reconcile = _trust_the_list  # type: ignore[method-assign]
     remote = Remote(pipe)
     advisor = Advisor(settings, Terminal(remote), clock=lambda: remote.seconds, identity=identity)
     while remote.ask(NEXT_POLL):
@@ -44,7 +44,7 @@ def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) 
     advisor.on_deinit()
 
 
-def _trust_the_list(self: Books, now: int) -> None:
+def _trust_the_list(self: Reconciler, now: int) -> None:
     """As a robot does that looks at its positions and at nothing else."""
     self.sent.clear()
     self.current = True

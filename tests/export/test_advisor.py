@@ -13,7 +13,7 @@ from mt5bridge import fills, orders
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import HOUR
 from tests.export.compiled import compiled, exported
-from tests.markets import EURUSD, quick, study_of, walk
+from tests.markets import EURUSD, dataset_of, quick, walk
 
 BARS, START, MAGIC, DONE = walk(900), 200, 77, 10009
 SETTINGS = {
@@ -66,9 +66,9 @@ def tick(row, held=(), after=0, spread=10, retcode=DONE):
 
 @pytest.mark.parametrize(("symbol", "hedging"), [(EURUSD, True), (EURUSD, False), (AWKWARD, True)])
 def test_it_sends_the_backtests_orders(advisor, symbol, hedging):
-    study = study_of(quick(**SETTINGS, account={"hedging": hedging}), (symbol, BARS))
-    trades = backtest(study, int(BARS.time[START]), runs=2).trades
-    spreads, ticks = fills.spreads(BARS, study.costs_of(study.instruments[0])), []
+    dataset = dataset_of(quick(**SETTINGS, account={"hedging": hedging}), (symbol, BARS))
+    trades = backtest(dataset, int(BARS.time[START]), runs=2).trades
+    spreads, ticks = fills.spreads(BARS, dataset.costs_of(dataset.instruments[0])), []
     for row in range(START, len(BARS)):
         sides = trades.side[(trades.open_time < BARS.time[row]) & (trades.close_time > BARS.time[row])]
         held = [(symbol.name, int(side < 0), MAGIC) for side in sides]

@@ -112,7 +112,7 @@ def test_e5_e6_a_weekend_brings_no_trade_and_no_reconnecting(rig, phantom):
     r.mt5.advance(10 * HOUR)
     r.start()
     r.wait(38 * HOUR, every=1200)
-    assert (r.advisor.link.connections, r.alerts("stale"), r.problems) == (1, [], "")
+    assert (r.advisor.connection.connections, r.alerts("stale"), r.problems) == (1, [], "")
     assert r.advisor.snapshot()["market_time"] == FIRST + HOUR - 1
     r.bar()
     assert not r.sent and "too old: its bar closed 48 h ago" in r.reason

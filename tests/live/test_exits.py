@@ -2,8 +2,8 @@
 
 import pytest
 
-from ea.live.journal import Journal
-from ea.live.trades import closed_trades
+from ea.journal.database import Journal
+from ea.journal.trades import closed_trades
 from ea.settings import settings_from
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Costs, Fault, Quirks

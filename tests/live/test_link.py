@@ -81,8 +81,8 @@ def test_d3_nothing_is_sent_or_booked_on_another_account(rig, function, calls_be
     r.wait(100)
     assert {sent.login for sent in r.mt5.requests} == {r.home.login}
     assert len(r.alerts("on account 7 on Other")) == 1 and "0.7" not in str(r.advisor.snapshot()["positions"])
-    guard = json.loads(r.sql("SELECT value FROM state WHERE key = 'guard'")[0])
-    assert (guard["anchor"], round(guard["peak"]), r.alerts("halted")) == (10_000, 10_000, [])
+    loss_limits = json.loads(r.sql("SELECT value FROM state WHERE key = 'guard'")[0])
+    assert (loss_limits["anchor"], round(loss_limits["peak"]), r.alerts("halted")) == (10_000, 10_000, [])
     assert r.sql("SELECT max(volume) FROM deals") == [0.01]
     r.mt5.switch_account(r.home.login, r.home.server)
     r.wait(40)

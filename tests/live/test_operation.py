@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from ea.cli.app import app
-from ea.live.doctor import examine
-from ea.live.folder import Folder
+from ea.runtime.doctor import examine
+from ea.runtime.state_dir import StateDir
 from ea.settings import load_settings
 from mt5bridge.errors import UserError
 from tests.markets import ea
@@ -22,7 +22,7 @@ def advisor(tmp_path):
     def make(symbol, mode="live", *, running):
         file = tmp_path / f"{symbol}.yaml"
         file.write_text(f"symbols: [{symbol}]", encoding="utf-8")
-        folder = Folder(load_settings(file, None), mode)
+        folder = StateDir(load_settings(file, None), mode)
         locks.append(folder.run.claim())
         folder.run.beat({"state": "running"})
         if not running:
@@ -65,7 +65,7 @@ def test_a_state_folder_that_cannot_be_made_names_the_setting(tmp_path):
     (tmp_path / "state").touch()
     (tmp_path / "config.yaml").touch()
     with pytest.raises(UserError, match="set state_dir"):
-        Folder(load_settings(tmp_path / "config.yaml", None)).pause()
+        StateDir(load_settings(tmp_path / "config.yaml", None)).pause()
 
 
 def test_doctor_refuses_what_run_would_and_urges_a_login(rig, monkeypatch):
@@ -78,7 +78,7 @@ def test_doctor_refuses_what_run_would_and_urges_a_login(rig, monkeypatch):
     assert not finding("account").ok and "terminal.server" in finding("account").detail
     assert f"terminal.login: {r.home.login}" in finding("login", terminal={"server": r.home.server}).detail
 
-    journal = Folder(r.settings).journal("1 on Broker")
+    journal = StateDir(r.settings).journal("1 on Broker")
     journal.parent.mkdir()
     journal.write_bytes(b"junk" * 100)
     assert not finding("state folder").ok

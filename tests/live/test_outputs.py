@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from ea.live.outputs import LogFile, outputs
-from ea.live.polling import poll_until
-from ea.live.troubles import alerts
+from ea.live.health import alerts
+from ea.runtime.outputs import LogFile, outputs
+from ea.runtime.polling import poll_until
 from mt5bridge.errors import UserError
 from tests.running import until
 
@@ -91,6 +91,6 @@ def test_i4_polling_goes_on_when_the_clock_is_set_back(monkeypatch):
             return datetime.now(tz) - cls.behind
 
     for name, module in list(sys.modules.items()):  # the computer's clock, as every module involved reads it
-        if name.startswith(("apscheduler.schedulers", "ea.live.polling")) and hasattr(module, "datetime"):
+        if name.startswith(("apscheduler.schedulers", "ea.runtime.polling")) and hasattr(module, "datetime"):
             monkeypatch.setattr(module, "datetime", Clock)
     assert polls_after(lambda: setattr(Clock, "behind", timedelta(hours=1))) >= 3

@@ -16,140 +16,149 @@ from tests.markets import ea
 from tests.running import alive, until
 
 
-def test_a_day_at_the_desk(desk, webhook):
-    desk = desk({"alerts": {"urls": [webhook.url]}})
-    assert "Start one with `ea run`" in desk.ea("status", ok=False).stdout
-    run = desk.start()
-    desk.decided()
-    desk.trade(3)
-    for told in (f"Account {desk.terminal.account.login}", "majority-class baseline", "verdict. No edge", "filled"):
+def test_a_day_at_the_desk(workstation, webhook):
+    workstation = workstation({"alerts": {"urls": [webhook.url]}})
+    assert "Start one with `ea run`" in workstation.ea("status", ok=False).stdout
+    run = workstation.start()
+    workstation.decided()
+    workstation.trade(3)
+    for told in (
+        f"Account {workstation.terminal.account.login}",
+        "majority-class baseline",
+        "verdict. No edge",
+        "filled",
+    ):
         until(lambda told=told: told in run.output)
     until(lambda: any("filled" in body for body in webhook.bodies))
 
-    until(lambda: desk.heartbeat().get("positions"))
-    status = json.loads(desk.ea("status", "--json").stdout)
+    until(lambda: workstation.heartbeat().get("positions"))
+    status = json.loads(workstation.ea("status", "--json").stdout)
     assert status["healthy"] and len(status["runs"][0]["positions"]) == 1
 
-    with desk.server.lock:
-        desk.terminal.open_position("EURUSD", 1, 0.5, magic=7)
-    assert "None of our positions is open" in desk.ea("close-all").stdout
-    assert [position.magic for position in desk.terminal.account.positions.values()] == [7]
-    desk.server.step()
-    assert "paused" in desk.decided()
-    desk.ea("resume")
-    desk.server.step()
-    assert "stop" in desk.decided()
+    with workstation.server.lock:
+        workstation.terminal.open_position("EURUSD", 1, 0.5, magic=7)
+    assert "None of our positions is open" in workstation.ea("close-all").stdout
+    assert [position.magic for position in workstation.terminal.account.positions.values()] == [7]
+    workstation.server.step()
+    assert "paused" in workstation.decided()
+    workstation.ea("resume")
+    workstation.server.step()
+    assert "stop" in workstation.decided()
 
     # I6, while idle
     assert run.interrupt() == 0
     assert "Left open" in run.output and "Traceback" not in run.output
-    assert "not running" in desk.ea("status", ok=False).stdout
-    stored = b"".join(file.read_bytes() for file in (desk.folder / "state").rglob("*") if file.is_file())
+    assert "not running" in workstation.ea("status", ok=False).stdout
+    stored = b"".join(file.read_bytes() for file in (workstation.folder / "state").rglob("*") if file.is_file())
     assert b"secret-token" not in stored and "secret-token" not in run.output
 
-    assert json.loads(desk.ea("close-all", "--json").stdout)["closed"]  # with no advisor running
-    assert [position.magic for position in desk.terminal.account.positions.values()] == [7]
+    assert json.loads(workstation.ea("close-all", "--json").stdout)["closed"]  # with no advisor running
+    assert [position.magic for position in workstation.terminal.account.positions.values()] == [7]
 
 
-def test_i2_a_hung_call_and_a_crash_are_survived_without_a_second_order(desk, webhook):
-    desk = desk({"terminal": {"call_timeout_seconds": 2}}, hedging=False)
-    desk.server.hangs["order_send"] = math.inf
-    run = desk.start(EA_ALERT_URLS=webhook.url)
-    hung = until(lambda: desk.entries() and desk.trading_process())
+def test_i2_a_hung_call_and_a_crash_are_survived_without_a_second_order(workstation, webhook):
+    workstation = workstation({"terminal": {"call_timeout_seconds": 2}}, hedging=False)
+    workstation.server.hangs["order_send"] = math.inf
+    run = workstation.start(EA_ALERT_URLS=webhook.url)
+    hung = until(lambda: workstation.entries() and workstation.trading_process())
     until(lambda: any("has not returned" in body for body in webhook.bodies))
     assert not alive(hung)
-    assert "interruption" in desk.decided()
-    assert desk.rows("SELECT state FROM intents") == [("filled",)] and len(desk.entries()) == 1
+    assert "interruption" in workstation.decided()
+    assert workstation.rows("SELECT state FROM intents") == [("filled",)] and len(workstation.entries()) == 1
 
     # D3: the restart stays with the account, though the terminal has moved on
-    with desk.server.lock:
-        home = desk.terminal.account.login
-        desk.terminal.switch_account(home + 1)
-    psutil.Process(desk.trading_process()).kill()
+    with workstation.server.lock:
+        home = workstation.terminal.account.login
+        workstation.terminal.switch_account(home + 1)
+    psutil.Process(workstation.trading_process()).kill()
     until(lambda: "Nothing is sent until it is back" in run.output.partition("ended unexpectedly")[2])
-    with desk.server.lock:
-        desk.terminal.switch_account(home)
-    desk.trade(2)
-    assert {sent.login for sent in desk.terminal.requests} == {home}
+    with workstation.server.lock:
+        workstation.terminal.switch_account(home)
+    workstation.trade(2)
+    assert {sent.login for sent in workstation.terminal.requests} == {home}
     assert run.interrupt() == 0
 
 
-def test_a9_one_copy_at_a_time_and_no_orphan(desk):
-    desk = desk()
-    first = desk.start()
-    desk.decided()
-    trader = desk.trading_process()
-    elsewhere = desk.folder / "elsewhere.yaml"
-    elsewhere.write_text((desk.folder / "config.yaml").read_text(encoding="utf-8") + "state_dir: other\n", "utf-8")
-    again, from_elsewhere = desk.start(), desk.start("--config", elsewhere)
+def test_a9_one_copy_at_a_time_and_no_orphan(workstation):
+    workstation = workstation()
+    first = workstation.start()
+    workstation.decided()
+    trader = workstation.trading_process()
+    elsewhere = workstation.folder / "elsewhere.yaml"
+    elsewhere.write_text(
+        (workstation.folder / "config.yaml").read_text(encoding="utf-8") + "state_dir: other\n", "utf-8"
+    )
+    again, from_elsewhere = workstation.start(), workstation.start("--config", elsewhere)
     assert again.wait() == from_elsewhere.wait() == 1
     assert "already running" in again.output and "already running on EURUSD" in from_elsewhere.output
 
-    desk.server.hangs["positions_get"] = math.inf  # an orphan that holds its GIL cannot end itself
-    until(lambda: not desk.server.hangs)
+    workstation.server.hangs["positions_get"] = math.inf  # an orphan that holds its GIL cannot end itself
+    until(lambda: not workstation.server.hangs)
     first.process.kill()
     if sys.platform in ("linux", "win32"):
         until(lambda: not alive(trader), 20)
     else:
         os.kill(trader, signal.SIGKILL)
-    desk.start()
-    desk.trade(1)
-    assert len({sent.time for sent in desk.entries()}) == len(desk.entries())
+    workstation.start()
+    workstation.trade(1)
+    assert len({sent.time for sent in workstation.entries()}) == len(workstation.entries())
 
 
-def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop(desk):
-    desk = desk({"trade": {"stops_after_fill": True}})
-    desk.server.hangs["order_send"] = 1.5
-    run = desk.start()
-    until(desk.entries)
+def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop(workstation):
+    workstation = workstation({"trade": {"stops_after_fill": True}})
+    workstation.server.hangs["order_send"] = 1.5
+    run = workstation.start()
+    until(workstation.entries)
     assert run.interrupt() == 0
-    assert desk.rows("SELECT code, state FROM intents") == [(c.TRADE_RETCODE_DONE, "filled")] * 2
-    assert [position.sl > 0 for position in desk.terminal.account.positions.values()] == [True]
+    assert workstation.rows("SELECT code, state FROM intents") == [(c.TRADE_RETCODE_DONE, "filled")] * 2
+    assert [position.sl > 0 for position in workstation.terminal.account.positions.values()] == [True]
     assert "Left open" in run.output
 
 
-def test_i6_ctrl_c_does_not_wait_for_a_connection_that_hangs(desk):
-    desk = desk()
-    desk.server.hangs["initialize"] = math.inf
-    run = desk.start()
-    until(lambda: not desk.server.hangs)
+def test_i6_ctrl_c_does_not_wait_for_a_connection_that_hangs(workstation):
+    workstation = workstation()
+    workstation.server.hangs["initialize"] = math.inf
+    run = workstation.start()
+    until(lambda: not workstation.server.hangs)
     assert run.interrupt() == 0
-    assert "Stopped without a last look" in run.output and not alive(desk.trading_process())
+    assert "Stopped without a last look" in run.output and not alive(workstation.trading_process())
 
 
-def test_j1_j2_i8_a_blocked_console_and_a_dead_alert_channel_delay_nothing(desk, webhook):
-    desk = desk({"alerts": {"urls": webhook.url}}, server="Брокер-" + "x" * 100_000)  # one line fills the pipe
+def test_j1_j2_i8_a_blocked_console_and_a_dead_alert_channel_delay_nothing(workstation, webhook):
+    workstation = workstation(
+        {"alerts": {"urls": webhook.url}}, server="Брокер-" + "x" * 100_000
+    )  # one line fills the pipe
     webhook.open.clear()
-    run = desk.start(read=False, PYTHONIOENCODING="cp1252")
-    desk.decided()
-    desk.trade(12)
-    assert len(desk.entries()) > 2 and len(webhook.bodies) <= 2
-    until(lambda: "Брокер" in desk.log())
+    run = workstation.start(read=False, PYTHONIOENCODING="cp1252")
+    workstation.decided()
+    workstation.trade(12)
+    assert len(workstation.entries()) > 2 and len(webhook.bodies) <= 2
+    until(lambda: "Брокер" in workstation.log())
     assert b"??????-x" in run.process.stdout.read(200)
     assert run.interrupt() == 0
 
 
-def test_d4_d8_a_real_account_needs_consent_but_paper_does_not(desk):
-    desk = desk(account_mode=c.ACCOUNT_TRADE_MODE_REAL)
-    assert "allow_real_account" in desk.ea("run", ok=False).stderr
-    run = desk.start("--paper")
-    desk.decided()
-    desk.trade(3)
+def test_d4_d8_a_real_account_needs_consent_but_paper_does_not(workstation):
+    workstation = workstation(account_mode=c.ACCOUNT_TRADE_MODE_REAL)
+    assert "allow_real_account" in workstation.ea("run", ok=False).stderr
+    run = workstation.start("--paper")
+    workstation.decided()
+    workstation.trade(3)
     assert run.interrupt() == 0
     held = run.output.partition("Left open")[2].partition("(position")[2].split(")")[0]
 
-    run = desk.start("--paper")
-    until(lambda: desk.heartbeat("paper").get("state") == "running")
-    assert held and held in desk.heartbeat("paper")["positions"][0]
-    assert not {"order_send", "order_check"} & {function for _, function, _ in desk.server.calls}
+    run = workstation.start("--paper")
+    until(lambda: workstation.heartbeat("paper").get("state") == "running")
+    assert held and held in workstation.heartbeat("paper")["positions"][0]
+    assert not {"order_send", "order_check"} & {function for _, function, _ in workstation.server.calls}
 
 
-def test_d5_a_terminal_that_never_answers_is_explained_without_the_password(desk):
-    desk = desk({"terminal": {"login": 123}})
-    desk.terminal.faults.script("initialize", Fault(error=c.RES_E_INTERNAL_FAIL_TIMEOUT), times=9)
-    done = desk.ea("run", ok=False, MT5_PASSWORD="hunter2")
+def test_d5_a_terminal_that_never_answers_is_explained_without_the_password(workstation):
+    workstation = workstation({"terminal": {"login": 123}})
+    workstation.terminal.faults.script("initialize", Fault(error=c.RES_E_INTERNAL_FAIL_TIMEOUT), times=9)
+    done = workstation.ea("run", ok=False, MT5_PASSWORD="hunter2")
     assert "never logged in" in done.stderr
-    assert "hunter2" not in done.stdout + done.stderr + desk.log()
+    assert "hunter2" not in done.stdout + done.stderr + workstation.log()
 
 
 def test_j5_without_a_terminal_run_points_to_the_demo(tmp_path):
@@ -158,18 +167,20 @@ def test_j5_without_a_terminal_run_points_to_the_demo(tmp_path):
     assert "ea demo" in ea("run", cwd=tmp_path, ok=False).stderr
 
 
-def test_doctor_names_the_switch_and_fetch_feeds_the_backtest(desk, webhook):
-    desk = desk({"alerts": {"urls": [webhook.url]}})
-    ticking = Fault(before=lambda: desk.terminal.advance(1))  # or the doctor waits for a tick
-    desk.terminal.faults.script("symbol_info_tick", ticking, times=50)
-    desk.terminal.algo_trading = False
-    assert "press the Algo Trading button" in desk.ea("doctor", ok=False).stdout
-    desk.terminal.algo_trading = True
-    checks = json.loads(desk.ea("doctor", "--alert", "--json").stdout)["checks"]
+def test_doctor_names_the_switch_and_fetch_feeds_the_backtest(workstation, webhook):
+    workstation = workstation({"alerts": {"urls": [webhook.url]}})
+    ticking = Fault(before=lambda: workstation.terminal.advance(1))  # or the doctor waits for a tick
+    workstation.terminal.faults.script("symbol_info_tick", ticking, times=50)
+    workstation.terminal.algo_trading = False
+    assert "press the Algo Trading button" in workstation.ea("doctor", ok=False).stdout
+    workstation.terminal.algo_trading = True
+    checks = json.loads(workstation.ea("doctor", "--alert", "--json").stdout)["checks"]
     assert {"package", "permissions", "EURUSD history", "EURUSD order"} <= {check["check"] for check in checks}
-    assert webhook.bodies and not desk.terminal.requests
+    assert webhook.bodies and not workstation.terminal.requests
 
-    [file] = json.loads(desk.ea("fetch", "--json").stdout)["files"]
+    [file] = json.loads(workstation.ea("fetch", "--json").stdout)["files"]
     assert file["bars"] == 290
-    direct, saved = (json.loads(desk.ea("backtest", "--json", *bars).stdout) for bars in ((), ("--bars", file["path"])))
+    direct, saved = (
+        json.loads(workstation.ea("backtest", "--json", *bars).stdout) for bars in ((), ("--bars", file["path"]))
+    )
     assert direct["statistics"] == saved["statistics"] and direct["trades"] > 0

@@ -1,13 +1,13 @@
 """Live runs on the simulated terminal, which leave their journals where `ea report` looks."""
 
+from ea.audit.comparison import audit
+from ea.audit.run_history import RunHistory
 from ea.live.advisor import Advisor
-from ea.live.demo import simulated_terminal
-from ea.report.audit import audit
-from ea.report.lived import page_of
-from ea.report.record import Record
+from ea.report.live_page import page_of
+from ea.runtime.demo import simulated_terminal
 from ea.settings.schema import merged
 from mt5bridge.terminal import Terminal
-from tests.markets import EURUSD, quick, study_of, walk
+from tests.markets import EURUSD, dataset_of, quick, walk
 
 FIRST = 216  # the bar at which a run starts: a midnight
 TIGHT = {"trade": {"stop_loss_points": 150, "take_profit_points": 200}}
@@ -21,7 +21,7 @@ class Run:
         self._changes = merged(TIGHT, changes) | {"symbols": [symbol.name for symbol, _ in self.markets]}
         self._folder, self._mode, self._seconds = folder, mode, 0.0
         self.bars = self.markets[0][1]
-        self.terminal = simulated_terminal(study_of(self.settings, *self.markets), int(self.bars.time[FIRST]))
+        self.terminal = simulated_terminal(dataset_of(self.settings, *self.markets), int(self.bars.time[FIRST]))
         if login:
             self.terminal.switch_account(login, "Other-Server")
         if started:
@@ -36,7 +36,7 @@ class Run:
         self.advisor = Advisor(self.settings, Terminal(self.terminal), self._mode, clock=lambda: self._seconds)
         self.advisor.on_init()
         self.poll()
-        self.journal = self.advisor.folder.journal(str(self.advisor.link.identity))
+        self.journal = self.advisor.folder.journal(str(self.advisor.connection.identity))
 
     def stop(self):
         self.advisor.on_deinit()
@@ -63,8 +63,8 @@ class Run:
         return self.terminal.now
 
     def audit(self, *files):
-        return audit(Record.read(self.journal), files)
+        return audit(RunHistory.read(self.journal), files)
 
     def page(self):
-        record = Record.read(self.journal)
+        record = RunHistory.read(self.journal)
         return page_of(record, self._mode, audit(record))

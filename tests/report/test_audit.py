@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ea.report.causes import CAUSES
+from ea.audit.causes import CAUSES
 from mt5bridge import constants as c
 from mt5bridge.barfile import write_bars
 from mt5bridge.errors import UserError

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from ea.live.demo import Demo
 from ea.report import write_report
 from ea.report.render import write
 from ea.research.backtest import backtest
+from ea.runtime.demo import Demo
 from mt5bridge.simulator import Fault
 from mt5bridge.timeframes import stamp
-from tests.markets import EURUSD, USDJPY, quick, study_of, walk
+from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 from tests.report.runs import TIGHT, Run
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -64,7 +64,7 @@ def candle_at_entry(page, number):
 
 def test_a_backtest_of_two_symbols(opened, tmp_path):
     markets = (EURUSD, walk(700)), (USDJPY._replace(name=MARKUP), walk(700, 1, price=150, digits=3))
-    result = backtest(study_of(quick(**TIGHT), *markets), runs=20)
+    result = backtest(dataset_of(quick(**TIGHT), *markets), runs=20)
     write_report(tmp_path / "r.html", result)
     own = result.trades[(result.trades.market == 1) & (result.trades.side < 0)]
     best = own.loc[(own.profit + own.swap).round(2).idxmax()]
@@ -122,12 +122,12 @@ def test_a_live_run_on_a_phone(opened, tmp_path):
 
 
 def test_the_demo_gives_each_trade_its_path(opened, tmp_path):
-    study = study_of(quick(**TIGHT, model={"kind": "verb", "max_depth": 2}), (EURUSD, walk(200)))
-    demo = Demo(study, None, tmp_path)
+    dataset = dataset_of(quick(**TIGHT, model={"kind": "verb", "max_depth": 2}), (EURUSD, walk(200)))
+    demo = Demo(dataset, None, tmp_path)
     while demo.step():
         pass
     demo.finish()
-    write_report(tmp_path / "r.html", backtest(study, runs=20), demo.journal)
+    write_report(tmp_path / "r.html", backtest(dataset, runs=20), demo.journal)
     with opened(tmp_path / "r.html", LAPTOP) as page:
         page.locator("#trades .row").first.click()
         expect(page.locator("#trades .more")).to_contain_text("→")
@@ -144,7 +144,7 @@ def test_a_long_backtest_is_thinned_and_says_so(opened, tmp_path):
     bars = walk(200_000, period=300)
     trade = {"stop_loss_points": 30, "take_profit_points": 30}
     settings = quick(timeframe="M5", trade=trade, model={"retrain_every": "never"}, account={"deposit": 1e6})
-    result = backtest(study_of(settings, (EURUSD, bars)), runs=2)
+    result = backtest(dataset_of(settings, (EURUSD, bars)), runs=2)
     write_report(tmp_path / "r.html", result)
     assert len(result.trades) > 50_000 and (tmp_path / "r.html").stat().st_size < 10_000_000
     worst = result.trades.loc[(result.trades.profit + result.trades.swap).round(2).idxmin()]

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from ea.audit.explain import explain, sections
+from ea.audit.journals import choose, reading
 from ea.cli.app import app
-from ea.report.explain import explain, sections
-from ea.report.journals import choose, reading
 from ea.research.backtest import backtest
 from mt5bridge import constants as c
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Fault
 from mt5bridge.timeframes import HOUR, stamp
-from tests.markets import EURUSD, USDJPY, ea, ea_json, study_of, walk
+from tests.markets import EURUSD, USDJPY, dataset_of, ea, ea_json, walk
 from tests.report.runs import FIRST, Run
 
 MARKETS = (EURUSD._replace(swap_mode=0), walk(400)), (USDJPY._replace(swap_mode=0), walk(400, 1, price=150, digits=3))
@@ -39,7 +39,7 @@ def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
     run.advisor.folder.pause()
     made = run.step(90).terminal.account_info().balance - 10_000
     page = run.stop().page()
-    tested = backtest(study_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=50)
+    tested = backtest(dataset_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=50)
     assert len(page.trades) < len(tested.trades) / 2
     # The last exit came inside a bar, where there is no quote to draw the equity from.
     assert page.trades.close_time.max() % HOUR and not (page.times % HOUR).any()

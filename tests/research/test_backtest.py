@@ -11,7 +11,7 @@ from ea.research.replay import Replay
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY, HOUR
-from tests.markets import EURUSD, MONDAY, USDJPY, quick, study_of, walk
+from tests.markets import EURUSD, MONDAY, USDJPY, dataset_of, quick, walk
 
 FLAT = (1.1, 1.1, 1.1, 1.1)
 NOON = MONDAY + 12 * HOUR
@@ -23,9 +23,9 @@ def trade(side, *prices, hours=None, symbol=EURUSD, **settings):
     time = NOON + HOUR * np.array([-1, *(hours or range(len(prices)))])
     bars = Bars(time, *rows.T.copy(), np.ones(len(rows)), np.zeros(len(rows)), HOUR)
     costs = {"min_spread_points": 10, "slippage_points": 0, **settings.pop("costs", {})}
-    study = study_of(quick(costs=costs, **settings), (symbol, bars))
+    dataset = dataset_of(quick(costs=costs, **settings), (symbol, bars))
     p_up = np.array([0.5 + side / 4] + [np.nan] * (len(prices) - 1))
-    [made] = Replay(study, [Forecast(bars, 1, p_up)]).run().trades.itertuples()
+    [made] = Replay(dataset, [Forecast(bars, 1, p_up)]).run().trades.itertuples()
     return made
 
 
@@ -69,7 +69,7 @@ def test_stops_move_at_a_new_bar_and_only_tighten():
 
 def test_bars_with_no_spread_do_not_trade_for_free():
     bars = walk(1500)
-    result = backtest(study_of(quick(), (EURUSD, replace(bars, spread=0 * bars.spread))), runs=2)
+    result = backtest(dataset_of(quick(), (EURUSD, replace(bars, spread=0 * bars.spread))), runs=2)
     [costs] = result.costs()
     assert 8 <= costs.min_spread <= costs.mean_spread < costs.paid
     assert costs.break_even == pytest.approx(costs.paid + result.verdict.net_profit / (0.01 * result.verdict.trades))
@@ -80,7 +80,7 @@ def test_f3_later_bars_never_change_an_earlier_signal(kind):
     settings, bars = quick(model={"kind": kind, "trees": 5, "max_depth": 3}), walk(400)
 
     def signals(bars):
-        return backtest(study_of(settings, (EURUSD, bars)), runs=2).signals()
+        return backtest(dataset_of(settings, (EURUSD, bars)), runs=2).signals()
 
     whole = signals(bars)
     for cut in (250, 313):
@@ -97,23 +97,23 @@ def test_f3_later_bars_never_change_an_earlier_signal(kind):
 def test_f5_a_window_of_one_class_leaves_the_model_before_it():
     bars = walk(600)
     bars.close[300:500] = bars.open[300:500]
-    assert backtest(study_of(quick(), (EURUSD, bars)), runs=2).signals().p_up.notna().all()
+    assert backtest(dataset_of(quick(), (EURUSD, bars)), runs=2).signals().p_up.notna().all()
     bars.close[:] = bars.open
     with pytest.raises(UserError, match="one direction"):
-        backtest(study_of(quick(), (EURUSD, bars)))
+        backtest(dataset_of(quick(), (EURUSD, bars)))
 
 
 def test_too_few_bars_and_an_empty_period_are_explained():
     with pytest.raises(UserError, match=r"has 120 H1 bars.*100 to train"):
-        backtest(study_of(quick(), (EURUSD, walk(120))))
+        backtest(dataset_of(quick(), (EURUSD, walk(120))))
     with pytest.raises(UserError, match="Check --from"):
-        backtest(study_of(quick(), (EURUSD, walk(300))), MONDAY + 99 * DAY)
+        backtest(dataset_of(quick(), (EURUSD, walk(300))), MONDAY + 99 * DAY)
 
 
 def test_stops_that_are_an_assumption_are_counted():
     def assumed(points):
         settings = quick(trade={"stop_loss_points": points, "take_profit_points": points})
-        result = backtest(study_of(settings, (EURUSD, walk(600))), runs=2)
+        result = backtest(dataset_of(settings, (EURUSD, walk(600))), runs=2)
         return result.undecided() / len(result.trades)
 
     assert assumed(30) > 0.3 and assumed(900) == 0

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from ea.live.demo import Demo
 from ea.research.backtest import backtest
 from ea.research.files import trades_text
+from ea.runtime.demo import Demo
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
-from tests.markets import EURUSD, USDJPY, quick, study_of, walk
+from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 
 GOLD = Symbol(
     "XAUUSD", 2, 0.01, 0.05, 100.0, trade_stops_level=60, trade_freeze_level=150, trade_calc_mode=2, swap_mode=5,
@@ -17,13 +17,13 @@ GOLD = Symbol(
 TIGHT = {"stop_loss_points": 150, "take_profit_points": 200}
 
 
-def compare(study, folder, restarts=()):
-    demo, step = Demo(study, None, folder), 0
+def compare(dataset, folder, restarts=()):
+    demo, step = Demo(dataset, None, folder), 0
     while demo.step():
         if (step := step + 1) in restarts:
             demo.advisor.on_deinit()
             demo.start_advisor()
-    live, tested = demo.finish(), backtest(study, runs=2).trades
+    live, tested = demo.finish(), backtest(dataset, runs=2).trades
     assert trades_text(live).splitlines() == trades_text(tested).splitlines()
     return live
 
@@ -37,7 +37,7 @@ def gold(count, seed, period=HOUR):
 @pytest.mark.parametrize("retrain", ["1d", "never"])
 def test_every_kind_across_a_restart(kind, retrain, tmp_path):
     settings = quick(model={"kind": kind, "trees": 5, "max_depth": 3, "retrain_every": retrain}, trade=TIGHT)
-    assert len(compare(study_of(settings, (EURUSD, walk(260))), tmp_path, restarts={41})) > 10
+    assert len(compare(dataset_of(settings, (EURUSD, walk(260))), tmp_path, restarts={41})) > 10
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -68,20 +68,20 @@ def test_random_settings_on_three_symbols(seed, tmp_path):
         },
     )
     markets = (EURUSD, walk(260, seed)), (USDJPY, walk(250, seed + 50, price=150, digits=3)), gold(270, seed + 99)
-    assert len(compare(study_of(settings, *markets), tmp_path, restarts={30})) > 0
+    assert len(compare(dataset_of(settings, *markets), tmp_path, restarts={30})) > 0
 
 
 def test_finer_bars_settle_the_fills(tmp_path):
     trade = {"on_opposite": "reverse", "trailing_points": 80, "lots": "1%", **TIGHT}
     fine = walk(2700, 3, period=300)
     fine = fine[np.random.default_rng(0).random(len(fine)) > 0.1]  # quiet minutes have no bar
-    study = study_of(quick(trade=trade, risk={"daily_loss_percent": 4}), (EURUSD, fine), gold(2700, 4, period=300))
-    trades = compare(study, tmp_path, restarts={205})
+    dataset = dataset_of(quick(trade=trade, risk={"daily_loss_percent": 4}), (EURUSD, fine), gold(2700, 4, period=300))
+    trades = compare(dataset, tmp_path, restarts={205})
     assert (trades.close_time % HOUR < HOUR - 1).any()
 
 
 def test_halts_close_positions_alike(tmp_path):
     risk = {"daily_loss_percent": 1.5, "close_on_halt": True}
     settings = quick(trade={"lots": "1%", "on_opposite": "reverse"}, risk=risk)
-    study = study_of(settings, (EURUSD, walk(330, 1)), (USDJPY, walk(330, 2, price=150, digits=3)), gold(330, 3))
-    assert "halt" in set(compare(study, tmp_path).exit)
+    dataset = dataset_of(settings, (EURUSD, walk(330, 1)), (USDJPY, walk(330, 2, price=150, digits=3)), gold(330, 3))
+    assert "halt" in set(compare(dataset, tmp_path).exit)

@@ -19,7 +19,7 @@ from ea.settings import load_settings
 from mt5bridge.barfile import write_bars
 from mt5bridge.errors import UserError
 from scripts.calibrate import LAST_BAR, LEANS, planted
-from tests.markets import EURUSD, USDJPY, quick, study_of, walk
+from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 
 CONFIG = """
 magic: 77
@@ -48,7 +48,7 @@ def run(*arguments):
 
 
 def search(bars, trials=10, seed=0, **changes):
-    return tune(study_of(quick(**changes), (EURUSD, bars)), None, trials, seed)
+    return tune(dataset_of(quick(**changes), (EURUSD, bars)), None, trials, seed)
 
 
 def test_the_file_is_ready_to_use_anywhere_and_repeats_the_final_period(folder):
@@ -144,9 +144,11 @@ def test_too_few_bars_are_refused():
 
 
 def test_no_secret_goes_to_a_worker(folder):
-    study = replace(study_of(load_settings(), (USDJPY, walk(10))), notes=["History from Private-Server."])
+    dataset = replace(dataset_of(load_settings(), (USDJPY, walk(10))), notes=["History from Private-Server."])
     secrets = b"secret-token", b"Private-Server", b"books", (31415926).to_bytes(4, "little")
-    assert all(secret in pickle.dumps(study) and secret not in pickle.dumps(for_workers(study)) for secret in secrets)
+    assert all(
+        secret in pickle.dumps(dataset) and secret not in pickle.dumps(for_workers(dataset)) for secret in secrets
+    )
 
 
 def test_a_dask_cluster_gives_what_the_cores_give(folder, monkeypatch):

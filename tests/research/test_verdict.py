@@ -12,14 +12,14 @@ from ea.research.replay import Replay
 from ea.research.verdict import LEVEL, judge, null_runs, rotations
 from ea.settings import settings_from
 from scripts.calibrate import DRIFT, EDGES, FREE, REVERSE, Case, drifting
-from tests.markets import EURUSD, QUICK, quick, study_of, walk
+from tests.markets import EURUSD, QUICK, dataset_of, quick, walk
 
 FIRST = 20
 
 
 def replay_of(bars, p_up, **changes):
     predicted = [Forecast(bars, FIRST, np.broadcast_to(p_up, len(bars) - FIRST).astype(float))]
-    return Replay(study_of(quick(**changes), (EURUSD, bars)), predicted), predicted
+    return Replay(dataset_of(quick(**changes), (EURUSD, bars)), predicted), predicted
 
 
 def verdict_on(bars, p_up, **changes):
@@ -88,5 +88,5 @@ def test_no_run_trades_a_signal_whose_model_has_learned_the_bar():
 
 
 def test_the_same_bars_get_the_same_verdict_on_any_number_of_cores():
-    study = study_of(settings_from(QUICK), (EURUSD, walk(500)))
-    assert backtest(study, jobs=1).verdict == backtest(study, jobs=3).verdict
+    dataset = dataset_of(settings_from(QUICK), (EURUSD, walk(500)))
+    assert backtest(dataset, jobs=1).verdict == backtest(dataset, jobs=3).verdict

@@ -7,15 +7,15 @@ import pandas as pd
 import pandas_ta_classic as ta
 import pytest
 
-from ea.live.demo import Demo
 from ea.research.backtest import backtest
 from ea.research.files import trades_text
+from ea.runtime.demo import Demo
 from ea.settings import settings_from
 from ea.settings.presets import PRESETS
 from ea.strategy.features import Features
 from mt5bridge.barfile import read_bars
 from mt5bridge.errors import UserError
-from tests.markets import EURUSD, quick, study_of, walk
+from tests.markets import EURUSD, dataset_of, quick, walk
 
 # Those that hold a state, drift, have gaps, or start afresh each day.
 AWKWARD = ["psar", "supertrend", "kama", "hilo", "kurtosis", "vwap", "pvol", {"name": "dpo", "lookahead": False}]
@@ -87,7 +87,7 @@ def test_a_daily_indicator_warms_up_for_a_day_on_any_timeframe():
 def test_every_kind_takes_inputs_with_gaps_or_with_no_values(kind):
     settings = quick(features={"indicators": ["psar", "vwap"]}, model={"kind": kind, "trees": 3, "max_depth": 2})
     bars = replace(walk(300), volume=np.zeros(300))
-    p_up = backtest(study_of(settings, (EURUSD, bars)), runs=2).forecasts[0].p_up
+    p_up = backtest(dataset_of(settings, (EURUSD, bars)), runs=2).forecasts[0].p_up
     assert ((p_up >= 0) & (p_up <= 1)).all() and np.ptp(p_up) > 0
 
 
@@ -109,10 +109,10 @@ def test_the_presets_inputs_know_neither_the_price_level_nor_the_time_of_day():
 
 def test_the_preset_trades_alike_live_and_in_the_backtest(tmp_path):
     settings = settings_from(PRESETS["robust"] | {"trade": {"on_opposite": "reverse"}})
-    study = study_of(settings, (EURUSD, walk(3760)))
-    start = int(study.instruments[0].bars.time[3620])  # the model is retrained on the way
-    demo = Demo(study, start, tmp_path)
+    dataset = dataset_of(settings, (EURUSD, walk(3760)))
+    start = int(dataset.instruments[0].bars.time[3620])  # the model is retrained on the way
+    demo = Demo(dataset, start, tmp_path)
     while demo.step():
         pass
     live = demo.finish()
-    assert len(live) > 10 and trades_text(live) == trades_text(backtest(study, start, runs=2).trades)
+    assert len(live) > 10 and trades_text(live) == trades_text(backtest(dataset, start, runs=2).trades)

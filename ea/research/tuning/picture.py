@@ -102,7 +102,7 @@ def _scores(search: Search) -> _Panel:
 def _profits(tuning: Tuning) -> _Panel:
     search, final = tuning.search, tuning.final
     times = np.append(search.best.times, final.times[0])
-    carried = search.best.profit[-1] - final.study.settings.account.deposit
+    carried = search.best.profit[-1] - final.dataset.settings.account.deposit
     shown = np.linspace(0, len(final.times) - 1, _MOST_POINTS).astype(int)
     later = final.equity[shown] + carried
     low, high = np.quantile(final.null.equity, (0.025, 0.975), axis=0) + carried

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from ea.research.study import Study
+from ea.data.dataset import Dataset
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
 from ea.settings.template import settings_text
@@ -24,9 +24,9 @@ def check_target(path: Path) -> None:
         raise UserError(f"{path} was written or edited by hand, and is not overwritten. Name another file with --out.")
 
 
-def save(path: Path, study: Study, verdict: str) -> None:
+def save(path: Path, dataset: Dataset, verdict: str) -> None:
     check_target(path)
-    given = _given(study, path.absolute().parent)
+    given = _given(dataset, path.absolute().parent)
     body = f"# {verdict}\n\n{settings_text(given)}"
     with open(path, "w", encoding="utf-8") as file:
         if "alerts" in given and path.is_file():
@@ -34,25 +34,25 @@ def save(path: Path, study: Study, verdict: str) -> None:
         file.write(f"{_seal(body)}\n{body}")
 
 
-def symbols_of(study: Study) -> list[str]:
+def symbols_of(dataset: Dataset) -> list[str]:
     """What the file trades: the user's list if it covers the bars that were searched, else those bars' symbols."""
-    names = [each.symbol.name for each in study.instruments if each.symbol.name != UNNAMED]
-    listed = study.settings.symbols
+    names = [each.symbol.name for each in dataset.instruments if each.symbol.name != UNNAMED]
+    listed = dataset.settings.symbols
     covered = all(any(same_symbol(wanted, name) for wanted in listed) for name in names)
     return list(listed) if covered else names
 
 
-def _given(study: Study, folder: Path) -> dict[str, Any]:
+def _given(dataset: Dataset, folder: Path) -> dict[str, Any]:
     """What was set, and all that a file elsewhere, or one used without these bars, would otherwise lose."""
-    settings, symbols = study.settings, symbols_of(study)
+    settings, symbols = dataset.settings, symbols_of(dataset)
     given = settings.model_dump(exclude_unset=True, exclude={"overrides"})
     state = settings.state_dir.absolute()
     given["state_dir"] = state.relative_to(folder) if state.is_relative_to(folder) else state
     given["symbols"] = symbols
     if "timeframe" not in given:
-        given["timeframe"] = NAMES[study.instruments[0].period]
+        given["timeframe"] = NAMES[dataset.instruments[0].period]
     overrides = {key: own for key, own in settings.overrides.items() if any(same_symbol(key, s) for s in symbols)}
-    for each in study.instruments:
+    for each in dataset.instruments:
         keys = [key for key in overrides if same_symbol(key, each.symbol.name)]
         if NAMES[each.period] != given["timeframe"]:
             key = max(keys or [s for s in symbols if same_symbol(s, each.symbol.name)] or symbols, key=len)

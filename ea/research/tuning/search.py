@@ -6,9 +6,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ea.data.dataset import Dataset
 from ea.research.backtest import Backtest, backtest
 from ea.research.forecast import start_of
-from ea.research.study import Study
 from ea.research.tuning.space import families
 from ea.research.tuning.trials import Trial, changed, for_workers, run_family
 from ea.research.tuning.workers import Mapper
@@ -72,7 +72,7 @@ def combined(search: float, final: float) -> float:
 
 
 def tune(
-    study: Study,
+    dataset: Dataset,
     wanted: int | None,
     trials: int,
     seed: int,
@@ -80,10 +80,10 @@ def tune(
     progress: Callable[[int], object] = lambda _: None,
 ) -> Tuning:
     """Searches on the first two thirds of the bars from `wanted` on."""
-    shortest = min(study.instruments, key=lambda each: each.bars.time[-1])
+    shortest = min(dataset.instruments, key=lambda each: each.bars.time[-1])
     times = shortest.bars.resample(shortest.period).time
-    drawn = families(study.settings, min(each.period for each in study.instruments), len(times), trials, seed)
-    start = max(start_of(changed(study, family.model), wanted) for family in drawn)
+    drawn = families(dataset.settings, min(each.period for each in dataset.instruments), len(times), trials, seed)
+    start = max(start_of(changed(dataset, family.model), wanted) for family in drawn)
     times = times[times >= start]
     if len(times) < LEAST_BARS:
         raise UserError(
@@ -92,8 +92,8 @@ def tune(
         )
     split = int(times[len(times) * 2 // 3])
     done: list[Trial] = []
-    for family in mapper(partial(run_family, for_workers(study.until(split)), start), drawn):
+    for family in mapper(partial(run_family, for_workers(dataset.until(split)), start), drawn):
         done += family
         progress(len(done))
     search = Search(done)
-    return Tuning(search, backtest(changed(study, search.best.changes), split))
+    return Tuning(search, backtest(changed(dataset, search.best.changes), split))

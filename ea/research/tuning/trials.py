@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ea.data.dataset import Dataset
 from ea.research.forecast import forecasts
 from ea.research.replay import Replay
-from ea.research.study import Study
 from ea.research.tuning.space import Changes, Family
 from ea.research.verdict import rotations
 from ea.settings import Settings
@@ -26,26 +26,26 @@ class Trial(NamedTuple):
     lucky_scores: np.ndarray  # with its signals rotated; every trial gets the same rotations
 
 
-def changed(study: Study, changes: Changes) -> Study:
-    return replace(study, settings=study.settings.changed(changes))
+def changed(dataset: Dataset, changes: Changes) -> Dataset:
+    return replace(dataset, settings=dataset.settings.changed(changes))
 
 
-def for_workers(study: Study) -> Study:
+def for_workers(dataset: Dataset) -> Dataset:
     """Only what a backtest reads: no alert URL, account number, server name or path leaves this process."""
     needed = {"timeframe", "features", "model", "trade", "risk", "costs", "account", "overrides"}
-    given = study.settings.model_dump(exclude_unset=True, include=needed)
-    settings = Settings.model_validate(given | {"terminal": {"server_zone": study.settings.terminal.server_zone}})
-    return replace(study, settings=settings, notes=[])
+    given = dataset.settings.model_dump(exclude_unset=True, include=needed)
+    settings = Settings.model_validate(given | {"terminal": {"server_zone": dataset.settings.terminal.server_zone}})
+    return replace(dataset, settings=settings, notes=[])
 
 
-def run_family(study: Study, start: int, family: Family) -> list[Trial]:
-    predicted = forecasts(changed(study, family.model), start, jobs=1)
+def run_family(dataset: Dataset, start: int, family: Family) -> list[Trial]:
+    predicted = forecasts(changed(dataset, family.model), start, jobs=1)
     trials = []
     for changes in family.trials():
-        replay = Replay(changed(study, changes), predicted)
+        replay = Replay(changed(dataset, changes), predicted)
         stride = max(1, len(replay.steps) // (FOLDS * _POINTS_PER_FOLD))
-        shifts = rotations(replay, ROTATIONS, study.settings.model.train_bars)
-        curves = replay.rotated(np.append(0, shifts), stride) - study.settings.account.deposit
+        shifts = rotations(replay, ROTATIONS, dataset.settings.model.train_bars)
+        curves = replay.rotated(np.append(0, shifts), stride) - dataset.settings.account.deposit
         own, *lucky = _scores(curves)
         trades, times = len(replay.trade()[0]), replay.steps[::stride].copy()
         trials.append(Trial(changes, trades, times, curves[0].copy(), float(own), np.array(lucky)))

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ea.report.audit import Audit
-from ea.report.causes import blocked_by
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
-from ea.report.record import Record, Spell, study_of
+from ea.audit.causes import blocked_by
+from ea.audit.comparison import Audit
+from ea.audit.run_history import RunHistory, Segment, dataset_of
+from ea.data.dataset import costs_for
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
-from ea.research.study import costs_for
 from ea.research.training import Training
 from ea.research.verdict import Null, judge, null_runs, share_as_good
 from ea.strategy.features import Features
@@ -28,8 +28,8 @@ LEAST_BARS = 100  # of each symbol. With fewer, the rotations are too few and to
 _BY_RULE = (Check.SAME_SIDE, Check.OTHER_SIDE)  # signals that these blocked could be acted on at another time
 
 
-def page_of(record: Record, mode: str, audit: Audit) -> Page:
-    markets = [_market(record, spell) for spell in record.latest()]
+def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
+    markets = [_market(record, segment) for segment in record.latest()]
     numbers = {market.symbol.name: number for number, market in enumerate(markets)}
     entries, trades = record.entries(), record.trades
     comments = (
@@ -42,7 +42,7 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
         path=trades.position.map(entries.path).astype(object).fillna(""),
         comment=trades.position.map(comments),
     )
-    calls = [_calls(spell) for spell in record.spells]
+    calls = [_calls(segment) for segment in record.segments]
     p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
     held = record.deals[(record.deals.state == "open") & (record.deals.kind == "in")]
     times, equity = _equity(record)
@@ -52,7 +52,7 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
         account=f"account {account.identity}, {'hedging' if account.hedging else 'netting'}",
         currency=account.currency,
         deposit=account.balance,
-        ruling=Ruling("", "", None),
+        ruling=VerdictSummary("", "", None),
         markets=markets,
         trades=trades,
         inputs_of=lambda trade: json.loads(trade.inputs),
@@ -83,41 +83,41 @@ def page_of(record: Record, mode: str, audit: Audit) -> Page:
     return page
 
 
-def _calls(spell: Spell) -> Forecast:
+def _calls(segment: Segment) -> Forecast:
     """What the run said of each bar that has closed since, and NaN where it said nothing."""
-    bars, first = spell.closed, spell.closed.index(spell.began)
-    p_up, rows = np.full(len(bars) - first, np.nan), spell.rows_in(bars.time[first:])
-    p_up[rows[rows >= 0]] = spell.decisions.p_up.to_numpy()[rows >= 0]
+    bars, first = segment.closed, segment.closed.index(segment.began)
+    p_up, rows = np.full(len(bars) - first, np.nan), segment.rows_in(bars.time[first:])
+    p_up[rows[rows >= 0]] = segment.decisions.p_up.to_numpy()[rows >= 0]
     return Forecast(bars, first, p_up)
 
 
-def _ruling(record: Record, page: Page, calls: list[Forecast]) -> tuple[Ruling, Null | None]:
+def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
     opening = record.deals[record.deals.kind.isin(["in", "turn"])]
     why = ""
     if len(record.eras()) > 1:
         why = "The settings changed during the run, so no one set of null runs fits it."
-    elif (opening.magic != record.spells[0].settings.magic).any():
+    elif (opening.magic != record.segments[0].settings.magic).any():
         why = "Someone else's deals joined its positions on this netting account, and count in these figures."
     if why:
-        return Ruling("Not judged", f"{_so_far(page)} {why}", None), None
+        return VerdictSummary("Not judged", f"{_so_far(page)} {why}", None), None
     if min(int(np.isfinite(f.p_up).sum()) for f in calls) < LEAST_BARS:
         why = f"Telling skill from luck takes at least {LEAST_BARS} bars of each symbol."
-        return Ruling("Too early to tell", f"{_so_far(page)} {why}", None), None
+        return VerdictSummary("Too early to tell", f"{_so_far(page)} {why}", None), None
     # Null runs that traded, and paid costs, while the run stood aside would flatter it.
     acted = []
-    for spell, f in zip(record.spells, calls, strict=True):
-        d = spell.decisions
+    for segment, f in zip(record.segments, calls, strict=True):
+        d = segment.decisions
         by_rule = [text for text in d.checks.unique() if blocked_by(text) in _BY_RULE]
         aside = d.time[(d.position == 0) & ~(d.checks.isin(by_rule) & ~d.reason.str.contains("foreign"))]
         acted.append(f._replace(p_up=np.where(np.isin(f.times, aside), np.nan, f.p_up)))
-    replay = Replay(study_of(record.spells, [f.bars for f in calls]), acted)
-    null, deposit = null_runs(replay), replay.study.settings.account.deposit
+    replay = Replay(dataset_of(record.segments, [f.bars for f in calls]), acted)
+    null, deposit = null_runs(replay), replay.dataset.settings.account.deposit
     balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)
     verdict = judge(replay, calls, len(page.trades) + len(page.held), balance, null)
     # Real costs below the assumed ones would beat every null run, so the signals must also beat them on equal terms.
     on_equal_terms = share_as_good(null.equity[:, -1], float(replay.trade()[1][-1]))
     verdict = replace(verdict, p_value=max(verdict.p_value, on_equal_terms))
-    return Ruling.of(verdict), null._replace(equity=null.equity + page.deposit - deposit)
+    return VerdictSummary.of(verdict), null._replace(equity=null.equity + page.deposit - deposit)
 
 
 def _so_far(page: Page) -> str:
@@ -131,23 +131,28 @@ def _so_far(page: Page) -> str:
     return f"The model called {score.value:.1%} of {counted(score.count, 'bar')} right ({interval}), and {traded}."
 
 
-def _market(record: Record, spell: Spell) -> Market:
+def _market(record: RunHistory, segment: Segment) -> Market:
     """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
-    settings, bars, last, features = spell.settings, spell.bars, spell.decisions.iloc[-1], Features(spell.settings)
+    settings, bars, last, features = (
+        segment.settings,
+        segment.bars,
+        segment.decisions.iloc[-1],
+        Features(segment.settings),
+    )
     table, text, training = features.table(bars), record.model_texts[int(last.model)], None
     with suppress(UserError):
         again = Training.on(settings, bars[: bars.index(last.due) + 1], int(last.due))
         p_up = again.model.predict_proba(features.inputs(table)[bars.index(last.time) - 1][None])[0, -1]
         if p_up == last.p_up and (not text or text == again.model.to_text(again.names, CLASS_NAMES)):
             training = again
-    began = min(each.began for each in record.spells if each.symbol.name == spell.symbol.name)
+    began = min(each.began for each in record.segments if each.symbol.name == segment.symbol.name)
     shown = slice(max(0, bars.index(began) - CONTEXT), None)
-    return Market(spell.symbol, settings, bars[shown], table[shown, :3], training, "" if training else text)
+    return Market(segment.symbol, settings, bars[shown], table[shown, :3], training, "" if training else text)
 
 
-def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
+def _equity(record: RunHistory) -> tuple[np.ndarray, np.ndarray]:
     """At each decision, at each bar that had none, and after a deal that came later than them all."""
-    quotes = {spell.symbol.name: _quotes(record, spell.symbol.name) for spell in record.latest()}
+    quotes = {segment.symbol.name: _quotes(record, segment.symbol.name) for segment in record.latest()}
     deals = record.deals.astype({"time": np.int64})
     times = np.unique(np.concatenate([each.time for each in quotes.values()]))
     if len(deals) and deals.time.iloc[-1] > times[-1]:  # any earlier, it would price what stays open at a stale quote
@@ -158,8 +163,8 @@ def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
 
     booked = deals[deals.time >= record.began]
     equity = record.account.balance + total(booked, booked.profit + booked.swap + booked.commission)
-    for spell in record.latest():
-        symbol, quoted = spell.symbol, quotes[spell.symbol.name]
+    for segment in record.latest():
+        symbol, quoted = segment.symbol, quotes[segment.symbol.name]
         quote = quoted.iloc[np.maximum(np.searchsorted(quoted.time, times, side="right") - 1, 0)]
         own = deals[(deals.symbol == symbol.name) & (deals.state != "lost") & (deals.side != 0)]
         held = own.groupby("position").side.transform("first")
@@ -174,14 +179,14 @@ def _equity(record: Record) -> tuple[np.ndarray, np.ndarray]:
     return times, equity.round(2)
 
 
-def _quotes(record: Record, name: str) -> pd.DataFrame:
+def _quotes(record: RunHistory, name: str) -> pd.DataFrame:
     parts = []
-    for spell in record.spells:
-        if spell.symbol.name == name:
-            bars = spell.closed[spell.closed.index(spell.began) :]
-            bars = bars[~np.isin(bars.time, spell.decisions.time)]
-            costs = costs_for(spell.settings.costs, spell.symbol, float(spell.closed.close[0]))
-            ask = bars.open + fills.spreads(bars, costs) * spell.symbol.point
+    for segment in record.segments:
+        if segment.symbol.name == name:
+            bars = segment.closed[segment.closed.index(segment.began) :]
+            bars = bars[~np.isin(bars.time, segment.decisions.time)]
+            costs = costs_for(segment.settings.costs, segment.symbol, float(segment.closed.close[0]))
+            ask = bars.open + fills.spreads(bars, costs) * segment.symbol.point
             parts.append(pd.DataFrame({"time": bars.time, "bid": bars.open, "ask": ask}))
-            parts.append(spell.decisions[["seen", "bid", "ask"]].rename(columns={"seen": "time"}))
+            parts.append(segment.decisions[["seen", "bid", "ask"]].rename(columns={"seen": "time"}))
     return pd.concat(parts).sort_values("time", kind="stable")

@@ -1,6 +1,6 @@
 """The connection to the terminal, held to one account."""
 
-from ea.live.troubles import Backoff, Clock
+from ea.live.health import Backoff, Clock
 from ea.settings.schema import TerminalSettings
 from mt5bridge.errors import LinkLost, TerminalError, UserError
 from mt5bridge.records import Account
@@ -17,12 +17,12 @@ class Offline(TerminalError):
     """The terminal answers, but only with what it knew when it last had the broker."""
 
 
-class Link:
+class Connection:
     def __init__(self, terminal: Terminal, settings: TerminalSettings, clock: Clock, identity: str | None) -> None:
         """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
         self.terminal, self.identity = terminal, identity
         self.connections = 0
-        self.switch = ""  # what bars trading, if anything does
+        self.trading_disabled = ""  # what bars trading, if anything does
         self.retry = Backoff(clock)  # reset only by a whole poll, since one call alone may keep breaking the pipe
         self._settings = settings
         self._connected = False
@@ -50,7 +50,7 @@ class Link:
         self._failures = 0
         if account is None:
             raise Offline("The terminal has lost the broker, so its prices and positions are not trusted.")
-        self.switch = self._ours(account).switch or status.switch
+        self.trading_disabled = self._ours(account).trading_disabled or status.trading_disabled
         return True
 
     def drop(self) -> None:

@@ -55,7 +55,9 @@ def close_at_market(account: Any, market: Any, symbol: Any, trade: Any, time: in
 
 
 @rule
-def touch(account: Any, market: Any, symbol: Any, trade: Any, time: int, first: float, high: float, low: float) -> None:
+def check_stops(
+    account: Any, market: Any, symbol: Any, trade: Any, time: int, first: float, high: float, low: float
+) -> None:
     why, price = fills.exit_fill(symbol, trade.side, trade.sl, trade.tp, first, high, low, market.slippage)
     if why != fills.OPEN:
         close(account, market, symbol, trade, time, price, why)

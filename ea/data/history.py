@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from ea.research.study import Instrument, Study
+from ea.data.dataset import Dataset, Instrument
 from ea.settings import Settings
 from mt5bridge.barfile import write_bars
 from mt5bridge.errors import LinkLost, TerminalError, UserError
@@ -16,7 +16,7 @@ DEFAULT_BARS = 50_000
 _PATIENCE, _PAUSE = 30.0, 0.3  # seconds
 
 
-def study_of_terminal(settings: Settings, count: int = DEFAULT_BARS) -> Study:
+def dataset_of_terminal(settings: Settings, count: int = DEFAULT_BARS) -> Dataset:
     terminal = Terminal(real_module())
     try:
         terminal.connect(**settings.terminal.connection())
@@ -27,7 +27,7 @@ def study_of_terminal(settings: Settings, count: int = DEFAULT_BARS) -> Study:
     finally:
         terminal.disconnect()
     hedging = account.hedging if settings.account.hedging is None else settings.account.hedging
-    return Study(settings, instruments, account.currency, hedging, [f"History and properties from {account.server}."])
+    return Dataset(settings, instruments, account.currency, hedging, [f"History and properties from {account.server}."])
 
 
 def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) -> Instrument:
@@ -47,12 +47,12 @@ def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) 
         time.sleep(_PAUSE)
 
 
-def save(study: Study, instrument: Instrument, folder: Path) -> Path:
+def save(dataset: Dataset, instrument: Instrument, folder: Path) -> Path:
     """The name holds the dates, as the terminal's own exports do, so a later fetch never replaces older history."""
     bars, name = instrument.bars, re.sub(r"[^\w.#+-]", "_", instrument.symbol.name).lstrip(".")
     first, last = (re.sub(r"\D", "", stamp(time))[:12] for time in (bars.time[0], bars.time[-1]))
     path = folder / f"{name}_{NAMES[bars.period]}_{first}_{last}.csv"
     folder.mkdir(parents=True, exist_ok=True)
-    save_symbol(path, Terms(instrument.symbol, study.currency, study.hedging))
+    save_symbol(path, Terms(instrument.symbol, dataset.currency, dataset.hedging))
     write_bars(path, bars)
     return path

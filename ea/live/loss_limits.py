@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from ea.live.books import Books
-from ea.live.folder import Folder
-from ea.live.journal import Journal
-from ea.live.link import Link
-from ea.live.troubles import Clock
+from ea.journal.database import Journal
+from ea.live.connection import Connection
+from ea.live.health import Clock
+from ea.live.reconciler import Reconciler
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.days import day_of
 from ea.strategy.rules import Limits, day_anchor, loss_floor
@@ -30,14 +30,20 @@ class _State:
     halted_at_resume: str | None = None  # set by a drawdown halt, which lasts until the next `ea resume`
 
 
-class Guard:
+class LossLimits:
     def __init__(
-        self, settings: Settings, link: Link, journal: Journal, books: Books, folder: Folder, clock: Clock
+        self,
+        settings: Settings,
+        connection: Connection,
+        journal: Journal,
+        reconciler: Reconciler,
+        folder: StateDir,
+        clock: Clock,
     ) -> None:
         self.limits = Limits.of(settings)
         self.floor = loss_floor(0.0, 0.0)  # the equity at which the nearer limit is reached
         self.current = False  # whether this poll's equity has been held against the limits
-        self._settings, self._link, self._journal, self._books = settings, link, journal, books
+        self._settings, self._connection, self._journal, self._reconciler = settings, connection, journal, reconciler
         self._folder, self._clock = folder, clock
         self._state = self._saved = _State(**journal.recall("guard", {}))
         self._updated = float("-inf")
@@ -60,7 +66,7 @@ class Guard:
         return ""
 
     def update(self, now: int) -> None:
-        account, funds = self._books.account, self._books.funds
+        account, funds = self._reconciler.account, self._reconciler.funds
         self.current = not (self.limits.daily or self.limits.drawdown)
         if self.current or not funds.explains(account.balance):
             return
@@ -94,13 +100,13 @@ class Guard:
         self.current = True
 
     def _anchor(self, began: int, now: int) -> float | None:
-        account, deals = self._books.account, self._link.terminal.deals_since(began)
-        if self._link.account().balance != account.balance:
+        account, deals = self._reconciler.account, self._connection.terminal.deals_since(began)
+        if self._connection.account().balance != account.balance:
             raise TerminalError("the account changed while the day's anchor was being read")
         balance = money(account.balance - sum(deal.net for deal in deals))
         if now - began <= _GRACE or self._clock() - self._updated <= _GRACE:
             return day_anchor(self.limits, balance, account.equity - account.balance)
         # Deals give the balance at the reset, but not the equity if a position was open then.
         opened = {deal.position for deal in deals if deal.kind == "in"}
-        held = {deal.position for deal in deals if deal.side} | {position.id for position in self._books.everyone}
+        held = {deal.position for deal in deals if deal.side} | {position.id for position in self._reconciler.everyone}
         return None if self.limits.from_higher and held - opened else balance

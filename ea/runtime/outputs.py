@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from ea.live.troubles import alerts, log
+from ea.live.health import alerts, log
 from mt5bridge.errors import UserError
 
 LOG_BYTES, LOG_FILES = 5_000_000, 5

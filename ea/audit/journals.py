@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ea.live.folder import Folder
-from ea.live.journal import Journal
+from ea.journal.database import Journal
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.settings.values import same_symbol
 from mt5bridge.errors import UserError
@@ -37,7 +37,7 @@ def reading(path: Path) -> Iterator[Journal]:
 
 def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[Found, list[Found]]:
     """The last written journal of that mode and account, and the others. `account` is a login or part of a name."""
-    folder = Folder(settings)
+    folder = StateDir(settings)
     every = [_look_at(path) for path in folder.journals()]
     if not every:
         raise UserError(

@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from ea.compiling import announce_compiling
+from ea.data.dataset import costs_for
 from ea.live.advisor import Advisor
-from ea.live.folder import Folder
-from ea.live.polling import poll_until
-from ea.live.supervisor import Assignment
-from ea.live.troubles import log
-from ea.research.study import costs_for
+from ea.live.health import log
+from ea.runtime.polling import poll_until
+from ea.runtime.state_dir import StateDir
+from ea.runtime.supervisor import Assignment
 from ea.settings import Settings
 from mt5bridge.errors import UserError
 from mt5bridge.terminal import Terminal, real_module
@@ -97,8 +97,8 @@ class _Worker:
         return bool(supervisor and supervisor.is_alive()) and not (kind == "open" and self._stop.is_set())
 
     def _name_account(self) -> None:
-        if self._identity != self._advisor.link.identity:
-            self._identity = self._advisor.link.identity
+        if self._identity != self._advisor.connection.identity:
+            self._identity = self._advisor.connection.identity
             self._upstream.send("account", self._identity)
 
     def _poll(self) -> None:
@@ -124,5 +124,5 @@ def _paper(module: Any, settings: Settings) -> Any:
     def costs(name: str) -> Any:
         return costs_for(settings.for_symbol(name).costs, real.symbol(name), real.quote(name).bid)
 
-    folder = Folder(settings, "paper").paper
+    folder = StateDir(settings, "paper").paper
     return PaperTerminal(module, folder, deposit=settings.account.deposit, costs=costs, describe=real.priced_symbol)

@@ -31,7 +31,7 @@ class _Trouble:
     gone_since: float | None = None
 
 
-class Troubles:
+class Health:
     """What is wrong now, at most one thing for each scope."""
 
     def __init__(self, clock: Clock) -> None:

@@ -26,7 +26,7 @@ class Instrument:
 
 
 @dataclass(frozen=True)
-class Study:
+class Dataset:
     settings: Settings
     instruments: tuple[Instrument, ...]
     currency: str
@@ -40,7 +40,7 @@ class Study:
     def costs_of(self, instrument: Instrument) -> Costs:
         return costs_for(self.settings_of(instrument).costs, instrument.symbol, float(instrument.bars.close[0]))
 
-    def with_typical_spreads(self) -> "Study":
+    def with_typical_spreads(self) -> "Dataset":
         """The floor in `costs_of` suits the first price, and would be nearly free after a hundredfold rise."""
         instruments, notes = [], list(self.notes)
         for each in self.instruments:
@@ -53,7 +53,7 @@ class Study:
             instruments.append(replace(each, bars=bars))
         return replace(self, instruments=tuple(instruments), notes=notes)
 
-    def until(self, time: int | None) -> "Study":
+    def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""
         if time is None:
             return self
@@ -69,7 +69,7 @@ def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
     return Costs(*(float(charge) for charge in charges))
 
 
-def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
+def dataset_of_files(settings: Settings, paths: Sequence[Path]) -> Dataset:
     """One symbol for each file."""
     instruments, currencies, hedging, notes = [], set(), True, []
     listed = settings.symbols if len(settings.symbols) == len(paths) else [None] * len(paths)
@@ -101,7 +101,7 @@ def study_of_files(settings: Settings, paths: Sequence[Path]) -> Study:
         )
     if settings.account.hedging is not None:
         hedging = settings.account.hedging
-    return Study(settings, tuple(instruments), currencies.pop(), hedging, notes)
+    return Dataset(settings, tuple(instruments), currencies.pop(), hedging, notes)
 
 
 def _usual_terms(settings: Settings, path: Path, bars: Bars, wanted: str | None) -> tuple[Terms, str]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ea.report.record import Record, Spell
-from ea.research.study import costs_for
+from ea.audit.run_history import RunHistory, Segment
+from ea.data.dataset import costs_for
 from mt5bridge import fills
 from mt5bridge.timeframes import MINUTE
 
@@ -26,9 +26,9 @@ class RealCosts(NamedTuple):
 _UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "per lot and deal"}
 
 
-def real_costs(record: Record) -> list[RealCosts]:
+def real_costs(record: RunHistory) -> list[RealCosts]:
     """A cost that has not been met yet is left out."""
-    measured = [(spell.symbol.name, _samples(record, spell)) for spell in record.spells]
+    measured = [(segment.symbol.name, _samples(record, segment)) for segment in record.segments]
     found = []
     for name in dict(measured):
         for cost, unit in _UNITS.items():
@@ -39,11 +39,11 @@ def real_costs(record: Record) -> list[RealCosts]:
     return found
 
 
-def _samples(record: Record, spell: Spell) -> dict[str, np.ndarray]:
+def _samples(record: RunHistory, segment: Segment) -> dict[str, np.ndarray]:
     """For each cost, a row of real values and a row of assumed ones."""
-    bars, decisions, point = spell.bars, spell.decisions, spell.symbol.point
-    costs = costs_for(spell.settings.costs, spell.symbol, float(bars.close[0]))
-    rows = spell.rows_in(spell.closed.time)  # what a backtest charges on a bar is known once it has closed
+    bars, decisions, point = segment.bars, segment.decisions, segment.symbol.point
+    costs = costs_for(segment.settings.costs, segment.symbol, float(bars.close[0]))
+    rows = segment.rows_in(segment.closed.time)  # what a backtest charges on a bar is known once it has closed
     spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
 
     deals = record.deals[record.deals.position.isin(decisions.position) & (record.deals.side != 0)]

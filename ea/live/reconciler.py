@@ -3,11 +3,11 @@
 import sqlite3
 from typing import NamedTuple
 
-from ea.live.funds import Funds
-from ea.live.journal import IN_DOUBT, Journal
+from ea.journal.database import IN_DOUBT, Journal
+from ea.live.connection import Connection
+from ea.live.health import Clock, alerts, log
 from ea.live.ledger import DUST, Holding, Ledger
-from ea.live.link import Link
-from ea.live.troubles import Clock, alerts, log
+from ea.live.transfers import Transfers
 from ea.settings import Settings
 from mt5bridge.records import Order, Position
 from mt5bridge.timeframes import DAY, HOUR, WEEK
@@ -27,25 +27,25 @@ _DOUBTS = {
 }
 
 
-class Doubt(NamedTuple):
+class Unconfirmed(NamedTuple):
     kind: str  # a key of _DOUBTS
     id: int  # of the intent or the position
     symbol: str
     periods: int = 1  # settling periods that it may last
 
 
-class Books:
-    def __init__(self, link: Link, journal: Journal, settings: Settings, clock: Clock) -> None:
-        self.account = link.account()
+class Reconciler:
+    def __init__(self, connection: Connection, journal: Journal, settings: Settings, clock: Clock) -> None:
+        self.account = connection.account()
         self.everyone: list[Position] = []  # on every symbol
         self.current = False  # whether history has been read since the account last changed
-        self.funds, self.settle = Funds(journal, clock), settings.terminal.settle_seconds
-        self._link, self._journal, self._clock, self._magic = link, journal, clock, settings.magic
+        self.funds, self.settle = Transfers(journal, clock), settings.terminal.settle_seconds
+        self._connection, self._journal, self._clock, self._magic = connection, journal, clock, settings.magic
         self._ledger = Ledger(journal, settings.magic)
         self._read_to: dict[str, int] = {}  # for each of our symbols, the time up to which its deals are booked
         self._holdings: dict[int, Holding] = {}
         self._orders: list[Order] = []
-        self._doubts: dict[Doubt, float] = {}  # with the seconds of healthy reads that each has lasted
+        self._doubts: dict[Unconfirmed, float] = {}  # with the seconds of healthy reads that each has lasted
         self._booked: set[int] = set()  # tickets that the last read of history held
         self.sent: set[str] = set()  # symbols that have had a request since history was read
         self._synced: object = None  # how the account stood then
@@ -75,8 +75,8 @@ class Books:
         """Lists do not name their account, so it is checked on both sides of the read."""
         self.current = False
         if self.sent:  # otherwise the poll has just checked
-            self._link.account()
-        self.everyone, self.account = self._link.terminal.positions(), self._link.account()
+            self._connection.account()
+        self.everyone, self.account = self._connection.terminal.positions(), self._connection.account()
 
     def reconcile(self, now: int) -> None:
         """Follows `read_positions`. Exits need only that; entries need this too."""
@@ -122,7 +122,7 @@ class Books:
         return next((_DOUBTS[d.kind] for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), "")
 
     def _is_ours(self, position: Position) -> bool:
-        if position.magic != self._magic or Doubt("lingering", position.id, position.symbol) in self._doubts:
+        if position.magic != self._magic or Unconfirmed("lingering", position.id, position.symbol) in self._doubts:
             return False
         held = self._holdings.get(position.id)
         if self.account.hedging or not held:
@@ -136,7 +136,7 @@ class Books:
 
     def _read_history(self) -> bool:
         """Whether the account stood still meanwhile."""
-        terminal, listed = self._link.terminal, self._listed()
+        terminal, listed = self._connection.terminal, self._listed()
         orders = [o for o in terminal.orders() if o.magic == self._magic and o.symbol in self._read_to]
         recent = terminal.deals_since(min(self._read_to.values()) - _OVERLAP)
         deals = [d for d in recent if d.ticket not in self._booked and (d.symbol in self._read_to or not d.side)]
@@ -149,7 +149,7 @@ class Books:
         for position in odd:
             deals += terminal.deals_of(position)
         # What was read from another account must never be booked as ours.
-        steady = self._link.account().balance == self.account.balance
+        steady = self._connection.account().balance == self.account.balance
         if steady:
             self.funds.count(recent, self.account.balance)
         if deals or odd:
@@ -160,16 +160,16 @@ class Books:
 
     def _weigh_doubts(self, elapsed: float) -> None:
         listed, working = self._listed(), {order.symbol for order in self._orders}
-        found = [Doubt("missing", id, held.symbol) for id, held in self._holdings.items() if id not in listed]
+        found = [Unconfirmed("missing", id, held.symbol) for id, held in self._holdings.items() if id not in listed]
         found += [
-            Doubt("lingering", p.id, p.symbol)
+            Unconfirmed("lingering", p.id, p.symbol)
             for p in listed.values()
             if p.magic == self._magic and p.id not in self._holdings
         ]
         for intent in self._journal.rows(f"SELECT * FROM intents INDEXED BY intents_in_doubt WHERE {IN_DOUBT}"):
             if intent["symbol"] in self._read_to and not self._moot(intent, listed.get(intent["position"])):
                 periods = _ACCEPTED if (intent["kind"], intent["state"]) == ("open", "accepted") else 1
-                found.append(Doubt(intent["kind"], intent["id"], intent["symbol"], periods))
+                found.append(Unconfirmed(intent["kind"], intent["id"], intent["symbol"], periods))
         waited = {d: 0.0 if d not in self._doubts or d.symbol in working else self._doubts[d] + elapsed for d in found}
         for doubt in [doubt for doubt, seconds in waited.items() if seconds >= doubt.periods * self.settle]:
             self._give_up(doubt)
@@ -188,7 +188,7 @@ class Books:
             return True
         return False
 
-    def _give_up(self, doubt: Doubt) -> None:
+    def _give_up(self, doubt: Unconfirmed) -> None:
         after = f"after {doubt.periods * self.settle:g} s of healthy reads"
         if doubt.kind == "missing":
             self._ledger.write_off(doubt.id)

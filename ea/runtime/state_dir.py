@@ -67,7 +67,7 @@ class Run:
         return {}
 
 
-class Folder:
+class StateDir:
     def __init__(self, settings: Settings, mode: str = "live") -> None:
         """`mode` is live, paper or demo."""
         self.root, self.mode, self._magic = settings.state_dir, mode, settings.magic

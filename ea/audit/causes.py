@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.audit.run_history import NEVER, RunHistory, Segment
 from ea.live.entry import CHECK_NAMES
 from ea.live.ledger import SIDE_NAMES
-from ea.report.record import NEVER, Record, Spell
 from ea.research.forecast import Forecast
 from ea.strategy import schedule
 from ea.strategy.rules import Check
@@ -75,19 +75,25 @@ class Comparison:
     """A decision matches if its signal is the same, and both entered with about the same volume or neither did."""
 
     def __init__(
-        self, record: Record, spell: Spell, predicted: Forecast, sides: np.ndarray, trades: pd.DataFrame, revised: Any
+        self,
+        record: RunHistory,
+        segment: Segment,
+        predicted: Forecast,
+        sides: np.ndarray,
+        trades: pd.DataFrame,
+        revised: Any,
     ) -> None:
         """`revised` marks the decisions that saw other inputs."""
-        self._spell, times = spell, predicted.times
+        self._segment, times = segment, predicted.times
         volumes = np.zeros(len(times))
         volumes[trades.bar.to_numpy()] = trades.volume.to_numpy()
         tested = pd.DataFrame({"time": times, "side": sides, "chance": predicted.p_up, "lots": volumes})
-        live = spell.decisions.assign(revised=revised)
+        live = segment.decisions.assign(revised=revised)
         self._table = live[live.time <= times[-1]].merge(tested, how="outer", on="time", sort=True)
-        entries = record.intents[(record.intents.kind == "open") & (record.intents.symbol == spell.symbol.name)]
+        entries = record.intents[(record.intents.kind == "open") & (record.intents.symbol == segment.symbol.name)]
         self._answers = {intent.decision: intent for intent in entries.itertuples()}  # each decision's last
 
-        deals = record.deals[(record.deals.symbol == spell.symbol.name) & (record.deals.side != 0)].drop_duplicates(
+        deals = record.deals[(record.deals.symbol == segment.symbol.name) & (record.deals.side != 0)].drop_duplicates(
             "position"
         )
         held = deals[["position", "side", "time"]].merge(record.trades[["position", "close_time", "exit"]], "left")
@@ -100,16 +106,16 @@ class Comparison:
 
     def run(self) -> tuple[int, list[Difference]]:
         """How many bars were compared, and those that differ. A last decision that is still under way is left out."""
-        t, last = self._table, self._spell.decisions.iloc[-1]
+        t, last = self._table, self._segment.decisions.iloc[-1]
         awaited = last.id in self._answers and self._answers[last.id].state in ("sending", "accepted", "unknown")
-        if self._spell.until == NEVER and (last.state == "pending" or awaited):
+        if self._segment.until == NEVER and (last.state == "pending" or awaited):
             t = t[t.time != last.time]
         same = (t.signal == t.side) & ((t.volume - t.lots).abs() <= _SIZE_TOLERANCE * t.lots)
         return len(t), [self._difference(row) for row in t[~same].itertuples()]
 
     def _difference(self, row: Any) -> Difference:
         live, tested = _action(row.signal, row.volume), _action(row.side, row.lots)
-        return Difference(int(row.time), self._spell.symbol.name, live, tested, *self._cause(row))
+        return Difference(int(row.time), self._segment.symbol.name, live, tested, *self._cause(row))
 
     def _cause(self, row: Any) -> Cause:
         if pd.isna(row.signal):
@@ -128,7 +134,7 @@ class Comparison:
         if row.revised:
             return "other inputs", chances
         due = schedule.boundaries(
-            self._spell.settings.model, np.array([row.time]), int(self._spell.decisions.due.iloc[0])
+            self._segment.settings.model, np.array([row.time]), int(self._segment.decisions.due.iloc[0])
         )
         if due[0] != row.due:
             return "other model", f"{chances}; the live model was that of {_when(row.due)}, not of {_when(due[0])}"
@@ -155,8 +161,8 @@ class Comparison:
         return {Check.AGE: "late", Check.SPREAD: "spread"}.get(blocked, "blocked"), reason
 
     def _only_live(self, row: Any) -> Cause:
-        side, spell = int(row.side), self._spell
-        one_sided = not spell.account.hedging and spell.settings.trade.on_opposite == "hold"
+        side, segment = int(row.side), self._segment
+        one_sided = not segment.account.hedging and segment.settings.trade.on_opposite == "hold"
         held = self._holding(row, side, live=False) or (one_sided and self._holding(row, -side, live=False))
         return held or ("backtest blocked", "its spread, hours, margin or loss limits did not allow the entry")
 
@@ -168,8 +174,8 @@ class Comparison:
         words = (
             f"the {'live run' if live else 'backtest'} still held the {SIDE_NAMES[side]} of {_when(position.decided)}"
         )
-        if position.decided < self._spell.began:
-            return "settings changed" if self._spell.changed else "earlier position", words
+        if position.decided < self._segment.began:
+            return "settings changed" if self._segment.changed else "earlier position", words
         if twin := other[side].by_bar.get(position.decided):
             closer = "the backtest" if live else "the live run"
             return "other exit", f"{words}, which {closer} had closed ({twin.exit}) by {_when(twin.closed)}"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ea.live.books import Books
-from ea.live.journal import IN_DOUBT, Journal
-from ea.live.link import Link
-from ea.live.troubles import PATIENCE, Clock, Troubles, alerts, log
+from ea.journal.database import IN_DOUBT, Journal
+from ea.live.connection import Connection
+from ea.live.health import PATIENCE, Clock, Health, alerts, log
+from ea.live.reconciler import Reconciler
 from mt5bridge.errors import TerminalError
 from mt5bridge.orders import Request, filling_modes
 from mt5bridge.records import Quote
@@ -20,11 +20,17 @@ MaySend = Callable[[str], bool]  # asked before each request, with its kind: ope
 _STATES = {Outcome.ACCEPTED: "accepted", Outcome.UNKNOWN: "unknown"}
 
 
-class Desk:
+class OrderSender:
     def __init__(
-        self, link: Link, journal: Journal, books: Books, troubles: Troubles, clock: Clock, may_send: MaySend
+        self,
+        connection: Connection,
+        journal: Journal,
+        reconciler: Reconciler,
+        health: Health,
+        clock: Clock,
+        may_send: MaySend,
     ) -> None:
-        self._link, self._journal, self._books, self._troubles = link, journal, books, troubles
+        self._connection, self._journal, self._reconciler, self._health = connection, journal, reconciler, health
         self._clock, self._may_send = clock, may_send
         self.requests = 0  # how many have been sent
         self._filling: dict[str, int] = {}  # for each symbol, the mode that worked when the usual one did not
@@ -60,21 +66,21 @@ class Desk:
         except sqlite3.Error:
             if intent["kind"] == "open":  # an exit names its position, so it is safe to send unrecorded
                 raise
-        self._books.expect_change(intent["symbol"])
+        self._reconciler.expect_change(intent["symbol"])
         try:
             if not self._may_send(intent["kind"]):
                 raise TerminalError("nothing is sent, because the advisor is stopping")
-            self._link.account()
+            self._connection.account()
         except Exception as error:
             self._record(saved, state="denied", comment=str(error))
             raise
         self.requests += 1
-        reply = self._link.terminal.send(request)
+        reply = self._connection.terminal.send(request)
         state = _STATES.get(reply.outcome, "refused")
         ticket = 0 if state == "refused" else reply.order
         self._record(saved, state=state, code=reply.code, comment=reply.comment, ticket=ticket)
         if saved is None and state != "refused":
-            self._unsaved[intent["kind"], intent["position"]] = state, self._clock() + self._books.settle
+            self._unsaved[intent["kind"], intent["position"]] = state, self._clock() + self._reconciler.settle
         log.debug("Sent %s and got %s", request, reply)
         return reply
 
@@ -88,10 +94,10 @@ class Desk:
 
     def _report(self, symbol: str, kind: str, reply: Reply) -> None:
         if reply.outcome == Outcome.ACCEPTED:
-            self._troubles.clear(f"{symbol} refusal")
+            self._health.clear(f"{symbol} refusal")
         elif reply.outcome == Outcome.SWITCHED_OFF:
-            self._troubles.note(f"{symbol} refusal", f"Trading is switched off: {reply}.")
+            self._health.note(f"{symbol} refusal", f"Trading is switched off: {reply}.")
         elif kind == "open" and reply.outcome == Outcome.UNKNOWN:
             alerts.warning(f"{symbol}: the outcome of an entry is unknown ({reply}). It will not be sent again.")
         elif kind == "open" and reply.outcome not in (Outcome.REQUOTED, Outcome.LATER):
-            self._troubles.note(f"{symbol} refusal", f"{symbol}: the broker rejects our entries: {reply}.", PATIENCE)
+            self._health.note(f"{symbol} refusal", f"{symbol}: the broker rejects our entries: {reply}.", PATIENCE)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, Ruling
-from ea.report.record import Record
+from ea.audit.run_history import RunHistory
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
 from ea.research.training import Training
@@ -16,12 +16,12 @@ from mt5bridge.errors import UserError
 
 
 def page_of(result: Backtest, demo_journal: Path | None) -> Page:
-    study, forecasts, notes = result.study, result.forecasts, list(result.study.notes)
+    dataset, forecasts, notes = result.dataset, result.forecasts, list(result.dataset.notes)
     start = min(int(f.times[0]) for f in forecasts)
     trades = result.trades.assign(p_up=np.nan, decided=0, path="", comment="")
     markets, inputs = [], []
-    for number, (instrument, f) in enumerate(zip(study.instruments, forecasts, strict=True)):
-        settings, own = study.settings_of(instrument), trades.market == number
+    for number, (instrument, f) in enumerate(zip(dataset.instruments, forecasts, strict=True)):
+        settings, own = dataset.settings_of(instrument), trades.market == number
         features, rows = Features(settings), trades.bar[own].to_numpy()
         table, shown = features.table(f.bars), slice(max(0, f.first - CONTEXT), None)
         trades.loc[own, "p_up"], trades.loc[own, "decided"] = f.p_up[rows], f.times[rows]
@@ -40,10 +40,10 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     p_up, outcomes = np.concatenate([f.p_up for f in forecasts]), np.concatenate([f.outcomes for f in forecasts])
     page = Page(
         title="Backtest",
-        account="hedging account" if study.hedging else "netting account",
-        currency=study.currency,
-        deposit=study.settings.account.deposit,
-        ruling=Ruling.of(result.verdict),
+        account="hedging account" if dataset.hedging else "netting account",
+        currency=dataset.currency,
+        deposit=dataset.settings.account.deposit,
+        ruling=VerdictSummary.of(result.verdict),
         markets=markets,
         trades=trades,
         inputs_of=inputs_of,
@@ -56,10 +56,10 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         notes=notes,
         costs=result.costs(),
     )
-    return _with_journal(page, Record.read(demo_journal)) if demo_journal else page
+    return _with_journal(page, RunHistory.read(demo_journal)) if demo_journal else page
 
 
-def _with_journal(page: Page, record: Record) -> Page:
+def _with_journal(page: Page, record: RunHistory) -> Page:
     paths = record.decisions[["symbol", "time", "path"]].rename(columns={"time": "decided"})
     trades = page.trades.drop(columns="path").merge(paths, "left", ["symbol", "decided"]).fillna({"path": ""})
     if trades_text(record.trades) == trades_text(trades):

@@ -4,7 +4,7 @@ from itertools import groupby
 
 import pandas as pd
 
-from ea.live.journal import Journal
+from ea.journal.database import Journal
 from ea.live.ledger import exit_of
 from mt5bridge.records import Deal
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ea import COLLECT_EVERY
-from ea.live.folder import Folder
-from ea.live.outputs import outputs
-from ea.live.tether import STOP_SIGNALS, Job, deaf_to_ctrl_c, die_with_parent
-from ea.live.troubles import Backoff, alerts, log
+from ea.live.health import Backoff, alerts, log
+from ea.runtime.child_process import STOP_SIGNALS, Job, deaf_to_ctrl_c, die_with_parent
+from ea.runtime.outputs import outputs
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from mt5bridge.errors import UserError
 
@@ -57,7 +57,7 @@ def _work(assignment: Assignment) -> None:
     for number in STOP_SIGNALS:  # Ctrl+C reaches both processes, and the supervisor decides when this one stops
         signal.signal(number, signal.SIG_IGN)
     gc.set_threshold(COLLECT_EVERY)
-    from ea.live.worker import work  # pandas and numba are loaded here only
+    from ea.runtime.worker import work  # pandas and numba are loaded here only
 
     work(assignment)
 
@@ -66,7 +66,7 @@ class Supervisor:
     def __init__(self, settings: Settings, mode: str) -> None:
         self._settings, self._mode = settings, mode
         self._deadline: float | None = None  # of a run that only closes positions
-        self._folder = Folder(settings, mode)
+        self._folder = StateDir(settings, mode)
         self._identity: str | None = None
         self._stops = 0  # how often the user has asked
         self._ending: str | None = None  # from the trading process: empty for a clean stop, or the user's mistake

@@ -1,14 +1,14 @@
 """Tells deposits and withdrawals from profit and loss."""
 
-from ea.live.journal import Journal
-from ea.live.troubles import Clock
+from ea.journal.database import Journal
+from ea.live.health import Clock
 from mt5bridge.records import Deal
 
 _LAG = 2.0  # seconds for which a change of balance and its deal wait for each other
 _HALF_CENT = 0.005
 
 
-class Funds:
+class Transfers:
     """It is kept in memory, so that the loss limits hold while the journal cannot be written."""
 
     def __init__(self, journal: Journal, clock: Clock) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ea.report.causes import Comparison, Difference
-from ea.report.costs import RealCosts, real_costs
-from ea.report.journals import named
-from ea.report.record import Record, Spell, study_of
+from ea.audit.causes import Comparison, Difference
+from ea.audit.costs import RealCosts, real_costs
+from ea.audit.journals import named
+from ea.audit.run_history import RunHistory, Segment, dataset_of
 from ea.research.forecast import Forecast, forecast
 from ea.research.replay import Replay
 from ea.strategy import schedule
@@ -76,49 +76,51 @@ class Audit:
         )
 
 
-def audit(record: Record, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:
+def audit(record: RunHistory, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:
     """Against the journal's own bars or, for the symbols that `files` hold, against those."""
     result, others = Audit(costs=real_costs(record)), _other_bars(record, files, day_first)
     result.notes += [f"{name} is audited against {path.name}." for name, (path, _) in others.items()]
     for era in record.eras():
-        spells, bars, forecasts = [], [], []
-        for spell in era:
-            name, (path, given) = spell.symbol.name, others.get(spell.symbol.name, (None, spell.closed))
+        segments, bars, forecasts = [], [], []
+        for segment in era:
+            name, (path, given) = segment.symbol.name, others.get(segment.symbol.name, (None, segment.closed))
             try:
-                fitted = _fitted(spell, given)
-                forecasts.append(_forecast(spell, fitted.resample(spell.settings.period)))
+                fitted = _fitted(segment, given)
+                forecasts.append(_forecast(segment, fitted.resample(segment.settings.period)))
             except UserError as error:
-                if path and not any(s.symbol.name == name and s is not spell for s in record.spells):
+                if path and not any(s.symbol.name == name and s is not segment for s in record.segments):
                     raise UserError(f"{path} cannot audit {name}. {error} `ea fetch` saves what is needed.") from None
-                result.notes.append(f"{name} is not audited from {stamp(spell.began)[:16]} on. {error}")
+                result.notes.append(f"{name} is not audited from {stamp(segment.began)[:16]} on. {error}")
                 continue
-            spells.append(spell)
+            segments.append(segment)
             bars.append(fitted)
-        if spells:
-            _replay(result, record, spells, bars, forecasts)
+        if segments:
+            _replay(result, record, segments, bars, forecasts)
     result.differences.sort()
     return result
 
 
-def _replay(result: Audit, record: Record, spells: list[Spell], bars: list[Bars], forecasts: list[Forecast]) -> None:
-    study = study_of(spells, bars)
-    replay = Replay(study, forecasts)
+def _replay(
+    result: Audit, record: RunHistory, segments: list[Segment], bars: list[Bars], forecasts: list[Forecast]
+) -> None:
+    dataset = dataset_of(segments, bars)
+    replay = Replay(dataset, forecasts)
     trades, equity = replay.run()
     result.backtest_trades += len(trades)
-    result.backtest_profit += float(equity[-1]) - study.settings.account.deposit
-    for market, (spell, predicted) in enumerate(zip(spells, forecasts, strict=True)):
-        name, decisions = spell.symbol.name, spell.decisions
-        revised = _revised(spell, predicted)
+    result.backtest_profit += float(equity[-1]) - dataset.settings.account.deposit
+    for market, (segment, predicted) in enumerate(zip(segments, forecasts, strict=True)):
+        name, decisions = segment.symbol.name, segment.decisions
+        revised = _revised(segment, predicted)
         comparison = Comparison(
-            record, spell, predicted, replay.sides[market], trades[trades.market == market], revised
+            record, segment, predicted, replay.sides[market], trades[trades.market == market], revised
         )
         compared, differences = comparison.run()
         result.compared += compared
         result.differences += differences
         result.other_inputs += int(revised.sum())
-        if spell.changed:
+        if segment.changed:
             result.notes.append(
-                f"{name}'s settings changed at {stamp(spell.began)[:16]}. The backtest changes with them, and starts "
+                f"{name}'s settings changed at {stamp(segment.began)[:16]}. The backtest changes with them, and starts "
                 "again with no position."
             )
         if revised.any():
@@ -130,8 +132,8 @@ def _replay(result: Audit, record: Record, spells: list[Spell], bars: list[Bars]
             result.notes.append(f"{name}: the audit leaves out {counted(beyond, 'decision')} after the last bar given.")
 
 
-def _other_bars(record: Record, files: Sequence[Path], day_first: bool | None) -> dict[str, tuple[Path, Bars]]:
-    names, found = [spell.symbol.name for spell in record.latest()], {}
+def _other_bars(record: RunHistory, files: Sequence[Path], day_first: bool | None) -> dict[str, tuple[Path, Bars]]:
+    names, found = [segment.symbol.name for segment in record.latest()], {}
     for path in files:
         bars, saved = read_bars(path, day_first).bars, load_symbol(path)
         held = saved.symbol.name if saved else name_in(path)
@@ -145,31 +147,31 @@ def _other_bars(record: Record, files: Sequence[Path], day_first: bool | None) -
     return found
 
 
-def _fitted(spell: Spell, bars: Bars) -> Bars:
+def _fitted(segment: Segment, bars: Bars) -> Bars:
     """The bars up to the end of the spell."""
-    if spell.settings.period % bars.period:
-        raise UserError(f"{NAMES[bars.period]} bars cannot make the {spell.settings.timeframe} bars that it traded.")
-    end = max(int(spell.closed.time[-1]), int(spell.decisions.time.iloc[-1])) + spell.settings.period
-    bars = bars[: bars.index(min(end, spell.until))]
-    bars = spell.with_forming(bars) if len(bars) else bars
-    if not len(bars) or bars.time[-1] < spell.began:
-        raise UserError(f"The bars do not cover its decisions, which begin at {stamp(spell.began)[:16]}.")
+    if segment.settings.period % bars.period:
+        raise UserError(f"{NAMES[bars.period]} bars cannot make the {segment.settings.timeframe} bars that it traded.")
+    end = max(int(segment.closed.time[-1]), int(segment.decisions.time.iloc[-1])) + segment.settings.period
+    bars = bars[: bars.index(min(end, segment.until))]
+    bars = segment.with_forming(bars) if len(bars) else bars
+    if not len(bars) or bars.time[-1] < segment.began:
+        raise UserError(f"The bars do not cover its decisions, which begin at {stamp(segment.began)[:16]}.")
     return bars
 
 
-def _forecast(spell: Spell, bars: Bars) -> Forecast:
+def _forecast(segment: Segment, bars: Bars) -> Forecast:
     """From the spell's first decision on. A model that is never retrained may date from an earlier spell."""
-    settings, first = spell.settings, bars.index(spell.began)
-    start = int(spell.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else spell.began
+    settings, first = segment.settings, bars.index(segment.began)
+    start = int(segment.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else segment.began
     if schedule.first_tradable(settings.model, bars.time, Features(settings).warm_up) > bars.index(start):
         raise UserError(f"There are too few bars before {stamp(start)[:16]} to train its model.")
     whole = forecast(settings, bars, start)
     return Forecast(bars, first, whole.p_up[first - whole.first :])
 
 
-def _revised(spell: Spell, predicted: Forecast) -> np.ndarray:
+def _revised(segment: Segment, predicted: Forecast) -> np.ndarray:
     """For each decision, whether it saw other inputs than the backtest's."""
-    rows = spell.rows_in(predicted.bars.time)
-    seen = np.array([list(json.loads(text).values()) for text in spell.decisions.inputs], float)
-    computed = Features(spell.settings).table(predicted.bars)[rows - 1]
+    rows = segment.rows_in(predicted.bars.time)
+    seen = np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float)
+    computed = Features(segment.settings).table(predicted.bars)[rows - 1]
     return (rows > 0) & ~np.isclose(seen, computed, rtol=0, atol=_NOISE, equal_nan=True).all(axis=1)

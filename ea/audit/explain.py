@@ -5,9 +5,9 @@ import re
 from sqlite3 import Row
 from typing import Any
 
-from ea.live.journal import Journal
+from ea.audit.journals import named, no_decision
+from ea.journal.database import Journal
 from ea.live.ledger import SIDE_NAMES, exit_of
-from ea.report.journals import named, no_decision
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import PERIODS, stamp
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ea.live.journal import Journal
-from ea.live.trades import closed_trades
-from ea.report.journals import no_decision, reading
-from ea.research.study import Instrument, Study
+from ea.audit.journals import no_decision, reading
+from ea.data.dataset import Dataset, Instrument
+from ea.journal.database import Journal
+from ea.journal.trades import closed_trades
 from ea.settings import Settings, settings_from
 from ea.settings.schema import OVERRIDABLE
 from mt5bridge.bars import Bars
@@ -34,7 +34,7 @@ _DECISIONS = """
 
 
 @dataclass(frozen=True)
-class Spell:
+class Segment:
     """One symbol's decisions under unchanged settings, across any restarts."""
 
     era: int  # spells of one era shared the account, and are replayed together
@@ -69,10 +69,10 @@ class Spell:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunHistory:
     account: Account  # as it was at the first start
     began: int
-    spells: list[Spell]
+    segments: list[Segment]
     decisions: pd.DataFrame
     intents: pd.DataFrame
     deals: pd.DataFrame  # of our positions, with each position's `state`
@@ -80,7 +80,7 @@ class Record:
     model_texts: dict[int, str]  # of each symbol's last model, by its row
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> "RunHistory":
         with reading(path) as journal:
             decisions = _table(journal, _DECISIONS)
             if decisions.empty:
@@ -91,7 +91,7 @@ class Record:
             return cls(
                 Account(**json.loads(starts[0]["account"])),
                 began,
-                _spells(journal, starts, decisions),
+                _segments(journal, starts, decisions),
                 decisions,
                 _table(journal, "SELECT * FROM intents ORDER BY id"),
                 _table(journal, deals),
@@ -99,47 +99,49 @@ class Record:
                 {row: journal.value(query, row) for row in decisions.groupby("symbol").model.last().tolist()},
             )
 
-    def eras(self) -> list[list[Spell]]:
-        return [[s for s in self.spells if s.era == era] for era in sorted({spell.era for spell in self.spells})]
+    def eras(self) -> list[list[Segment]]:
+        return [
+            [s for s in self.segments if s.era == era] for era in sorted({segment.era for segment in self.segments})
+        ]
 
-    def latest(self) -> list[Spell]:
+    def latest(self) -> list[Segment]:
         """Each symbol's last spell."""
-        return [spell for spell in self.spells if spell.until == NEVER]
+        return [segment for segment in self.segments if segment.until == NEVER]
 
     def entries(self) -> pd.DataFrame:
         """The decisions that opened a position, by that position."""
         return self.decisions[self.decisions.position > 0].drop_duplicates("position").set_index("position")
 
 
-def study_of(spells: Sequence[Spell], bars: Sequence[Bars]) -> Study:
+def dataset_of(segments: Sequence[Segment], bars: Sequence[Bars]) -> Dataset:
     """The spells' own settings and account, on `bars`."""
-    first = min(spells, key=lambda spell: spell.began)
+    first = min(segments, key=lambda segment: segment.began)
     balance = float(first.decisions.balance.iloc[0])
     funded = first.settings.changed({"account": {"deposit": min(balance, 1e9)}} if balance > 0 else {})
-    own = {spell.symbol.name: spell.settings.model_dump(include=set(OVERRIDABLE)) for spell in spells}
-    instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(spells, bars, strict=True))
+    own = {segment.symbol.name: segment.settings.model_dump(include=set(OVERRIDABLE)) for segment in segments}
+    instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(segments, bars, strict=True))
     settings = funded.model_copy(update={"overrides": own})
-    return Study(settings, instruments, first.account.currency, first.account.hedging).with_typical_spreads()
+    return Dataset(settings, instruments, first.account.currency, first.account.hedging).with_typical_spreads()
 
 
-def _spells(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Spell]:
-    spells: list[Spell] = []
+def _segments(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Segment]:
+    segments: list[Segment] = []
     for group in _grouped(starts, set(decisions.start)):
         start, own = group[0], decisions[decisions.start.isin([each["id"] for each in group])]
         settings = _settings(start)
         name, began = start["symbol"], int(own.time.iloc[0])
-        earlier = [number for number, spell in enumerate(spells) if spell.symbol.name == name]
+        earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
         if earlier:
-            before = spells[earlier[-1]]
-            spells[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
-        era = max((spell.era for spell in spells), default=0)
-        era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in spells)
+            before = segments[earlier[-1]]
+            segments[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
+        era = max((segment.era for segment in segments), default=0)
+        era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in segments)
         query = "SELECT time, open, high, low, close, volume, spread FROM bars WHERE symbol = ? AND period = ?"
         table = _table(journal, f"{query} ORDER BY time", name, settings.period)
         closed = _bars([table[column].to_numpy(copy=True) for column in table], settings.period)
         symbol, account = Symbol(**json.loads(start["properties"])), Account(**json.loads(start["account"]))
-        spells.append(Spell(era, settings, symbol, account, own, closed, NEVER, bool(earlier)))
-    return spells
+        segments.append(Segment(era, settings, symbol, account, own, closed, NEVER, bool(earlier)))
+    return segments
 
 
 def _grouped(starts: list[Any], deciding: set[int]) -> list[list[Any]]:

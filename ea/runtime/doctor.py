@@ -7,12 +7,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ea.live.draft import Draft
-from ea.live.folder import Folder
-from ea.live.journal import Journal
-from ea.live.link import Link, WrongAccount
-from ea.live.outputs import channels
-from ea.research.history import DEFAULT_BARS, instrument
+from ea.data.history import DEFAULT_BARS, instrument
+from ea.journal.database import Journal
+from ea.live.connection import Connection, WrongAccount
+from ea.live.order_plan import OrderPlan
+from ea.runtime.outputs import channels
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.settings.values import zone
 from ea.strategy import rules, schedule
@@ -54,7 +54,7 @@ def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
 
 
 def _state_folder(settings: Settings) -> Finding:
-    folder = Folder(settings)
+    folder = StateDir(settings)
     try:
         folder.create()
         for path in folder.journals():
@@ -82,7 +82,7 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
     yield Finding("terminal", status.connected, f"build {status.build}" if status.connected else cut_off)
     account = terminal.account()
     yield from _account(terminal, settings, account)
-    switches = "; ".join(filter(None, [status.switch, account.switch]))
+    switches = "; ".join(filter(None, [status.trading_disabled, account.trading_disabled]))
     yield Finding("permissions", not switches, switches or "trading is allowed")
     names = []
     for wanted in settings.symbols:
@@ -97,7 +97,7 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
 
 def _account(terminal: Terminal, settings: Settings, account: Account) -> Iterator[Finding]:
     try:
-        Link(terminal, settings.terminal, time.monotonic, None).account()
+        Connection(terminal, settings.terminal, time.monotonic, None).account()
     except (WrongAccount, UserError) as error:
         yield Finding("account", False, str(error))
         return
@@ -127,7 +127,7 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
         yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
         return
     plan, usual_range = rules.Plan.of(settings), float(atr(bars, settings.trade.atr_period)[-1])
-    draft = Draft.of(terminal, plan, symbol, side, terminal.quote(name), usual_range, account.equity)
+    draft = OrderPlan.of(terminal, plan, symbol, side, terminal.quote(name), usual_range, account.equity)
     check, reason = draft.judge(terminal, plan, account, floor=-math.inf)
     if check != rules.Check.PASSED:
         yield Finding(f"{name} order", False, f"it would not be sent: {reason}. Check trade.lots and the stop")

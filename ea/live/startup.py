@@ -2,21 +2,21 @@
 
 import json
 
+from ea.data.dataset import Dataset, Instrument
 from ea.live.feed import Feed
+from ea.live.health import log
 from ea.live.predictor import Predictor
 from ea.live.session import Session
-from ea.live.troubles import log
 from ea.research.backtest import backtest
-from ea.research.study import Instrument, Study
 from ea.settings import Settings
 from ea.strategy import models
 from ea.strategy.features import labels
 from mt5bridge.errors import UserError
 
 
-def brief(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> str:
+def check_startup(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> str:
     """Records the start, and returns why entries are barred for want of an edge, if they are."""
-    account, model = session.books.account, settings.model
+    account, model = session.reconciler.account, settings.model
     required = account.kind == "real" if model.require_edge is None else model.require_edge
     judged = required or session.folder.mode != "demo"  # the demo ends with the verdict on the bars that it traded
     history = predictor.history(model.verdict_bars if judged else 0)
@@ -32,9 +32,9 @@ def brief(session: Session, settings: Settings, feed: Feed, predictor: Predictor
     edge = False
     if judged:
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
-        study = Study(funded, (Instrument(symbol, closed, feed.period),), account.currency, account.hedging)
+        dataset = Dataset(funded, (Instrument(symbol, closed, feed.period),), account.currency, account.hedging)
         try:
-            verdict = backtest(study.with_typical_spreads(), int(closed.time[-model.verdict_bars :][0])).verdict
+            verdict = backtest(dataset.with_typical_spreads(), int(closed.time[-model.verdict_bars :][0])).verdict
             edge = verdict.edge
             log.info(f"{feed.name} verdict. {verdict}")
         except UserError as error:

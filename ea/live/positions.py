@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ea.live.feed import Feed
+from ea.live.health import PATIENCE, Backoff, alerts, log
 from ea.live.session import Session
-from ea.live.troubles import PATIENCE, Backoff, alerts, log
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.indicators import atr
@@ -28,7 +28,7 @@ class _Rescue:
     refusals: int = 0
 
 
-class Keeper:
+class PositionManager:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
         self._session, self._trade, self._feed, self._plan = session, settings.trade, feed, rules.Plan.of(settings)
         self._settle = settings.terminal.settle_seconds
@@ -40,18 +40,18 @@ class Keeper:
 
     def poll(self, close_all: str) -> None:
         """`close_all` is a reason to close everything, if there is one."""
-        books, name = self._session.books, self._feed.name
+        reconciler, name = self._session.reconciler, self._feed.name
         self._take_stock()
         closed = False
-        for position in books.ours(name):
+        for position in reconciler.ours(name):
             if close_all or position.id in self._closing:
                 closed |= self.close(position, close_all)
             elif not position.sl and self._beyond_rescue(position):
                 alerts.warning(f"{name}: position {position.id} cannot be given its stop, so it is being closed.")
                 closed |= self.close(position, "no stop")
         if closed:
-            books.read_positions()
-        for position in books.ours(name):
+            reconciler.read_positions()
+        for position in reconciler.ours(name):
             if not position.sl:  # even if it is being closed, which can take long
                 self._restore(position)
 
@@ -63,25 +63,28 @@ class Keeper:
             return False
         with suppress(sqlite3.Error):
             session.journal.want_closed(position, why)
-        if session.link.switch or self._on_its_way(position):
+        if session.connection.trading_disabled or self._on_its_way(position):
             return False
-        quote, left = self._feed.read_quote(), position._replace(volume=session.books.volume_left(position))
+        quote, left = self._feed.read_quote(), position._replace(volume=session.reconciler.volume_left(position))
         request = orders.close_request(symbol, left, quote, self._trade.deviation_points)
         retry.tried()
         what = {"position": position.id, "side": -position.side, "volume": request["volume"]}
-        reply = session.desk.send(symbol, request, quote, kind="close", why=why, **what)
+        reply = session.sender.send(symbol, request, quote, kind="close", why=why, **what)
         if reply.outcome not in (Outcome.ACCEPTED, Outcome.NO_CHANGE):
             text = f"{symbol.name}: position {position.id} is still open. Closing it got {reply}; trying again."
-            session.troubles.note(f"{symbol.name} close", text, PATIENCE if reply.outcome == Outcome.REQUOTED else 1)
+            session.health.note(f"{symbol.name} close", text, PATIENCE if reply.outcome == Outcome.REQUOTED else 1)
         return True
 
     def trail(self) -> None:
         """Once a bar, as in the backtest. A move that fails leaves the old stop until the next bar."""
-        if not (self._plan.trailing_points or self._plan.break_even_points) or self._session.link.switch:
+        if (
+            not (self._plan.trailing_points or self._plan.break_even_points)
+            or self._session.connection.trading_disabled
+        ):
             return
-        for p in self._session.books.ours(self._feed.name):
+        for p in self._session.reconciler.ours(self._feed.name):
             # An earlier move that is still on its way could land after this one, and undo it.
-            if p.sl and p.id not in self._closing and not self._session.desk.in_doubt("stops", p.id):
+            if p.sl and p.id not in self._closing and not self._session.sender.in_doubt("stops", p.id):
                 _, bid, ask = self._feed.read_quote()
                 sl = rules.moved_stop(self._plan, self._feed.symbol, p.side, p.price, p.sl, p.tp, bid, ask)
                 if sl != p.sl:
@@ -90,24 +93,24 @@ class Keeper:
 
     def _take_stock(self) -> None:
         """Forgets what is done, and says what can no longer be done."""
-        books, troubles, name = self._session.books, self._session.troubles, self._feed.name
-        held = {position.id: position for position in books.ours(name)}
+        reconciler, health, name = self._session.reconciler, self._session.health, self._feed.name
+        held = {position.id: position for position in reconciler.ours(name)}
         self._rescues = {id: rescue for id, rescue in self._rescues.items() if id in held and not held[id].sl}
-        if books.current and not books.doubt(name):
+        if reconciler.current and not reconciler.doubt(name):
             self._closing = {id: wish for id, wish in self._closing.items() if id in held}
         if not self._closing:
-            troubles.clear(f"{name} close")
-        if shared := books.shared(name):
+            health.clear(f"{name} close")
+        if shared := reconciler.shared(name):
             stop = f"Its stop is at {shared.sl}" if shared.sl else "It has no stop"
             text = f"{name}: position {shared.id} mixes our trade with someone else's, so it is left to you. {stop}."
-            troubles.note(f"{name} shared", text)
+            health.note(f"{name} shared", text)
         else:
-            troubles.clear(f"{name} shared")
+            health.clear(f"{name} shared")
 
     def _on_its_way(self, position: Position) -> bool:
         """A close that names its ticket can do no harm twice on a hedging account, so there a lost one is repeated."""
-        states = self._session.desk.in_doubt("close", position.id)
-        return "accepted" in states if self._session.books.account.hedging else bool(states)
+        states = self._session.sender.in_doubt("close", position.id)
+        return "accepted" in states if self._session.reconciler.account.hedging else bool(states)
 
     def _rescue(self, position: Position) -> _Rescue:
         if position.id not in self._rescues:
@@ -126,7 +129,7 @@ class Keeper:
 
     def _restore(self, position: Position) -> None:
         rescue, side, feed = self._rescue(position), position.side, self._feed
-        if not rescue.retry.due() or self._session.link.switch:
+        if not rescue.retry.due() or self._session.connection.trading_disabled:
             return
         feed.read_symbol()
         quote = feed.read_quote()
@@ -157,4 +160,4 @@ class Keeper:
     def _set(self, position: Position, sl: float, tp: float, why: str) -> Reply:
         what = {"position": position.id, "side": position.side, "volume": position.volume, "sl": sl, "tp": tp}
         request = orders.stops_request(position, sl, tp)
-        return self._session.desk.send(self._feed.symbol, request, self._feed.quote, kind="stops", why=why, **what)
+        return self._session.sender.send(self._feed.symbol, request, self._feed.quote, kind="stops", why=why, **what)

@@ -12,7 +12,7 @@ from mt5bridge.symbol import Symbol
 from mt5bridge.terminal import Terminal
 
 
-class Draft(NamedTuple):
+class OrderPlan(NamedTuple):
     symbol: Symbol
     side: int
     quote: Quote
@@ -24,7 +24,7 @@ class Draft(NamedTuple):
     @classmethod
     def of(
         cls, terminal: Terminal, plan: Plan, symbol: Symbol, side: int, quote: Quote, atr: float, equity: float
-    ) -> "Draft":
+    ) -> "OrderPlan":
         price = quote.price(side)
         sl, tp = rules.levels(plan, symbol, side, price, quote.bid, quote.ask, atr)
         loss_per_lot = -terminal.profit_per_lot(symbol, side, price, sl) if sl > 0 else 0.0

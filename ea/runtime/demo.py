@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from ea.data.dataset import Dataset
+from ea.journal.trades import closed_trades
 from ea.live.advisor import Advisor
-from ea.live.trades import closed_trades
 from ea.research.forecast import start_of
-from ea.research.study import Study
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
@@ -16,25 +16,25 @@ from mt5bridge.terminal import Terminal
 _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for any back-off to end
 
 
-def simulated_terminal(study: Study, start: int | None) -> SimulatedTerminal:
-    markets = [Market(each.symbol, each.bars, study.costs_of(each)) for each in study.instruments]
-    deposit, leverage = study.settings.account.deposit, int(study.settings.account.leverage)
+def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal:
+    markets = [Market(each.symbol, each.bars, dataset.costs_of(each)) for each in dataset.instruments]
+    deposit, leverage = dataset.settings.account.deposit, int(dataset.settings.account.leverage)
     return SimulatedTerminal(
-        markets, start, deposit=deposit, currency=study.currency, leverage=leverage, hedging=study.hedging
+        markets, start, deposit=deposit, currency=dataset.currency, leverage=leverage, hedging=dataset.hedging
     )
 
 
 class Demo:
-    def __init__(self, study: Study, start: int | None, folder: Path) -> None:
+    def __init__(self, dataset: Dataset, start: int | None, folder: Path) -> None:
         """The journal goes in `folder`."""
-        self.terminal = simulated_terminal(study, start_of(study, start))
+        self.terminal = simulated_terminal(dataset, start_of(dataset, start))
         own = {
-            each.symbol.name: study.settings_of(each).model_dump(include=set(OVERRIDABLE), exclude_unset=True)
-            for each in study.instruments
+            each.symbol.name: dataset.settings_of(each).model_dump(include=set(OVERRIDABLE), exclude_unset=True)
+            for each in dataset.instruments
         }
         changes = {"symbols": tuple(own), "overrides": own, "state_dir": folder}
-        terminal = TerminalSettings(server_zone=study.settings.terminal.server_zone)
-        self._settings = study.settings.model_copy(update=changes | {"terminal": terminal})
+        terminal = TerminalSettings(server_zone=dataset.settings.terminal.server_zone)
+        self._settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
         self._seconds = 0.0
         self.start_advisor()
 
@@ -47,7 +47,7 @@ class Demo:
 
     @property
     def journal(self) -> Path:
-        return self.advisor.folder.journal(str(self.advisor.link.identity))
+        return self.advisor.folder.journal(str(self.advisor.connection.identity))
 
     def step(self) -> bool:
         if not self.terminal.step():
@@ -60,7 +60,7 @@ class Demo:
         """Closes what is open at the last price, as the Strategy Tester does, and returns the trades."""
         self.terminal.finish()
         if not self.advisor.session:
-            raise UserError(" ".join(self.advisor.troubles.lasting()))
+            raise UserError(" ".join(self.advisor.health.lasting()))
         self.advisor.session.refresh()
         trades = closed_trades(self.advisor.session.journal)
         self.advisor.on_deinit()

@@ -1,0 +1,1 @@
+"""Reads a journal back, explains its decisions, and compares the run with a backtest."""

@@ -1,0 +1,1 @@
+"""The bars, terms and costs that research runs on."""

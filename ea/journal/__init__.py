@@ -1,0 +1,1 @@
+"""The SQLite record of a live or paper run."""
