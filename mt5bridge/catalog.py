@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mt5bridge.barfile import bare_name
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
@@ -102,24 +103,31 @@ _ASSETS = {
 _BY_NAMES = {
     "GOLD": _ASSETS["XAU"]._replace(base="XAU"),
     "SILVER": _ASSETS["XAG"]._replace(base="XAG"),
-    "PLATINUM": _ASSETS["XPT"]._replace(base="XPT"),
-    "PALLADIUM": _ASSETS["XPD"]._replace(base="XPD"),
-    "USOIL USOUSD WTIUSD WTI SPOTCRUDE CRUDE OIL": _ASSETS["XTI"],
-    "UKOIL UKOUSD BCOUSD SPOTBRENT BRENT": _ASSETS["XBR"],
-    "NATGAS NGAS": _ASSETS["XNG"],
+    "PLATINUM XPTCMDUSD": _ASSETS["XPT"]._replace(base="XPT"),
+    "PALLADIUM XPDCMDUSD": _ASSETS["XPD"]._replace(base="XPD"),
+    "LIGHTCMDUSD USOIL USOUSD WTIUSD WTI SPOTCRUDE CRUDE OIL": _ASSETS["XTI"],
+    "BRENTCMDUSD UKOIL UKOUSD BCOUSD SPOTBRENT BRENT": _ASSETS["XBR"],
+    "GASCMDUSD NATGAS NGAS": _ASSETS["XNG"],
     "BITCOIN XBTUSD": _ASSETS["BTC"],
     "ETHEREUM": _ASSETS["ETH"],
-    "US500 SPX500 SP500 USA500 SPXUSD SPX GSPC": _Market(_INDEX, "USD", (250, 5500, 30_000), 2, 1, 1.0),
-    "US100 USTEC NAS100 USATECH NSXUSD NDX NASDAQ": _Market(_INDEX, "USD", (500, 19_000, 100_000), 2, 1, 0.9),
-    "US30 DJ30 WS30 USA30 DJI DOW30": _Market(_INDEX, "USD", (2000, 40_000, 200_000), 2, 1, 0.7),
-    "US2000 RUSSELL2000": _Market(_INDEX, "USD", (250, 2100, 10_000), 2, 1, 3.0),
-    "DE40 DE30 GER40 GER30 DAX40 DAX30 DAX GDAXI": _Market(_INDEX, "EUR", (1200, 19_000, 100_000), 2, 1, 0.8),
-    "FRA40 FR40 F40 CAC40": _Market(_INDEX, "EUR", (1200, 7500, 30_000), 2, 1, 1.8),
-    "EU50 STOXX50 EUSTX50": _Market(_INDEX, "EUR", (1000, 4900, 20_000), 2, 1, 3.0),
-    "UK100 FTSE100 FTSE": _Market(_INDEX, "GBP", (1800, 8200, 30_000), 2, 1, 1.5),
-    "JP225 JPN225 NI225 NIKKEI225 NIKKEI": _Market(_INDEX, "JPY", (6000, 38_000, 200_000), 2, 100, 2.2),
-    "AUS200 AU200 ASX200": _Market(_INDEX, "AUD", (1200, 8000, 30_000), 2, 1, 2.2),
-    "HK50 HSI": _Market(_INDEX, "HKD", (5000, 20_000, 80_000), 2, 10, 4.0),
+    "US500 SPX500 SP500 USA500 SPXUSD SPX GSPC USA500IDXUSD": _Market(_INDEX, "USD", (250, 5500, 30_000), 2, 1, 1.0),
+    "US100 USTEC NAS100 USATECH NSXUSD NDX NASDAQ USATECHIDXUSD": _Market(
+        _INDEX, "USD", (500, 19_000, 100_000), 2, 1, 0.9
+    ),
+    "US30 DJ30 WS30 USA30 DJI DOW30 USA30IDXUSD": _Market(_INDEX, "USD", (2000, 40_000, 200_000), 2, 1, 0.7),
+    "US2000 RUSSELL2000 USSC2000IDXUSD": _Market(_INDEX, "USD", (250, 2100, 10_000), 2, 1, 3.0),
+    "DE40 DE30 GER40 GER30 DAX40 DAX30 DAX GDAXI DEUIDXEUR": _Market(_INDEX, "EUR", (1200, 19_000, 100_000), 2, 1, 0.8),
+    "FRA40 FR40 F40 CAC40 FRAIDXEUR": _Market(_INDEX, "EUR", (1200, 7500, 30_000), 2, 1, 1.8),
+    "EU50 STOXX50 EUSTX50 EUSIDXEUR": _Market(_INDEX, "EUR", (1000, 4900, 20_000), 2, 1, 3.0),
+    "UK100 FTSE100 FTSE GBRIDXGBP": _Market(_INDEX, "GBP", (1800, 8200, 30_000), 2, 1, 1.5),
+    "JP225 JPN225 NI225 NIKKEI225 NIKKEI JPNIDXJPY": _Market(_INDEX, "JPY", (6000, 38_000, 200_000), 2, 100, 2.2),
+    "AUS200 AU200 ASX200 AUSIDXAUD": _Market(_INDEX, "AUD", (1200, 8000, 30_000), 2, 1, 2.2),
+    "HK50 HSI HKGIDXHKD": _Market(_INDEX, "HKD", (5000, 20_000, 80_000), 2, 10, 4.0),
+    "ES35 SPA35 IBEX35 ESPIDXEUR": _Market(_INDEX, "EUR", (2500, 11_000, 50_000), 2, 1, 5.0),
+    "IT40 ITA40 ITAIDXEUR": _Market(_INDEX, "EUR", (8000, 33_000, 150_000), 2, 1, 4.0),
+    "NETH25 NL25 NLDIDXEUR": _Market(_INDEX, "EUR", (150, 880, 4000), 2, 1, 3.0),
+    "SWI20 CH20 CHEIDXCHF": _Market(_INDEX, "CHF", (2500, 12_000, 50_000), 2, 1, 3.0),
+    "CHINA50 CN50 CHIIDXUSD": _Market(_INDEX, "USD", (3000, 13_000, 50_000), 2, 1, 8.0),
 }
 _ALIASES = {name: market for names, market in _BY_NAMES.items() for name in names.split()}
 
@@ -135,9 +143,14 @@ _MENTION = re.compile(
 )
 
 
+def _mention(text: str) -> re.Match[str] | None:
+    """Finds a known symbol. Dukascopy writes DEUIDXEUR as DEU.IDXEUR and DEU.IDX-EUR too."""
+    return _MENTION.search(re.sub(r"(?i)[._-]?(IDX|CMD)[-_/]?(?=[A-Z]{3})", r"\1", text))
+
+
 def name_in(path: Path) -> str | None:
     """The known symbol that a file's name mentions, with its broker's suffix."""
-    found = _MENTION.search(re.sub(r"(?i)(\.(csv|tsv|txt|gz))+$", "", path.name))
+    found = _mention(bare_name(path))
     if not found:
         return None
     return "".join(filter(None, found.group("alias", "base", "quote", "coin"))).upper() + (found["suffix"] or "")
@@ -157,8 +170,13 @@ def typical_spreads(symbol: Symbol, prices: np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.maximum(np.round(_spread(market, prices) / symbol.point), tick), prices.shape)
 
 
-def guess_symbol(name: str | None, bars: Bars, currency: str = "USD", leverage: float = 100) -> tuple[Symbol, str]:
-    """The symbol for an account in `currency`, and a sentence that says which defaults were taken."""
+def guess_symbol(
+    name: str | None, bars: Bars, currency: str = "USD", leverage: float = 100, decimals: int | None = None
+) -> tuple[Symbol, str]:
+    """The symbol for an account in `currency`, and a sentence that says which defaults were taken.
+
+    `decimals` are those that a file writes every price with.
+    """
     bars = bars[:_SAMPLE]
     price = float(np.median(bars.close))
     market = _market(name) if name else None
@@ -172,7 +190,7 @@ def guess_symbol(name: str | None, bars: Bars, currency: str = "USD", leverage: 
         market = _generic(price, currency)
         opening = f"{cause}, so it is {market.kind.label} shaped by its prices"
 
-    kind, digits = market.kind, _digits(market, bars, price)
+    kind, digits = market.kind, _digits(market, bars, price, decimals)
     inverse = kind.calc_mode == _FOREX_MODE and market.base == currency
     rate = 1 / price if inverse else _rate(market.quote, currency)
     point = 1 / 10**digits
@@ -203,7 +221,7 @@ def guess_symbol(name: str | None, bars: Bars, currency: str = "USD", leverage: 
 
 
 def _market(name: str) -> _Market | None:
-    found = _MENTION.search(name)
+    found = _mention(name)
     if not found:
         return None
     if found["alias"]:
@@ -253,13 +271,15 @@ def _usual_digits(price: float) -> int:
     return min(max((5 if price >= 1 else 4) - math.floor(math.log10(price)), 2), 10)
 
 
-def _digits(market: _Market, bars: Bars, price: float) -> int:
+def _digits(market: _Market, bars: Bars, price: float, decimals: int | None) -> int:
     written = _decimals(bars, min(max(market.digits, _usual_digits(price)) + 1, 10))
     spreads = bars.spread[bars.spread > 0]
     if written is None:
         return market.digits
     if not len(spreads):
-        return written if market.kind is _GENERIC and written >= market.digits - 1 else market.digits
+        return written if market.kind is _GENERIC else market.digits
+    if market.kind is _GENERIC and decimals is not None and written <= decimals <= written + 2:
+        return decimals  # the terminal writes all of a symbol's digits, even where its ticks leave the last at 0
     # The spreads count the broker's points. Its old history can have fewer decimals than those points do.
     too_wide = np.median(spreads) / 10**written > 6 * _spread(market, price)
     return max(written, market.digits) if too_wide else written

@@ -1,12 +1,13 @@
 """A symbol's properties, in a JSON file beside its bar file."""
 
-import difflib
 import json
 import math
-import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from pydantic import ConfigDict, Field, ValidationError, create_model
+
+from mt5bridge.barfile import bare_name
 from mt5bridge.barfile.files import replacing
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
@@ -15,7 +16,25 @@ FORMAT = 1
 _POSITIVE = ("point", "trade_tick_size", "trade_contract_size", "volume_min", "volume_step", "volume_max", "rate")
 _SIGNED = ("swap_long", "swap_short")
 _MOST = {"digits": 10, "swap_rollover3days": 7}
-_WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false", dict: "an object"}
+_OPTIONAL: tuple[str, ...] = ()  # the rest are required: their defaults are EURUSD's, and would misprice anything else
+_RULES = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _field(name: str, default: object) -> tuple[object, object]:
+    limits = {"gt" if name in _POSITIVE else "ge": -1e18 if name in _SIGNED else 0, "le": _MOST.get(name, 10**18)}
+    kind = Annotated[type(default), Field(**limits)] if type(default) in (int, float) else type(default)  # type: ignore
+    return kind, default if name in _OPTIONAL else ...
+
+
+_FIELDS = {name: _field(name, default) for name, default in Symbol("")._asdict().items()}
+_Content = create_model(
+    "Content",
+    __config__=_RULES,
+    format=(Literal[1], ...),
+    account_currency=(str, ...),
+    symbol=(create_model("Properties", __config__=_RULES, **_FIELDS), ...),  # type: ignore[call-overload]
+    hedging=(bool, ...),
+)
 
 
 class Terms(NamedTuple):
@@ -27,7 +46,7 @@ class Terms(NamedTuple):
 
 
 def symbol_path(bar_path: Path) -> Path:
-    return bar_path.with_name(re.sub(r"(?i)(\.(csv|tsv|txt))?(\.gz)?$", "", bar_path.name) + ".symbol.json")
+    return bar_path.with_name(bare_name(bar_path) + ".symbol.json")
 
 
 def save_symbol(bar_path: Path, terms: Terms) -> None:
@@ -46,56 +65,25 @@ def load_symbol(bar_path: Path) -> Terms | None:
         return None
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno} is not valid JSON ({error.msg})"
-    except (OSError, ValueError) as error:
+    except ValidationError as error:
+        cause = "; ".join(f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}" for each in error.errors()[:3])
+    except (OSError, ValueError, RecursionError) as error:
         cause = str(error)
     raise UserError(f"{path}: {cause}. Correct the file, save it again with `ea fetch`, or delete it to use defaults.")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in content:
-            raise ValueError(f"`{key}` is given twice")
-        content[key] = value
-    return content
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    keys = [key for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"`{max(keys, key=keys.count)}` is given twice")
+    return dict(pairs)
 
 
-def _checked(content: Any) -> Terms:
-    if not isinstance(content, dict):
-        raise ValueError("it must hold a JSON object")
-    if content.get("format", FORMAT) != FORMAT:
-        raise ValueError(f"its format is {content['format']!r}, and this version reads format {FORMAT}")
-    content = _typed(content, {"format": int, "account_currency": str, "symbol": dict, "hedging": bool})
-    # Every field is required: the defaults are EURUSD's, and would misprice anything else.
-    fields = _typed(content["symbol"], {name: type(value) for name, value in Symbol("")._asdict().items()})
-    for name, value in fields.items():
-        if isinstance(value, str) or name in _SIGNED:
-            continue
-        if name in _POSITIVE and value <= 0:
-            raise ValueError(f"`{name}` must be above 0, not {value}")
-        if value < 0 or value > _MOST.get(name, math.inf):
-            raise ValueError(f"`{name}` must be from 0 {f'to {_MOST[name]}' if name in _MOST else 'up'}, not {value}")
-    symbol = Symbol(**fields)
+def _checked(given: object) -> Terms:
+    content = _Content.model_validate(given).model_dump()
+    symbol = Symbol(**content["symbol"])
     if not math.isclose(symbol.point * 10**symbol.digits, 1.0):
         raise ValueError(f"`point` must be {10.0**-symbol.digits:.{symbol.digits}f} when `digits` is {symbol.digits}")
     if symbol.volume_min > symbol.volume_max:
         raise ValueError("`volume_min` is above `volume_max`")
     return Terms(symbol, content["account_currency"].strip().upper(), content["hedging"])
-
-
-def _typed(content: dict[str, Any], types: dict[str, type]) -> dict[str, Any]:
-    if unknown := [key for key in content if key not in types]:
-        nearest = difflib.get_close_matches(unknown[0].lower(), types, n=1)
-        hint = f" (the nearest is `{nearest[0]}`)" if nearest else ""
-        raise ValueError(f"`{unknown[0]}` is not a known key{hint}")
-    for key, kind in types.items():
-        if key not in content:
-            raise ValueError(f"`{key}` is missing")
-        value = content[key]
-        if kind in (int, float):
-            right = type(value) in (int, float) and abs(value) < 1e18 and kind(value) == value
-        else:
-            right = type(value) is kind
-        if not right:
-            raise ValueError(f"`{key}` must be {_WORDS[kind]}, not {json.dumps(value)}")
-    return {key: kind(content[key]) for key, kind in types.items()}

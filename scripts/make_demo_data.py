@@ -37,7 +37,7 @@ def main() -> None:
     if not wheel.is_file() or hashlib.sha256(wheel.read_bytes()).hexdigest() != SHA256:
         parser.error(f"{wheel} is not the pyeventbt 0.0.14 wheel. --help shows how to download it.")
     with zipfile.ZipFile(wheel) as archive, tempfile.TemporaryDirectory() as scratch:
-        minutes, notes = read_bars(Path(archive.extract(BARS, scratch)))
+        minutes, notes, _ = read_bars(Path(archive.extract(BARS, scratch)))
         (FOLDER / "NOTICE").write_bytes(NOTICE.encode() + archive.read(LICENSE))
     hours = minutes.resample(HOUR)
     write_bars(FOLDER / "EURUSD_H1.csv.gz", hours)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from mt5bridge.barfile import times
-from mt5bridge.barfile.numbers import decimal_mark, is_number, thousands_mark
+from mt5bridge.barfile.numbers import decimal_mark, is_number, thousands_mark, written_decimals
 from mt5bridge.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
@@ -14,8 +14,8 @@ WHITESPACE = r"\s+"
 # Best first: MetaTrader's VOL is not its tick volume, and "price" is the close only where there is no other.
 _NAMES = {
     "open": "open o opening first apertura abertura ouverture ouv eröffnung eröffn откр",
-    "high": "high h max highest máximo máxima massimo plushaut hoch макс",
-    "low": "low l min lowest mínimo mínima minimo plusbas tief мин",
+    "high": "high h max highest máximo máxima maximo maxima massimo plushaut hoch макс",
+    "low": "low l min lowest mínimo mínima minimo minima plusbas tief мин",
     "close": "close c closing closelast last cierre fechamento último ultimo clôture dernier schluss zuletzt цена"
     " price",
     "volume": "tickvolume tickvol ticks volume vol v volumen",
@@ -23,6 +23,7 @@ _NAMES = {
     "date": "date datetime opentime timestamp dtyyyymmdd gmttime localtime datum fecha data дата time",
     "clock": "time zeit uhrzeit hora heure время",
 }
+_ENGLISH = ("open", "o", "high", "h")  # in most of the other languages, a point groups thousands
 _TICKS = "it holds ticks, not bars. Export bars instead (in the terminal: View > Symbols > Bars)."
 
 Row = list[str]
@@ -33,6 +34,7 @@ class Layout:
     separator: str
     decimal: str
     thousands: str | None
+    decimals: int | None  # of the prices, if all are written with as many
     skip: int  # lines above the first row of data
     width: int  # columns
     columns: dict[str, int]  # by the keys of _NAMES
@@ -89,22 +91,29 @@ def _layout(rows: list[Row], first: int, separator: str) -> Layout:
     if "clock" in columns and not times.match(bar[columns["clock"]], clocks):
         clocks = times.HHMMSS if any(len(row[columns["clock"]]) > 4 for row in sample) else times.HHMM
     prices = [row[columns[name]] for row in sample for name in PRICES]
-    decimal = decimal_mark(prices, separator)
+    used = {column for name, column in columns.items() if name in (*PRICES, "date", "clock")}
+    others = [cell for row in sample for column, cell in enumerate(row) if column not in used]
+    english = not headers or any(_plain(cell) in _ENGLISH for cell in rows[headers[-1]])
+    decimal = decimal_mark(prices, others, separator, english)
     date = times.match(bar[columns["date"]], times.DATES)
     stamps = [] if date and date.lastgroup == "epoch" and "clock" not in columns else columns.keys() & {"date", "clock"}
     texts = {columns[name]: len(bar[columns[name]]) + 16 for name in stamps}
-    return Layout(separator, decimal, thousands_mark(prices, decimal), skip, width, columns, clocks, texts, notes)
+    marks = decimal, thousands_mark(prices, decimal), written_decimals(prices, decimal)
+    return Layout(separator, *marks, skip, width, columns, clocks, texts, notes)
 
 
 def _plain(name: str) -> str:
-    """<OPEN>, "1. open", "Open (USD)", BidOpen, open_price and EURUSD.Open all say "open"."""
-    letters = re.sub(r"\(.*\)|\[.*\]|^\w+\.(?=\w)|[\W\d_]", "", name.lower())
+    """<OPEN>, "1. open", "Open (USD)", BidOpen, open_price and EURUSD.Open all say "open". Accents drop out."""
+    letters = re.sub(r"\(.*\)|\[.*\]|^\w+\.(?=\w)|[\W\d_à-ÿ]", "", name.lower())
     return re.sub(r"^bid|bid$|price$", "", letters) or letters
+
+
+_PLAIN_NAMES = {key: [_plain(name) for name in known.split()] for key, known in _NAMES.items()}
 
 
 def _named(header: Row) -> dict[str, int]:
     names = [_plain(cell) for cell in header]
-    found = {key: [names.index(name) for name in known.split() if name in names] for key, known in _NAMES.items()}
+    found = {key: [names.index(name) for name in known if name in names] for key, known in _PLAIN_NAMES.items()}
     return {key: places[0] for key, places in found.items() if places}
 
 

@@ -1,7 +1,7 @@
 """Numbers as spreadsheets show them: decimal commas, grouped thousands, currency signs, 1.5K."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ import pandas as pd
 from mt5bridge.errors import UserError
 
 _BLANKS = frozenset(("", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none"))
-_TRIM = " \t\xa0\u202f'\"$€£¥"
-_GAP = " '\u2019\xa0\u202f"
+_TRIM = " \t\xa0\u202f'\"$€£¥\ufffd"  # the last is any of them from a Windows code page
+_GAP = " '\u2019\xa0\u202f\ufffd"
 _EXPONENTS = {"k": "e3", "m": "e6", "b": "e9"}
 _NUMBER = {
     decimal: re.compile(
@@ -38,29 +38,39 @@ def is_number(cell: str) -> bool:
     return any(np.isfinite(number(cell, decimal)) for decimal in ".,")
 
 
-def decimal_mark(prices: Iterable[str], separator: str) -> str:
-    """The mark under which most of `prices` are numbers."""
-    marked = [cell for cell in prices if "," in cell]
-    if not marked:
-        return "."
-    points, commas = (sum(np.isfinite(number(cell, decimal)) for cell in marked) for decimal in ".,")
-    if points == commas > 0 and separator != ";":  # spreadsheets use semicolons where the comma is the decimal mark
+def decimal_mark(prices: Sequence[str], others: Sequence[str], separator: str, english: bool) -> str:
+    """The decimal mark that the prices show or, where they could have either, that the rows' other cells show."""
+    for cells in (prices, [cell.rstrip("%") for cell in others]):
+        points, commas = (sum(np.isfinite(number(cell, decimal)) for cell in cells) for decimal in ".,")
+        if points != commas:
+            return "." if points > commas else ","
+    marked = next((cell for cell in prices if re.search("[.,]", cell) and is_number(cell)), "")
+    if "," in marked and separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
+        return ","
+    if "," in marked or (marked and not english):
         raise UserError(
-            f"the comma in the price {marked[0]!r} could mark decimals or thousands. "
-            "Save the prices with a decimal point and no thousands separator."
+            f"the {'comma' if ',' in marked else 'point'} in the price {marked!r} could mark decimals or thousands. "
+            "Save the prices with four or more decimals, or with no thousands separator."
         )
-    return "." if points > commas else ","
+    return "."
 
 
-def thousands_mark(prices: Iterable[str], decimal: str) -> str | None:
+def thousands_mark(prices: Sequence[str], decimal: str) -> str | None:
     """The mark that groups the digits of `prices`, if pandas can skip it."""
-    return next(iter(re.findall(rf"\d([,.' ])\d{{3}}[{decimal}]", "\n".join(prices))), None)
+    marks = re.findall(rf"\d([,.' ])\d{{3}}(?:[{decimal}]|$)", "\n".join(prices), re.MULTILINE)
+    return next((mark for mark in marks if mark != decimal), None)
+
+
+def written_decimals(prices: Sequence[str], decimal: str) -> int | None:
+    """The decimals of every price, zeros included, if all have as many."""
+    counts = {len(cell.strip(_TRIM).partition(decimal)[2]) for cell in prices if is_number(cell)}
+    return counts.pop() if len(counts) == 1 else None
 
 
 def floats(column: pd.Series, decimal: str) -> np.ndarray:
     """As `number`, for a column that pandas has read as numbers if it could."""
     if column.dtype.kind in "iuf":
-        return column.to_numpy(np.float64)
+        return column.to_numpy(np.float64, na_value=np.nan)
     codes, cells = pd.factorize(column)
     return np.array([*(number(str(cell), decimal) for cell in cells), np.nan])[codes]
 

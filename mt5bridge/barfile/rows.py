@@ -2,8 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
 
 Columns = dict[str, np.ndarray]
-_BLOCK = 1_000_000  # characters; bounds the memory that text takes
 
 
 class Findings:
@@ -51,15 +49,13 @@ def select(columns: Columns, rows: np.ndarray) -> None:
         columns[name] = columns[name][rows]
 
 
-def read_rows(text: TextIO, layout: Layout, findings: Findings) -> Iterator[tuple[int, Columns]]:
-    """For each block, the lines read so far and its columns: line, date, seconds, the prices, volume and spread."""
-    for _ in range(layout.skip):
-        text.readline()
+def read_rows(blocks: Iterable[str], layout: Layout, findings: Findings) -> Iterator[Columns]:
+    """For each block of whole lines below the header, its line, date, seconds, prices, volume and spread."""
     header = layout.separator.replace(WHITESPACE, " ").join(map(str, range(layout.width)))
     done = layout.skip
-    while block := text.read(_BLOCK):
+    for block in blocks:
         table = pd.read_csv(
-            io.BytesIO(f"{header}\n{block}{text.readline(_BLOCK)}".encode()),
+            io.BytesIO(f"{header}\n{block}".encode()),
             sep=layout.separator,
             decimal=layout.decimal,
             thousands=layout.thousands,
@@ -73,12 +69,23 @@ def read_rows(text: TextIO, layout: Layout, findings: Findings) -> Iterator[tupl
         lines = np.arange(done + 1, done + 1 + len(table), dtype=np.int32)
         done += len(table)
         cells = {name: table[str(column)] for name, column in layout.columns.items()}
-        yield done, _convert(cells, lines, layout, findings)
+        yield _convert(cells, lines, layout, findings)
+
+
+def table_rows(table: pd.DataFrame, layout: Layout, findings: Findings) -> Columns:
+    """The same columns from a data frame. Its first row counts as line 2, as it would below a header."""
+    cells = {name: table.iloc[:, column] for name, column in layout.columns.items()}
+    for name, column in layout.columns.items():
+        if column in layout.texts and cells[name].dtype.kind in "iuf":  # such as 20240305
+            cells[name] = cells[name].astype(object)
+    return _convert(cells, np.arange(2, 2 + len(table), dtype=np.int32), layout, findings)
 
 
 def _stamps(cells: pd.Series) -> np.ndarray:
-    """Whole numbers as they are, and anything else as byte strings."""
-    if cells.dtype.kind in "iS":
+    """Whole numbers and times as they are, and anything else as byte strings."""
+    if cells.dtype.kind == "M":
+        return cells.to_numpy("datetime64[s]")  # in UTC, if they have a zone
+    if cells.dtype.kind in "iS" and isinstance(cells.dtype, np.dtype):
         return np.ascontiguousarray(cells)
     texts = cells.astype(object).where(cells.notna(), "")
     return np.array([text if isinstance(text, bytes) else str(text).encode() for text in texts], dtype="S")
@@ -86,8 +93,12 @@ def _stamps(cells: pd.Series) -> np.ndarray:
 
 def _convert(cells: dict[str, pd.Series], lines: np.ndarray, layout: Layout, findings: Findings) -> Columns:
     stamps = {name: _stamps(cells[name]) for name in ("date", "clock") if name in cells}
-    epoch = stamps["date"].dtype.kind == "i"
-    dates, seconds, zoned = times.from_epoch(stamps["date"]) if epoch else times.parse(stamps["date"], times.DATES)
+    if stamps["date"].dtype.kind == "M":
+        (dates, seconds), zoned = times.from_datetimes(stamps["date"]), hasattr(cells["date"].dtype, "tz")
+    elif stamps["date"].dtype.kind == "i":
+        dates, seconds, zoned = times.from_epoch(stamps["date"])
+    else:
+        dates, seconds, zoned = times.parse(stamps["date"], times.DATES)
     undated = seconds == times.UNREADABLE
     if "clock" in stamps:
         _, clock, zoned = times.parse(stamps["clock"], layout.clocks)

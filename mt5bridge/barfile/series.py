@@ -10,10 +10,12 @@ from mt5bridge.timeframes import DAY, HOUR, MINUTE, NAMES, stamp
 
 MIN_BARS = 3
 _LEAP = 50  # times; a new coin can move tenfold in a bar, and a lost decimal mark makes a hundredfold or more
+_MOST_WIDENED = 0.2  # of the bars; with more, the columns are probably not what their names say
 _COARSE_RUN = 20  # bars in a row, each a day or more from the next, that no holiday explains
 
 
 def to_bars(columns: Columns, findings: Findings) -> Bars:
+    _widen_ranges(columns, findings)
     _check_prices(columns)
     _sort(columns, findings)
     _drop_repeats(columns, findings)
@@ -30,6 +32,21 @@ def to_bars(columns: Columns, findings: Findings) -> Bars:
 def check_count(count: int) -> None:
     if count < MIN_BARS:
         raise UserError(f"too few bars ({count}) to tell their timeframe. Export a longer history.")
+
+
+def _widen_ranges(columns: Columns, findings: Findings) -> None:
+    """Some vendors take the close from another feed than the range, and it lands just outside."""
+    first, high, low, close = (columns[name] for name in PRICES)
+    rows = np.flatnonzero((first < low) | (close < low) | (first > high) | (close > high))
+    if not 0 < len(rows) <= max(1, _MOST_WIDENED * len(low)):
+        return
+    prices = np.array([columns[name][rows] for name in PRICES])
+    top, bottom, width = prices.max(axis=0), prices.min(axis=0), high[rows] - low[rows]
+    slight = (width >= 0) & (top - bottom - width <= np.maximum(width, np.median(high - low)))
+    high[rows[slight]], low[rows[slight]] = top[slight], bottom[slight]
+    line = columns["line"][rows[0]]
+    which = f"{len(rows):,} bars (from line {line})" if len(rows) > 1 else f"1 bar (line {line})"
+    findings.note(f"Widened the range of {which} to hold an open or close that lay just outside it.")
 
 
 def _check_prices(columns: Columns) -> None:

@@ -16,7 +16,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,:]?(?P<tenth>\d)\d*)?)? *(?P<half>[ap]\.?m\.?)?"
+    r"(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)|(?=[- ]*[ap]\.?m))"  # an hour alone needs its AM or PM
+    r"(?:[:.]?(?P<second>\d\d)(?:[.,:]?(?P<tenth>\d)\d*)?)?(?:[- ]*(?P<half>[ap]\.?m\.?))?"
     r" *(?:z|utc|gmt)? *(?:(?P<sign>[+-])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
 )
 _DATES = (
@@ -40,7 +41,7 @@ DATES = _patterns(
     r"(?P<epoch>\d{9,10})(?:\d{3}){0,3}(?:[.,]\d+)?",  # seconds to nanoseconds
     r"(?P<serial>[2-6]\d{4})(?:[.,](?P<fraction>\d{1,12})\d*)?",  # a spreadsheet's count of days
 )
-CLOCKS = _patterns(rf"(?=.*:){_CLOCK}")
+CLOCKS = _patterns(rf"(?=.*(?::|[ap]\.?m)){_CLOCK}")
 # Times of day kept as numbers, whose leading zeros may be gone.
 HHMMSS = _patterns(r"(?P<hour>\d{0,2}?)(?P<minute>\d{0,2}?)(?P<second>\d\d?)")
 HHMM = _patterns(r"(?P<hour>\d{0,2}?)(?P<minute>\d\d?)")
@@ -89,6 +90,11 @@ def from_epoch(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
             counts = np.where(counts >= 10**11, counts // 1000, counts)
     seconds = np.where((counts >= 10**8) & (counts < 10**10), counts, UNREADABLE)
     return np.full(len(counts), _EPOCH, np.int32), seconds, False
+
+
+def from_datetimes(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The dates and seconds of `parse`, for a table's column of times. NaT is the same number as UNREADABLE."""
+    return np.full(len(moments), _EPOCH, np.int32), moments.astype("datetime64[s]").view(np.int64)
 
 
 def _read(letters: np.ndarray, found: re.Match[str]) -> tuple[np.ndarray | int, np.ndarray]:

@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from dataclasses import replace
 from importlib.resources import files
 
@@ -6,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mt5bridge.barfile import read_bars, write_bars
+from mt5bridge.barfile import bars_of_table, read_bars, write_bars
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY, HOUR, PERIODS, WEEK, stamp
@@ -91,6 +92,7 @@ def test_layouts(read, header, form, columns):
         "{t:%d-%b-%y %H.%M}",
         '"{t:%A, %B %d, %Y %I:%M %p}"',
         "{x:.6f}",
+        "{t:%Y-%m-%d %I-%p}",
     ],
 )
 def test_spellings_of_time(read, time):
@@ -98,7 +100,7 @@ def test_spellings_of_time(read, time):
 
 
 def test_zone_offsets_become_utc(read):
-    bars, notes = read([HEADER, *rows(walk(), PLAIN.replace("{t}", "{t}-05:30"))])
+    bars, notes, _ = read([HEADER, *rows(walk(), PLAIN.replace("{t}", "{t}-05:30"))])
     assert stamp(bars.time[0]) == "2024-01-12 05:30:00"
     assert "UTC" in notes[0]
 
@@ -149,7 +151,7 @@ def test_daily_bars_keep_stamps_that_move_with_summer_time(read):
 def test_order_is_restored_and_reported(read):
     lines = rows(walk())
     for shuffled, word in ((lines[::-1], "reversed"), (np.random.default_rng(1).permutation(lines), "sorted")):
-        bars, notes = read([HEADER, *shuffled])
+        bars, notes, _ = read([HEADER, *shuffled])
         assert_same(bars, walk())
         assert word in notes[0]
 
@@ -158,7 +160,7 @@ def test_dropped_rows_are_counted(read):
     lines = rows(walk())
     gaps = ["2024-01-01 00:00:00,null,null,null,null,,", "2024-01-01 01:00:00,1822.0"]
     filler = "2024-01-01 02:00:00,1822,1822,1822,1822,0,0"
-    bars, notes = read([HEADER, "", *gaps, filler, *lines[:9], ",,,,,,", HEADER, *lines[6:], "Total,9,9,9,9,9,9"])
+    bars, notes, _ = read([HEADER, "", *gaps, filler, *lines[:9], ",,,,,,", HEADER, *lines[6:], "Total,9,9,9,9,9,9"])
     assert_same(bars, walk())
     assert [note for note in notes if note.startswith("Dropped")] == [
         "Dropped 2 rows of text (from line 16).",
@@ -187,13 +189,13 @@ def test_a_short_first_row_hides_no_column(read):
 
 
 def test_daily_bars_before_the_intraday_history_are_dropped(read):
-    bars, notes = read([HEADER, *rows(walk(30, DAY, "2023-12-13")), *rows(walk())])
+    bars, notes, _ = read([HEADER, *rows(walk(30, DAY, "2023-12-13")), *rows(walk())])
     assert_same(bars, walk())
     assert "30 rows of daily bars" in notes[0]
 
 
 def test_a_spread_in_price_units_is_not_taken_for_points(read):
-    bars, notes = read([HEADER, *rows(walk(), PLAIN.replace("{s}", "0.25"))])
+    bars, notes, _ = read([HEADER, *rows(walk(), PLAIN.replace("{s}", "0.25"))])
     assert not bars.spread.any()
     assert "spread" in notes[0]
 
@@ -219,7 +221,7 @@ def test_two_digit_years_that_come_first_are_not_read_as_days(read):
     ("line", "message"),
     [
         ("2024-01-12 10:00:00,1822,1820,1825,1822,1,1", "line 12: impossible prices"),
-        ("2024-01-12 10:00:00,1822,1825,1820,1826,1,1", "line 12: impossible prices"),
+        ("2024-01-12 10:00:00,1822,1825,1820,1836,1,1", "line 12: impossible prices"),
         ("2024-01-12 10:00:00,0,0,0,0,1,1", "line 12.*above zero"),
         ("2024-01-12 10:00:00,1822,182512,1820,1822,1,1", "line 12.*decimal mark"),
         ("2024-01-12 10:00:00,1.1,1.1,1.1,1.1,1,1", "line 12.*leaps"),
@@ -257,7 +259,7 @@ MONTHS = pd.date_range("2020-01-01", periods=30, freq="MS")
         ([HEADER, *rows(walk(period=2700))], "45 minutes"),
         ([HEADER, *(f"{month:%d/%m/%Y},1,1,1,1,1,1" for month in MONTHS)], "monthly"),
         ([HEADER, *rows(walk(price=151, digits=0), '{t},"{o:.0f},125","{h:.0f},125","1,125","1,125"')], "thousands"),
-        (["PK\x03\x04"], "spreadsheet"),
+        (["PK\x03\x04"], "damaged"),
     ],
 )
 def test_files_that_hold_no_usable_bars(read, lines, message):
@@ -284,7 +286,7 @@ def test_written_bars_read_back(tmp_path, name, count):
     bars, path = walk(count, 60, price=1.08, digits=5), tmp_path / name
     write_bars(path, bars)
     assert ",".join(pd.read_csv(path, nrows=1)) == HEADER
-    ours, notes = read_bars(path)
+    ours, notes, _ = read_bars(path)
     assert_same(ours, bars)
     assert notes == []
 
@@ -305,8 +307,93 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         write_bars(tmp_path / "a.csv" / "b.csv", walk())
 
 
+def test_a_column_that_is_ignored_may_be_in_any_code_page(read):
+    lines = ["Date,Day,Open,High,Low,Close", *rows(walk(), "{t},อังคาร,{o},{h},{l},{c}")]
+    assert_same(read(lines, encoding="cp874").bars, walk(), COLUMNS[:5])
+
+
+def test_windows_1252_keeps_its_spaces_and_signs(read):
+    lines = [row.replace(",", "\xa0").replace(".", ",") for row in rows(walk(), "{t};{o:,.2f} €;{h:,.2f};{l:,.2f};{c}")]
+    assert_same(
+        read(["Date;Ouverture;Plus haut;Plus bas;Clôture", *lines], encoding="cp1252").bars, walk(), COLUMNS[:5]
+    )
+
+
+@pytest.mark.parametrize("volume", ["512.345.678,00", "12,34M"])
+def test_other_cells_show_that_a_point_groups_thousands(read, volume):
+    bars, header = walk(price=128_000, digits=0), "Data;Abertura;Máximo;Mínimo;Fechamento"
+    lines = [row.replace(",", ".") for row in rows(bars, "{t};{o:,.0f};{h:,.0f};{l:,.0f};{c:,.0f}")]
+    assert_same(read([f"{header};Volume", *(f"{line};{volume}" for line in lines)]).bars, bars, COLUMNS[:5])
+    with pytest.raises(UserError, match="could mark decimals or thousands"):
+        read([header, *lines])
+
+
+def test_a_close_just_outside_its_range_widens_it(read):
+    bars = walk()
+    bars.close[7] = bars.low[7] - 0.25
+    got, notes, _ = read([HEADER, *rows(bars)])
+    assert got.low[7] == got.close[7] == pytest.approx(bars.close[7])
+    assert notes == ["Widened the range of 1 bar (line 9) to hold an open or close that lay just outside it."]
+    with pytest.raises(UserError, match="impossible prices"):
+        read([HEADER, *rows(replace(bars, close=bars.low - 0.25))])
+
+
+def table_of(bars):
+    return pd.DataFrame(dict(zip(HEADER.split(","), (getattr(bars, name) for name in COLUMNS), strict=True)))
+
+
+def dated(table):
+    return table.assign(time=pd.to_datetime(table.time, unit="s"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda table: table,
+        dated,
+        lambda table: table.convert_dtypes(),
+        lambda table: table.sample(frac=1, random_state=0),
+        lambda table: dated(table).set_index("time").rename(columns=str.title).rename_axis(None),
+        lambda table: dated(table).set_index("time").tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        lambda table: pd.concat({"GC=F": dated(table).set_index("time")}, axis=1).swaplevel(axis=1),
+        lambda table: dated(table).astype(str),
+        lambda table: table.assign(time=dated(table).time.dt.strftime("%Y%m%d%H%M").astype("int64")),
+        lambda table: pd.DataFrame({HEADER: rows(walk())}),
+    ],
+)
+def test_data_frames(form):
+    table = form(table_of(walk()))
+    before = table.copy()
+    assert_same(bars_of_table(table).bars, walk())
+    pd.testing.assert_frame_equal(table, before)
+
+
+def test_a_workbook_with_a_title_and_another_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as workbook:
+        pd.DataFrame({"Notes": ["mine"]}).to_excel(workbook, sheet_name="About")
+        dated(table_of(walk())).to_excel(workbook, sheet_name="Gold", startrow=2, index=False)
+    assert_same(read_bars(tmp_path / "a.xlsx").bars, walk())
+
+
+def test_parquet(tmp_path):
+    pytest.importorskip("pyarrow")
+    dated(table_of(walk())).set_index("time").to_parquet(tmp_path / "a.parquet")
+    assert_same(read_bars(tmp_path / "a.parquet").bars, walk())
+
+
+def test_an_archive_needs_one_csv_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("report.txt", "No gaps")
+        archive.writestr("bars/a.csv", "\n".join([HEADER, *rows(walk())]))
+    assert_same(read_bars(tmp_path / "a.zip").bars, walk())
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", "")
+    with pytest.raises(UserError, match="2 CSV files"):
+        read_bars(tmp_path / "a.zip")
+
+
 def test_the_demos_bars():
-    bars, notes = read_bars(files("ea") / "data" / "EURUSD_H1.csv.gz")
+    bars, notes, _ = read_bars(files("ea") / "data" / "EURUSD_H1.csv.gz")
     assert (len(bars), bars.period, stamp(bars.time[0]), notes) == (12_469, HOUR, "2023-01-02 00:00:00", [])
 
 
@@ -326,6 +413,9 @@ def test_the_demos_bars():
         ("layouts/semicolon_dayfirst_H1.csv", 599, "H1", "2015-02-05 21:00", 1.14741),
         ("layouts/tradingview_epoch_D1.csv", 599, "D1", "2022-07-20 21:00", 1.02271),
         ("layouts/yahoo_BTCUSD_D1.csv", 599, "D1", "2018-04-09 00:00", 6770.72998),
+        ("cases/BTCUSDT_hour_dash_AM.csv", 1500, "H1", "2024-03-03 11:00", 23881.93),
+        ("cases/b3_future.csv", 1500, "M5", "2025-03-10 04:55", 125_920),
+        ("cases/portuguese_index.csv", 1400, "D1", "2024-05-13 00:00", 79_063),
         ("bars/XAUUSD_H1.csv", 29_155, "H1", "2026-08-12 01:00", 4376.48),
         ("bars/EURUSD_M1_2025.csv.gz", 371_123, "M1", "2025-12-31 00:00", 1.17432),
     ],

@@ -31,6 +31,7 @@ def bars_near(price, digits, spread=0.0, count=1200):
         ("XAGUSD", 25, 3, "USD", 0.1, 500),
         ("USOIL", 70, 2, "USD", 0.1, 100),
         ("GER40.cash", 18_000, 2, "EUR", 10, 10),
+        ("DEUIDXEUR", 15_000, 2, "EUR", 10, 10),
         ("BTCUSDT", 104_000, 2, "USD", 100, 100),
     ],
 )
@@ -68,12 +69,17 @@ def test_other_prices_are_never_taken_for_eurusd(price, digits, contract, name, 
         ("DE40", 18_000, 1, 12, 1),
         ("EURUSD", 1.18, 6, 0, 5),
         (None, 1.18, 6, 0, 5),
+        (None, 60, 2, 0, 2),
         (None, 151, 15, 10, 3),
         ("BTCUSD", 574, 6, 0, 2),
     ],
 )
 def test_the_point_agrees_with_the_spread_column(name, price, decimals, spread, digits):
     assert guess_symbol(name, bars_near(price, decimals, spread))[0].digits == digits
+
+
+def test_zeros_that_the_terminal_writes_are_digits():
+    assert guess_symbol(None, bars_near(9000, 3, 900), decimals=4)[0].digits == 4
 
 
 def test_single_precision_adds_no_digits():
@@ -110,6 +116,9 @@ def test_an_account_currency_with_no_rate_is_refused():
         ("GOLDm#_H1.csv", "GOLDm#"),
         ("goldh1.csv", "GOLD"),
         ("btcusdt-1h-2024.csv", "BTCUSDT"),
+        ("DEUIDXEUR_H1.parquet", "DEUIDXEUR"),
+        ("USA500.IDXUSD_Candlestick_1_Hour_BID.zip", "USA500IDXUSD"),
+        ("brentcmdusd-h1-bid.csv", "BRENTCMDUSD"),
         ("goldman.csv", None),
         ("US300.csv", None),
         ("EURUSD/bars.csv", None),
@@ -151,18 +160,18 @@ def test_the_symbol_file_serves_plain_and_gzipped_bars(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "format is 2"),
+        ('"format": 1', '"format": 2', "`format`.*should be 1"),
         ('"digits": 2', '"digits": 3', "`point` must be 0.001"),
-        ('"digits": 2', '"digits": 2.5', "whole number"),
+        ('"digits": 2', '"digits": 2.5', "digits`.*integer"),
         ('"digits": 2', '"digits": 2, "digits": 3', "twice"),
         ('"digits": 2', '"digits" 2', "line 6"),
-        ('"trade_contract_size": 100.0,', "", "`trade_contract_size` is missing"),
-        ('"swap_long"', '"swap_lng"', "nearest is `swap_long`"),
-        ('"swap_long": -5.0', '"swap_long": NaN', "must be a number"),
-        ('"volume_step": 0.01', '"volume_step": 0', "above 0"),
+        ('"trade_contract_size": 100.0,', "", "trade_contract_size`.*required"),
+        ('"swap_long"', '"swap_lng"', "swap_long`.*required.*swap_lng`.*not permitted"),
+        ('"swap_long": -5.0', '"swap_long": NaN', "swap_long`.*finite"),
+        ('"volume_step": 0.01', '"volume_step": 0', "volume_step`.*greater than 0"),
         ('"volume_min": 0.01', '"volume_min": 500', "above `volume_max`"),
-        ('"margin_rate": 0.01', '"margin_rate": -1', "from 0 up"),
-        ('"inverse": false', '"inverse": "false"', "true or false"),
+        ('"margin_rate": 0.01', '"margin_rate": -1', "margin_rate`.*equal to 0"),
+        ('"inverse": false', '"inverse": "maybe"', "inverse`.*boolean"),
     ],
 )
 def test_mistakes_in_the_symbol_file(tmp_path, old, new, message):
