@@ -25,7 +25,7 @@ def print_row(*cells: str, heading: bool = False) -> None:
 
 def print_results(path: Path) -> None:
     for number, (name, given) in enumerate(SETTINGS.items()):
-        result = backtest(dataset_of_files(settings_from(given), [path]).with_typical_spreads(), UNSEEN_FROM)
+        result = backtest(dataset_of_files(settings_from(given), [path]), UNSEEN_FROM)
         v = result.verdict
         if not number:
             period = f"{stamp(result.times[0])[:10]} to {stamp(result.times[-1])[:10]}"

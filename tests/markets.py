@@ -49,7 +49,7 @@ def quick(**changes):
 def dataset_of(settings, *markets):
     """`markets` are pairs of a symbol and its bars."""
     instruments = tuple(Instrument(symbol, bars, settings.for_symbol(symbol.name).period) for symbol, bars in markets)
-    return Dataset(settings, instruments, "USD", settings.account.hedging is not False)
+    return Dataset.of(settings, instruments, "USD", settings.account.hedging is not False)
 
 
 def ea(*arguments, cwd, ok=True, **environment):

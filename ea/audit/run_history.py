@@ -121,7 +121,7 @@ def dataset_of(segments: Sequence[Segment], bars: Sequence[Bars]) -> Dataset:
     own = {segment.symbol.name: segment.settings.model_dump(include=set(OVERRIDABLE)) for segment in segments}
     instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(segments, bars, strict=True))
     settings = funded.model_copy(update={"overrides": own})
-    return Dataset(settings, instruments, first.account.currency, first.account.hedging).with_typical_spreads()
+    return Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
 
 
 def _segments(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Segment]:

@@ -121,8 +121,7 @@ def dataset_for(
     if start is not None and end is not None and start >= end:
         raise UserError("--from must be before --to.")
     announce_compiling(note)
-    dataset = dataset_of_files(settings, bar_paths(bars)) if bars else dataset_of_terminal(settings)
-    dataset = dataset.until(end).with_typical_spreads()
+    dataset = dataset_of_files(settings, bar_paths(bars), end) if bars else dataset_of_terminal(settings, end)
     for text in dataset.notes:
         note(text)
     return dataset

@@ -32,15 +32,15 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Save the terminal's history and symbol properties."""
-    from ea.data.history import dataset_of_terminal, save
+    from ea.data.history import read_terminal, save
     from ea.settings import settings_from
 
     settings = settings_for(config, preset)
     if timeframe:
         chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
         settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
-    dataset = dataset_of_terminal(settings, count)
-    saved = {save(dataset, instrument, out): instrument.bars for instrument in dataset.instruments}
+    account, instruments = read_terminal(settings, count)
+    saved = {save(account, instrument, out): instrument.bars for instrument in instruments}
     if as_json:
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
     for path, bars in saved.items():

@@ -1,11 +1,13 @@
 """The bars, symbol properties and costs that research runs on, from files or from the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from ea.data.clock import Clock
+from ea.data.findings import Finding
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
 from mt5bridge.barfile import read_bars
@@ -21,17 +23,37 @@ from mt5bridge.timeframes import DAY, NAMES
 @dataclass(frozen=True)
 class Instrument:
     symbol: Symbol
-    bars: Bars  # as given: they may be finer than the timeframe that is traded
+    bars: Bars  # they may be finer than the timeframe that is traded
     period: int  # of the timeframe that is traded
+    clock: Clock = field(default_factory=Clock)
+    findings: tuple[Finding, ...] = ()
+
+    def until(self, time: int | None) -> "Instrument":
+        """Without the bars that open at or after `time`."""
+        if time is None:
+            return self
+        if time <= self.bars.time[0]:
+            raise UserError(f"{self.symbol.name} has no bars before --to. Choose a later date.")
+        return replace(self, bars=self.bars[: self.bars.index(time)])
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """What research runs on. Build one with `Dataset.of`."""
+
     settings: Settings
     instruments: tuple[Instrument, ...]
     currency: str
     hedging: bool
     notes: list[str] = field(default_factory=list)  # what was assumed or dropped, for the user
+
+    @classmethod
+    def of(
+        cls, settings: Settings, given: Iterable[Instrument], currency: str, hedging: bool, notes: Sequence[str] = ()
+    ) -> "Dataset":
+        """Examines and mends the bars of each instrument, finds their clock, and sets the spread that each pays."""
+        dataset = cls(settings, (), currency, hedging, list(notes))
+        return replace(dataset, instruments=tuple(map(dataset._completed, given)))
 
     def settings_of(self, instrument: Instrument) -> Settings:
         own = self.settings.for_symbol(instrument.symbol.name)
@@ -40,27 +62,19 @@ class Dataset:
     def costs_of(self, instrument: Instrument) -> Costs:
         return costs_for(self.settings_of(instrument).costs, instrument.symbol, float(instrument.bars.close[0]))
 
-    def with_typical_spreads(self) -> "Dataset":
-        """The floor in `costs_of` suits the first price, and would be nearly free after a hundredfold rise."""
-        instruments, notes = [], list(self.notes)
-        for each in self.instruments:
-            symbol, bars, floor = each.symbol, each.bars, self.costs_of(each).min_spread
-            typical = typical_spreads(symbol, bars.open)
-            if self.settings_of(each).costs.min_spread_points is None and (most := typical.max()) > floor:
-                bars = replace(bars, spread=np.maximum(bars.spread, typical))
-                if most > 1.5 * floor:
-                    notes.append(f"{symbol.name}'s least spread rises with its price: {floor:g} to {most:g} points.")
-            instruments.append(replace(each, bars=bars))
-        return replace(self, instruments=tuple(instruments), notes=notes)
-
     def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""
-        if time is None:
-            return self
-        cut = tuple(replace(each, bars=each.bars[: each.bars.index(time)]) for each in self.instruments)
-        if empty := [each.symbol.name for each in cut if not len(each.bars)]:
-            raise UserError(f"{empty[0]} has no bars before --to. Choose a later date.")
-        return replace(self, instruments=cut)
+        return replace(self, instruments=tuple(each.until(time) for each in self.instruments))
+
+    def _completed(self, given: Instrument) -> Instrument:
+        """The floor in `costs_of` suits the first price, and would be nearly free after a hundredfold rise."""
+        symbol, bars, floor = given.symbol, given.bars, self.costs_of(given).min_spread
+        typical = typical_spreads(symbol, bars.open)
+        if self.settings_of(given).costs.min_spread_points is None and (most := typical.max()) > floor:
+            bars = replace(bars, spread=np.maximum(bars.spread, typical))
+            if most > 1.5 * floor:
+                self.notes.append(f"{symbol.name}'s least spread rises with its price: {floor:g} to {most:g} points.")
+        return replace(given, bars=bars)
 
 
 def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
@@ -69,8 +83,8 @@ def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
     return Costs(*(float(charge) for charge in charges))
 
 
-def dataset_of_files(settings: Settings, paths: Sequence[Path]) -> Dataset:
-    """One symbol for each file."""
+def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None = None) -> Dataset:
+    """One symbol for each file, without the bars from `end` on."""
     instruments, currencies, hedging, notes = [], set(), True, []
     listed = settings.symbols if len(settings.symbols) == len(paths) else [None] * len(paths)
     for path, wanted in zip(paths, listed, strict=True):
@@ -90,7 +104,7 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path]) -> Dataset:
                 f"{path.name}: its {NAMES[period]} bars are used as they are, but `ea run` would trade "
                 f"{own.timeframe}. Set `timeframe` to make them agree; finer bars then settle the fills."
             )
-        instruments.append(Instrument(terms.symbol, file.bars, period))
+        instruments.append(Instrument(terms.symbol, file.bars, period).until(end))
     names = [each.symbol.name for each in instruments]
     if len(set(names)) < len(names):
         raise UserError(f"Two files hold the same symbol ({', '.join(names)}). Name each file after its own symbol.")
@@ -101,7 +115,7 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path]) -> Dataset:
         )
     if settings.account.hedging is not None:
         hedging = settings.account.hedging
-    return Dataset(settings, tuple(instruments), currencies.pop(), hedging, notes)
+    return Dataset.of(settings, instruments, currencies.pop(), hedging, notes)
 
 
 def _usual_terms(settings: Settings, path: Path, bars: Bars, wanted: str | None) -> tuple[Terms, str]:

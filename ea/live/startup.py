@@ -32,9 +32,9 @@ def check_startup(session: Session, settings: Settings, feed: Feed, predictor: P
     edge = False
     if judged:
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
-        dataset = Dataset(funded, (Instrument(symbol, closed, feed.period),), account.currency, account.hedging)
+        dataset = Dataset.of(funded, [Instrument(symbol, closed, feed.period)], account.currency, account.hedging)
         try:
-            verdict = backtest(dataset.with_typical_spreads(), int(closed.time[-model.verdict_bars :][0])).verdict
+            verdict = backtest(dataset, int(closed.time[-model.verdict_bars :][0])).verdict
             edge = verdict.edge
             log.info(f"{feed.name} verdict. {verdict}")
         except UserError as error:

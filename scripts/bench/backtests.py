@@ -51,7 +51,7 @@ def _loop(count: int, on_opposite: str) -> Row:
     bars = random_bars(count + 1, HOUR if count < 10**6 else MINUTE)
     p_up = np.where(np.cumsum(np.random.default_rng(1).random(count) < 0.3) % 2, 0.6, 0.4)
     settings = settings_from({"trade": {"on_opposite": on_opposite}, "account": {"deposit": 10**6}})
-    dataset = Dataset(settings, (Instrument(Symbol("EURUSD"), bars, bars.period),), "USD", False)
+    dataset = Dataset.of(settings, [Instrument(Symbol("EURUSD"), bars, bars.period)], "USD", False)
     replay = Replay(dataset, [Forecast(bars, 1, p_up)])
     frame = _frame(bars[1:])
 
