@@ -15,6 +15,9 @@ _REASONS = {
     c.DEAL_REASON_SL: "stop",
     c.DEAL_REASON_TP: "target",
     c.DEAL_REASON_SO: "stop out",
+    c.DEAL_REASON_ROLLOVER: "reopening",
+    c.DEAL_REASON_VMARGIN: "reopening",
+    c.DEAL_REASON_SPLIT: "reopening",
 }
 
 
@@ -48,6 +51,7 @@ class Account(NamedTuple):
     equity: float
     free_margin: float
     trading_disabled: str
+    fifo: bool = False  # only a symbol's oldest position may be closed
 
     @classmethod
     def of(cls, info: Any) -> "Account":
@@ -61,7 +65,8 @@ class Account(NamedTuple):
         kind = _ACCOUNT_KINDS.get(info.trade_mode, "real")
         hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
         funds = info.balance + info.credit, info.equity, info.margin_free
-        return cls(info.login, info.server, kind, hedging, info.currency, info.leverage, *funds, trading_disabled)
+        terms = kind, hedging, info.currency, info.leverage
+        return cls(info.login, info.server, *terms, *funds, trading_disabled, fifo=bool(info.fifo_close))
 
     @property
     def identity(self) -> str:
@@ -120,7 +125,7 @@ class Deal(NamedTuple):
     commission: float  # fees included
     swap: float
     profit: float
-    reason: str  # expert, manual, stop, target, stop out or broker
+    reason: str  # expert, manual, stop, target, stop out, reopening (at clearing, a rollover or a split) or broker
     comment: str
 
     @classmethod

@@ -39,6 +39,7 @@ _OUTCOMES = {
     c.RES_E_AUTO_TRADING_DISABLED: Outcome.SWITCHED_OFF,
 }
 _CURES = {
+    c.TRADE_RETCODE_FIFO_CLOSE: "this account closes the oldest position first, so close the older one on the symbol",
     c.TRADE_RETCODE_CLIENT_DISABLES_AT: "press the Algo Trading button in the terminal's toolbar",
     c.TRADE_RETCODE_SERVER_DISABLES_AT: "ask the broker to allow Expert Advisors on this account",
     c.TRADE_RETCODE_TRADE_DISABLED: "log in with the trading password, and check that the symbol may be traded",
@@ -59,6 +60,15 @@ class Reply(NamedTuple):
     @classmethod
     def of_error(cls, code: int, text: str) -> "Reply":
         return cls(_OUTCOMES.get(code, Outcome.UNKNOWN), code, text)
+
+    @property
+    def market_closed(self) -> bool:
+        return self.code == c.TRADE_RETCODE_MARKET_CLOSED
+
+    @property
+    def bars_hedging(self) -> bool:
+        """Whether it shows that the account cannot hold a buy and a sell of one symbol side by side."""
+        return self.code in (_HEDGE_PROHIBITED, c.TRADE_RETCODE_FIFO_CLOSE)
 
     def __str__(self) -> str:
         text = f"{self.code} {self.comment}".strip()

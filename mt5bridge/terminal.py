@@ -93,6 +93,9 @@ class Terminal:
             raise TerminalError(f"the terminal has not loaded the properties of {name} yet")
         return symbol._replace(trade_tick_size=symbol.trade_tick_size or symbol.point)
 
+    def deletes_stops_daily(self, name: str) -> bool:
+        return bool(self._read("symbol_info", name).order_gtc_mode == c.SYMBOL_ORDERS_DAILY)
+
     def priced_symbol(self, name: str) -> Symbol:
         """`symbol`, with the exchange and margin rates that simulated fills need. The tick value can be wrong."""
         symbol, bid, currency = self.symbol(name), self.quote(name).bid, self.account().currency

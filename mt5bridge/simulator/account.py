@@ -183,6 +183,22 @@ class Account:
         self.retire(order, state, time, position.identifier, volume)
         return deal
 
+    def reopen(self, position: Position, time: int, reason: int) -> None:
+        """Close a position and open it again at the same price, which pays out its profit and swap."""
+        magic = 0 if self.quirks.reopening_magic_zero else position.magic
+        price, sells = self.quotes[position.symbol].closing(position.side), position.side < 0
+        paid = position.swap, self.floating(position)
+        for entry, kind, results in ((c.DEAL_ENTRY_OUT, not sells, paid), (c.DEAL_ENTRY_IN, sells, (0.0, 0.0))):
+            self.last_deal += 1
+            head = self.last_deal, 0, time, time * 1000, int(kind), entry, magic, position.identifier, reason
+            self.deals.add(
+                time, TradeDeal((*head, position.volume, price, 0.0, *results, 0.0, position.symbol, "", ""))
+            )
+        self.balance, self.last_order = money(self.balance + sum(paid)), self.last_order + 1
+        self.positions[self.last_order] = self.positions.pop(position.ticket)
+        position.ticket, position.magic, position.price_open, position.swap = self.last_order, magic, price, 0.0
+        position.time = position.time_update = time
+
     def _take_over(self, position: Position, request: Request) -> None:
         """On a netting account, an order that adds or reverses puts its own levels and magic on the position."""
         if not self.quirks.netting_keeps_magic:

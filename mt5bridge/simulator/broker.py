@@ -14,7 +14,7 @@ from mt5bridge.simulator import dealer
 from mt5bridge.simulator.account import Account
 from mt5bridge.simulator.market import NEVER, Feed, Market
 from mt5bridge.simulator.records import Request
-from mt5bridge.timeframes import stamp
+from mt5bridge.timeframes import DAY, stamp
 
 
 def _first_opening(markets: Sequence[Market], start: int | None) -> int:
@@ -113,6 +113,8 @@ class Broker:
             if feed.trading and feed.began + feed.period <= self.now:
                 self._finish_bar(feed)
                 moved = True
+                if self.account.quirks.daily_stops and feed.began // DAY < feed.next_opening // DAY:
+                    self.delete_stops(feed.symbol.name)
             if feed.next_opening == self.now:
                 previous, moved = feed.began, True
                 feed.open_bar()
@@ -120,6 +122,8 @@ class Broker:
                     if feed.row:
                         dealer.charge_swap(account, feed, previous, self.now, feed.bid)
                     dealer.on_tick(account, feed)
+                if self.account.quirks.reopening and previous // DAY < self.now // DAY:
+                    self.reopen(feed.symbol.name, self.account.quirks.reopening)
             elif feed.trading:
                 feed.time = self.now
         if moved:
@@ -173,6 +177,18 @@ class Broker:
         """The broker changes some of a symbol's `Symbol` fields."""
         feed = self._feeds[symbol]
         feed.symbol = feed.symbol._replace(**properties)
+
+    def reopen(self, symbol: str, reason: int = c.DEAL_REASON_VMARGIN) -> None:
+        """The broker closes and reopens a symbol's positions. Each keeps its identifier and gets a new ticket."""
+        for account in self.accounts.values():
+            for position in account.held(symbol):
+                account.reopen(position, self.now, reason)
+
+    def delete_stops(self, symbol: str) -> None:
+        """The broker deletes the stops and targets of a symbol's positions."""
+        for account in self.accounts.values():
+            for position in account.held(symbol):
+                position.sl = position.tp = 0.0
 
     def _trading(self, symbol: str) -> Feed:
         feed = self._feeds[symbol]

@@ -12,6 +12,7 @@ LIMITS = (c.ORDER_TYPE_BUY_LIMIT, c.ORDER_TYPE_SELL_LIMIT)
 _STOPS = (c.ORDER_TYPE_BUY_STOP, c.ORDER_TYPE_SELL_STOP)
 _MARKET, _LIMIT, _STOP, _SL, _TP = 1, 2, 4, 16, 32  # the bits of `order_mode`, which the package does not name
 _PRICED = (c.SYMBOL_TRADE_EXECUTION_REQUEST, c.SYMBOL_TRADE_EXECUTION_INSTANT)
+_HEDGE_PROHIBITED = 10046  # the package has no constant for it
 ABSURD = 1e15  # a price that would overflow when counted in ticks
 
 
@@ -81,8 +82,13 @@ def _deal(account: Account, quote: Quote, request: Request) -> int:
             return c.TRADE_RETCODE_CLOSE_ORDER_EXIST
         if _frozen(quote, position):
             return c.TRADE_RETCODE_FROZEN
+        if account.quirks.fifo and position.identifier > min(p.identifier for p in account.held(symbol.name)):
+            return c.TRADE_RETCODE_FIFO_CLOSE
         if lots(request.volume) <= position.volume:
             return 0
+    one_sided = account.quirks.hedging_prohibited or account.quirks.fifo
+    if one_sided and position is None and any(p.side != request.side for p in account.held(symbol.name)):
+        return _HEDGE_PROHIBITED
     if account.quirks.no_stops_on_open and (request.sl or request.tp):
         return c.TRADE_RETCODE_INVALID_STOPS
     return (

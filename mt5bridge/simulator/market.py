@@ -13,6 +13,7 @@ from mt5bridge.fills import Costs
 from mt5bridge.simulator.account import Quote
 from mt5bridge.simulator.arguments import Failure
 from mt5bridge.simulator.dealer import Span
+from mt5bridge.simulator.quirks import Quirks
 from mt5bridge.simulator.records import BLANK_SYMBOL, RATES, TICKS, SymbolInfo
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, PERIODS
@@ -148,16 +149,17 @@ class Feed(Quote):
             ticks[(start <= ticks["time"]) & (ticks["time"] <= min(end, newest))][:count].tobytes(), TICKS
         )
 
-    def info(self, selected: bool, priced: bool, tick_value_factor: float) -> Any:
+    def info(self, selected: bool, priced: bool, quirks: Quirks) -> Any:
         key = self.symbol, self.time, self.bid, self.ask, selected, priced
         if key != self._info[0]:
             symbol = self.symbol
             info = BLANK_SYMBOL | dict(zip(_SHARED_FIELDS, symbol, strict=False))
             info.update(select=selected, visible=selected, spread_float=True, expiration_mode=15)
             info.update(description=symbol.name, path=f"Simulated\\{symbol.name}")
+            info.update(order_gtc_mode=c.SYMBOL_ORDERS_DAILY if quirks.daily_stops else c.SYMBOL_ORDERS_GTC)
             if priced and self.bid:
                 tick = symbol.trade_tick_size * symbol.trade_contract_size
-                value = fills.in_account_currency(symbol, tick, self.bid) * tick_value_factor
+                value = fills.in_account_currency(symbol, tick, self.bid) * quirks.tick_value_factor
                 info.update(trade_tick_value=value, trade_tick_value_profit=value, trade_tick_value_loss=value)
                 info.update(
                     time=self.time, bid=self.bid, ask=self.ask, spread=round((self.ask - self.bid) / symbol.point)

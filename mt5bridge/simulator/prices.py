@@ -122,8 +122,8 @@ class Prices(Module):
         return _LOADING
 
     def _info(self, symbol: str) -> Any:
-        selected, factor = symbol not in self.hidden, self._view.account.quirks.tick_value_factor
-        return self._feed(symbol).info(selected, selected and not self._trouble(symbol).zero, factor)
+        selected, quirks = symbol not in self.hidden, self._view.account.quirks
+        return self._feed(symbol).info(selected, selected and not self._trouble(symbol).zero, quirks)
 
     def _rates(self, symbol: str, timeframe: int, rows: Callable[[Chart, int], tuple[int, int]]) -> np.ndarray:
         feed = self._watched(symbol)

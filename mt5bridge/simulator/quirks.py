@@ -39,10 +39,20 @@ class Quirks:
     weekend_swap: bool = False
     tester_path: bool = False
     gap_fills_at_level: bool = False
+    # Exchanges, and accounts under other rules
+    reopening: int = 0  # the deals' reason: DEAL_REASON_VMARGIN or DEAL_REASON_ROLLOVER
+    reopening_magic_zero: bool = False
+    daily_stops: bool = False
+    hedging_prohibited: bool = False
+    fifo: bool = False
 
     @classmethod
-    def random(cls, seed: int) -> "Quirks":
-        """Each switch is on half the time, except `algo_trading_resets`, after which only a person can resume."""
+    def random(cls, seed: int, unusual: bool = False) -> "Quirks":
+        """Draws a set, with each switch on half the time.
+
+        Those of exchanges and of accounts under other rules need `unusual`. `algo_trading_resets` is never on, because
+        only a person can resume after it.
+        """
         draw = random.Random(seed)
         choices: dict[str, tuple[Any, ...]] = {
             "list_delay": (0, 2),
@@ -52,6 +62,8 @@ class Quirks:
             "off_grid_retcode": (c.TRADE_RETCODE_INVALID_STOPS, c.TRADE_RETCODE_INVALID_PRICE, 0),
             "algo_trading_resets": (False,),
             "comment_length": (29, 29, 16, 0),
+            "reopening": (0, 0, c.DEAL_REASON_VMARGIN, c.DEAL_REASON_ROLLOVER) if unusual else (0,),
+            **dict.fromkeys(("daily_stops", "hedging_prohibited", "fifo"), (False, False, False, unusual)),
         }
         switches: dict[str, Any] = {f.name: draw.choice(choices.get(f.name, (False, True))) for f in fields(cls)}
         return cls(**switches)

@@ -35,7 +35,7 @@ class View:
         terms = a.login, a.trade_mode, a.leverage, 0, c.ACCOUNT_STOPOUT_MODE_PERCENT, a.trade_allowed, a.trade_expert
         money = a.balance, 0.0, *a.funds(), 100.0, STOP_OUT_LEVEL, 0.0, 0.0, 0.0, 0.0, 0.0
         return AccountInfo(
-            (*terms, a.margin_mode, 2, False, *money, "Simulated account", a.server, a.currency, COMPANY)
+            (*terms, a.margin_mode, 2, a.quirks.fifo, *money, "Simulated account", a.server, a.currency, COMPANY)
         )
 
     def positions(self) -> list[Any]:
