@@ -13,6 +13,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.simulator import dealer
 from mt5bridge.simulator.account import Account
 from mt5bridge.simulator.market import NEVER, Feed, Market
+from mt5bridge.simulator.quirks import Quirks
 from mt5bridge.simulator.records import Request
 from mt5bridge.timeframes import DAY, stamp
 
@@ -34,7 +35,8 @@ def _first_opening(markets: Sequence[Market], start: int | None) -> int:
 class Broker:
     account: Account  # the one that the terminal is logged in to
 
-    def __init__(self, markets: Sequence[Market], start: int | None) -> None:
+    def __init__(self, markets: Sequence[Market], start: int | None, quirks: Quirks) -> None:
+        self._quirks = quirks
         self.now = _first_opening(markets, start)
         self.accounts: dict[tuple[int, str], Account] = {}  # by login and server
         self._feeds = {market.symbol.name: Feed(market, self.now) for market in markets}
@@ -113,7 +115,7 @@ class Broker:
             if feed.trading and feed.began + feed.period <= self.now:
                 self._finish_bar(feed)
                 moved = True
-                if self.account.quirks.daily_stops and feed.began // DAY < feed.next_opening // DAY:
+                if self._quirks.daily_stops and feed.began // DAY < feed.next_opening // DAY:
                     self.delete_stops(feed.symbol.name)
             if feed.next_opening == self.now:
                 previous, moved = feed.began, True
@@ -122,8 +124,8 @@ class Broker:
                     if feed.row:
                         dealer.charge_swap(account, feed, previous, self.now, feed.bid)
                     dealer.on_tick(account, feed)
-                if self.account.quirks.reopening and previous // DAY < self.now // DAY:
-                    self.reopen(feed.symbol.name, self.account.quirks.reopening)
+                if self._quirks.reopening and previous // DAY < self.now // DAY:
+                    self.reopen(feed.symbol.name, self._quirks.reopening)
             elif feed.trading:
                 feed.time = self.now
         if moved:

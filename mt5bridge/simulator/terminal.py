@@ -57,7 +57,7 @@ class SimulatedTerminal(Prices, Broker):
         faults: Faults | None = None,
     ) -> None:
         Prices.__init__(self)
-        Broker.__init__(self, markets, start)
+        Broker.__init__(self, markets, start, quirks)
         self.quirks, self.faults = quirks, faults or Faults()
         self.requests: list[Received] = []
         self.algo_trading = True  # the Algo Trading button
