@@ -15,6 +15,7 @@ from mt5bridge.barfile import bare_name
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
+from mt5bridge.symbol_names import ACCOUNT_TYPES
 
 UNNAMED = "UNKNOWN"
 _SAMPLE = 1000  # bars; later ones never change a guess
@@ -133,7 +134,7 @@ _ALIASES = {name: market for names, market in _BY_NAMES.items() for name in name
 
 _END = r"(?=[^A-Za-z]|$|(?i:[mhdw]\d|mn|daily|weekly|monthly))"  # of a word, or the start of a timeframe
 # A single letter is a broker's unless it is a timeframe's: EURUSDm15 is EURUSDm, but eurusdm15 is EURUSD.
-_SUFFIX = r"[._-]?(?i:micro|mini|pro|ecn|raw|std|stp|cash|spot|sb)|(?<![a-z])m|[._-]?(?!m\d|[hdw])[a-z]"
+_SUFFIX = rf"[._-]?(?i:{ACCOUNT_TYPES})|(?<![a-z])m|[._-]?(?!m\d|[hdw])[a-z]"
 _MENTION = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]{3}))"  # a word's start, or the end of a broker's prefix
     rf"(?i:(?P<base>{'|'.join(_CURRENCIES | _ASSETS)})[-_/ .]?(?!(?P=base))(?P<quote>{'|'.join(_CURRENCIES)})"

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
+from mt5bridge.atomic import replacing
 from mt5bridge.barfile import bare_name
-from mt5bridge.barfile.files import replacing
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
 

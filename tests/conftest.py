@@ -1,11 +1,27 @@
 import json
+import os
+import secrets
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from ea.runtime.machine import SANDBOX_VARIABLE
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _sandbox_of_the_session(tmp_path_factory):
+    """For fixtures that outlive a test."""
+    os.environ[SANDBOX_VARIABLE] = str(tmp_path_factory.mktemp("computer"))
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(monkeypatch):
+    """Each test has a computer of its own: it sees neither the user's advisors nor another test's."""
+    monkeypatch.setenv(SANDBOX_VARIABLE, os.path.join(os.environ[SANDBOX_VARIABLE], secrets.token_hex(4)))
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ea.journal.database import Journal
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
-from ea.settings.values import same_symbol
 from mt5bridge.errors import UserError
 from mt5bridge.records import Account
+from mt5bridge.symbol_names import names_for, same_symbol
 
 
 class Found(NamedTuple):
@@ -69,6 +69,5 @@ def no_decision(path: Path) -> UserError:
 
 def named(wanted: str, names: list[str]) -> str | None:
     """The symbol that `wanted` means, where one of the two may carry a broker's suffix."""
-    same = [name for name in names if name.casefold() == wanted.casefold()]
-    alike = [name for name in names if same_symbol(wanted, name) or same_symbol(name, wanted)]
-    return same[0] if same else alike[0] if len(alike) == 1 else None
+    alike = names_for(wanted, names) or [name for name in names if same_symbol(name, wanted)]
+    return alike[0] if len(alike) == 1 else None

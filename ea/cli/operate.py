@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ea.cli.common import Config, Json, Paper, Preset, note, print_json, quoted, settings_for
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 
 _CLOSE_ALL_WAIT = 30.0  # seconds
@@ -22,7 +23,7 @@ def init(config: Config = None, preset: Preset = None, as_json: Json = False) ->
     path, text = config or DEFAULT_FILE, settings_text(preset_named(preset))
     if path.exists():
         raise UserError(f"{path} exists already, and is left as it is. Edit it, or name another file with --config.")
-    path.write_text(text, encoding="utf-8")
+    write_file(path, text)
     command = f"ea doctor --config {quoted(config)}" if config else "ea doctor"
     _say(as_json, f"Wrote {path}. Set your symbols in it, start the terminal, and run `{command}`.", path=str(path))
 

@@ -23,6 +23,7 @@ from ea.cli.common import (
     settings_for,
     unless_foreign,
 )
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -157,7 +158,7 @@ def export(
     if onnx:
         files[onnx] = exported.onnx()
     for path, content in files.items():
-        path.write_bytes(content)
+        write_file(path, content)
     facts = exported.facts()
     if as_json:
         return print_json({"mql5": mql5 and str(mql5), "onnx": onnx and str(onnx), **facts})

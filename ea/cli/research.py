@@ -20,6 +20,7 @@ from ea.cli.common import (
     print_json,
     settings_for,
 )
+from mt5bridge.atomic import write_file
 from mt5bridge.timeframes import stamp
 
 
@@ -82,7 +83,7 @@ def train(
         common.check_picture(plot)
     training = Training.on(*common.only_symbol(dataset_for(settings_for(config, preset), bars, end=end)))
     if plot:
-        plot.write_text(training.picture(), encoding="utf-8")
+        write_file(plot, training.picture())
     if as_json:
         return print_json(training.facts())
     saved = f"\nSaved the picture as {plot}." if plot else ""
@@ -111,7 +112,7 @@ def backtest(
     if result.dataset.settings.model.require_edge:
         common.note("model.require_edge is left out here: this is the test that it depends on.")
     if trades:
-        trades.write_text(trades_text(result.trades), encoding="utf-8")
+        write_file(trades, trades_text(result.trades))
     if signals:
         table = result.signals()
         write_csv(signals, table if len(result.forecasts) > 1 else table.drop(columns="symbol"))

@@ -25,6 +25,7 @@ from ea.cli.common import (
     print_json,
     settings_for,
 )
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
 
@@ -83,7 +84,7 @@ def demo(
             write_report(report, result, demo_journal=run.journal)
             note(f"Wrote {report}. Open it in a browser.")
     if trades:
-        trades.write_text(trades_text(made), encoding="utf-8")
+        write_file(trades, trades_text(made))
     same = trades_text(made) == trades_text(result.trades)
     net = round(float(made[["profit", "swap", "open_commission", "close_commission"]].to_numpy().sum()), 2)
     if as_json:

@@ -8,7 +8,9 @@ import typer
 
 from ea.cli import common
 from ea.cli.common import BarFiles, Config, From, Json, Preset, To, note, output, quoted
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
+from mt5bridge.symbol_names import same_symbol
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
@@ -33,7 +35,6 @@ def tune(
 ) -> None:
     """Search for better settings, and judge them on unseen bars."""
     from ea.research.tuning import picture, saving
-    from ea.settings.values import same_symbol
 
     if out.suffix.lower() == ".svg":
         raise UserError("--out takes the settings, such as tuned.yaml. Name the picture with --plot.")
@@ -45,7 +46,7 @@ def tune(
 
     tuning = _search(dataset, start, trials, seed, scheduler)
     saving.save(out, tuning.final.dataset, str(tuning.verdict))
-    plot.write_text(picture.to_svg(tuning), encoding="utf-8")
+    write_file(plot, picture.to_svg(tuning))
     symbols, searched = saving.symbols_of(dataset), [each.symbol.name for each in dataset.instruments]
     if untried := [wanted for wanted in symbols if not any(same_symbol(wanted, name) for name in searched)]:
         note(f"{out} also applies to {', '.join(untried)}, which the search did not try.")

@@ -20,6 +20,7 @@ from ea.strategy.models import CLASSES
 from ea.strategy.rules import signal
 from ea.wording import counted, first_few
 from model import metrics
+from mt5bridge.atomic import write_file
 from mt5bridge.timeframes import stamp
 
 MARK = "mt5-tree-advisor"  # by which `ea report` knows an earlier report from another file
@@ -41,7 +42,7 @@ def write(path: Path, page: Page) -> None:
         packed = base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
         html = template.render(figures, thinned=thinned, packed=packed, style=_asset("page.css"), scripts=scripts)
         if len(content := html.encode()) <= MAX_BYTES or budget.rows <= 1:
-            path.write_bytes(content)
+            write_file(path, content)
             return
         budget = budget.halved()
 

@@ -1,11 +1,14 @@
 """The CSV files that commands write."""
 
 import io
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pandas as pd
+
+from mt5bridge.atomic import replacing
 
 _MONEY = ("commission", "swap", "profit", "net")
 _TRADE_COLUMNS = ("symbol", "side", "volume", "open_time", "open_price", "close_time", "close_price", "exit", *_MONEY)
@@ -30,4 +33,5 @@ def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
     table = table.assign(**{name: table[name].to_numpy().astype("datetime64[s]") for name in times})
     if "symbol" in table:
         table["symbol"] = table.symbol.map({s: f"'{s}" if s[0] in "=+-@\t\r" else s for s in table.symbol.unique()})
-    table.to_csv(target, index=False, lineterminator="\n", date_format="%Y-%m-%d %H:%M:%S")
+    with replacing(target) if isinstance(target, Path) else nullcontext(target) as file:
+        table.to_csv(file, index=False, lineterminator="\n", date_format="%Y-%m-%d %H:%M:%S")

@@ -45,6 +45,13 @@ class MachineLock:
             time.sleep(0.05)
         return cls(unlock)
 
+    @property
+    def held(self) -> bool:
+        return self._unlock is not None
+
+    def __del__(self) -> None:
+        self.release()
+
     def release(self) -> None:
         unlock, self._unlock = self._unlock, None
         if unlock:

@@ -12,8 +12,11 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from ea.runtime.machine import MachineLock, machine_name
 from ea.settings import Settings
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
+from mt5bridge.symbol_names import listed_twice
 
 
 def file_name(*parts: object) -> str:
@@ -54,10 +57,12 @@ class Run:
 
     def beat(self, facts: dict[str, Any]) -> None:
         """On Windows a reader can block the replacement. The old file then stands until the next beat."""
-        with suppress(OSError):
-            draft = self.path / "heartbeat.new"
-            draft.write_text(json.dumps({"time": time.time(), "pid": os.getpid(), **facts}), encoding="utf-8")
-            draft.replace(self.path / "heartbeat.json")
+        with suppress(UserError):
+            write_file(
+                self.path / "heartbeat.json",
+                json.dumps({"time": time.time(), "pid": os.getpid(), **facts}),
+                durable=False,
+            )
 
     def heartbeat(self) -> dict[str, Any]:
         for _ in range(5):
@@ -74,6 +79,7 @@ class StateDir:
         self.log = self.root / f"{mode}-{self._magic}.log"
         self.paper = self.root / f"paper-account-{self._magic}"
         self.run = Run(self.root / "runs" / file_name(mode, self._magic, *sorted(settings.symbols)))
+        self._symbols, self._claims = settings.symbols, dict[str, MachineLock]()
         self._paused = self.root / f"paused-{self._magic}"
         self._resumed = self.root / f"resumed-{self._magic}"
 
@@ -103,14 +109,33 @@ class StateDir:
 
         return sorted(self.root.glob(f"*/{mode}-{self._magic}.sqlite"), key=written, reverse=True)
 
-    def claim_symbol(self, identity: str, symbol: str) -> BaseFileLock:
-        """A live account is the same from any folder, so its locks are the machine's."""
-        place = Path(tempfile.gettempdir()) if self.mode == "live" else self.root
-        return hold(
-            place / f"ea-{file_name(self.mode, identity, symbol, self._magic)}.lock",
-            f"Another advisor is already running on {symbol}, account {identity}, with magic number {self._magic}. "
-            "Stop it, or give this one its own `magic`.",
-        )
+    def other_magics(self, identity: str) -> list[int]:
+        """The other magic numbers that have a journal of this account and mode."""
+        numbers = (path.stem.partition("-")[2] for path in self.journal(identity).parent.glob(f"{self.mode}-*.sqlite"))
+        return sorted({int(number) for number in numbers if number.isdecimal()} - {self._magic})
+
+    def claim_symbol(self, identity: str, symbol: str, wait: float = 2.0, magic: int | None = None) -> MachineLock:
+        """Locks a symbol of an account against other advisors. The wait covers one that is dying."""
+        magic = magic or self._magic
+        place = "" if self.mode == "live" else self.root.resolve()  # a live account is the same from any folder
+        ours = self._claims.get(name := machine_name(self.mode, place, identity, symbol, magic))
+        if ours and ours.held:
+            raise listed_twice(symbol, self._symbols)
+        if not (lock := MachineLock.take(name, wait)):
+            raise UserError(
+                f"Another advisor is already running on {symbol}, account {identity}, with magic number {magic}. "
+                "Stop it, or give this one its own `magic`."
+            )
+        self._claims[name] = lock
+        return lock
+
+    @property
+    def close_all_asked(self) -> bool:
+        return self.run.close_all.exists()
+
+    def closed_all(self, closed: list[str]) -> None:
+        """Ends the request, once none of our positions is open. `closed` describes those that were."""
+        self.run.close_all.unlink(missing_ok=True)
 
     @property
     def paused(self) -> bool:
@@ -122,7 +147,7 @@ class StateDir:
 
     def resume(self) -> None:
         self.create()
-        self._resumed.write_text(str(time.time_ns()), encoding="utf-8")
+        write_file(self._resumed, str(time.time_ns()))
         self._paused.unlink(missing_ok=True)
 
     def last_resume(self) -> str:

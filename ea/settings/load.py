@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from ea.settings.presets import PRESETS
 from ea.settings.schema import OVERRIDABLE, Settings, merged, named
-from ea.settings.values import same_symbol
 from mt5bridge.errors import UserError
+from mt5bridge.symbol_names import same_symbol
 
 DEFAULT_FILE = Path("config.yaml")
 MAX_BYTES = 1_000_000

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from ea.settings import values as v
+from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import PERIODS
 
 PASSWORD_VARIABLE = "MT5_PASSWORD"
@@ -234,8 +235,10 @@ class Settings(Section):
 
     def for_symbol(self, name: str) -> "Settings":
         """The settings with the symbol's overrides applied. `name` may carry a broker's suffix."""
-        keys = [key for key in self.overrides if v.same_symbol(key, name)]
-        return self.changed(self.overrides[max(keys, key=len)]) if keys else self
+        listed = listed_as(name, self.symbols)
+        others = {each.casefold() for each in self.symbols if each != listed}  # US30's are not a listed US30.f's
+        key = listed_as(name, (key for key in self.overrides if key.casefold() not in others))
+        return self.changed(self.overrides[key]) if key else self
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -74,11 +74,6 @@ def zone(value: str) -> tuple[ZoneInfo, int]:
     raise ValueError("name a time zone, with hours added if need be: Europe/Prague, UTC+2 or America/New_York+7")
 
 
-def same_symbol(wanted: str, name: str) -> bool:
-    """`name` may carry a broker's suffix."""
-    return wanted.casefold() in name.casefold()
-
-
 def _parsed_by(parse: Any) -> AfterValidator:
     def check(value: str) -> str:
         parse(value)

@@ -1,36 +1,13 @@
 """Writes bar files."""
 
 import gzip
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
+from mt5bridge.atomic import replacing
 from mt5bridge.bars import Bars
-from mt5bridge.errors import UserError
 
 _WRITE_CHUNK = 100_000
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(partial, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"{path}: cannot write it ({error.strerror}). Close any program that has it open, or choose another path."
-        ) from None
 
 
 def write_bars(path: Path, bars: Bars) -> None:

@@ -1,12 +1,13 @@
 """The advisor's process, whose terminal is at the other end of a pipe."""
 
 import logging
-import tempfile
+import os
 from functools import partial
 from typing import Any
 
 from ea.live.advisor import Advisor
 from ea.live.reconciler import Reconciler
+from ea.runtime.machine import SANDBOX_VARIABLE
 from ea.settings import Settings
 from mt5bridge.terminal import Terminal
 
@@ -33,7 +34,7 @@ class Remote:
 
 def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) -> None:
     """`identity` is the account to hold to, which the supervisor likewise hands to each process that it restarts."""
-    tempfile.tempdir = str(settings.state_dir)  # for the locks, so that soaks can run side by side
+    os.environ[SANDBOX_VARIABLE] = str(settings.state_dir)  # so that soaks can run side by side
     logging.basicConfig(filename=settings.state_dir / "soak.log", encoding="utf-8", level=logging.INFO)
     if not reconcile:
         Reconciler.reconcile = _trust_the_list  # type: ignore[method-assign]

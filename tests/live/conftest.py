@@ -1,5 +1,4 @@
 import logging
-import tempfile
 
 import pytest
 
@@ -7,9 +6,8 @@ from tests.live.rig import Rig
 
 
 @pytest.fixture
-def rig(tmp_path, caplog, monkeypatch):
+def rig(tmp_path, caplog):
     """Makes a `Rig`, with its advisor started unless `start` is false."""
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # where a live advisor keeps its locks
     caplog.set_level(logging.INFO, "ea")
     made = []
 

@@ -1,6 +1,5 @@
 """The settings file that a search writes."""
 
-import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,10 @@ from ea.data.dataset import Dataset
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
 from ea.settings.template import settings_text
-from ea.settings.values import same_symbol
+from mt5bridge.atomic import write_file
 from mt5bridge.catalog import UNNAMED
 from mt5bridge.errors import UserError
+from mt5bridge.symbol_names import listed_as, same_symbol
 from mt5bridge.timeframes import NAMES
 
 
@@ -28,10 +28,7 @@ def save(path: Path, dataset: Dataset, verdict: str) -> None:
     check_target(path)
     given = _given(dataset, path.absolute().parent)
     body = f"# {verdict}\n\n{settings_text(given)}"
-    with open(path, "w", encoding="utf-8") as file:
-        if "alerts" in given and path.is_file():
-            os.chmod(path, 0o600)
-        file.write(f"{_seal(body)}\n{body}")
+    write_file(path, f"{_seal(body)}\n{body}", private="alerts" in given)
 
 
 def symbols_of(dataset: Dataset) -> list[str]:
@@ -53,9 +50,8 @@ def _given(dataset: Dataset, folder: Path) -> dict[str, Any]:
         given["timeframe"] = NAMES[dataset.instruments[0].period]
     overrides = {key: own for key, own in settings.overrides.items() if any(same_symbol(key, s) for s in symbols)}
     for each in dataset.instruments:
-        keys = [key for key in overrides if same_symbol(key, each.symbol.name)]
         if NAMES[each.period] != given["timeframe"]:
-            key = max(keys or [s for s in symbols if same_symbol(s, each.symbol.name)] or symbols, key=len)
+            key = listed_as(each.symbol.name, overrides) or listed_as(each.symbol.name, symbols) or symbols[0]
             overrides = merged(overrides, {key: {"timeframe": NAMES[each.period]}})
     if overrides:
         given["overrides"] = overrides
