@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from ea.journal.database import Journal
+from ea.journal import Journal
 from ea.live.advisor import Advisor
 from ea.settings import Settings, settings_from
 from mt5bridge.simulator import Faults, Market, SimulatedTerminal
@@ -64,8 +64,8 @@ def memory(folder: Path) -> bool:
 def fill_journal(path: Path, rows: int, before: int) -> None:
     """Adds `rows` rows, as from a trade on each minute's bar up to a month `before`."""
     series = (
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count), "
-        "past AS (SELECT i, -i AS id, :end - 60 * i AS time, 'EURUSD' AS symbol FROM n) INSERT INTO "
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1), "
+        "past AS (SELECT i, -i AS id, ?2 - 60 * i AS time, 'EURUSD' AS symbol FROM n) INSERT INTO "
     )
     inserts = (
         "bars SELECT symbol, 3600, time - 10000000, 1, 1, 1, 1, 1, 1",
@@ -76,10 +76,10 @@ def fill_journal(path: Path, rows: int, before: int) -> None:
         "deals SELECT 2 * i, i, i, symbol, 20230101, time, 'in', 1, 1, 1, 0, 0, 0, 'expert', ''",
         "deals SELECT 2 * i + 1, 0, i, symbol, 20230101, time, 'out', -1, 1, 1, 0, 0, 0, 'stop', ''",
     )
-    values = {"count": -(-rows // len(inserts)), "end": before - _MONTH * HOUR}
+    values = -(-rows // len(inserts)), before - _MONTH * HOUR
     with closing(Journal(path)) as journal, journal.transaction():
         for insert in inserts:
-            journal.db.execute(f"{series}{insert} FROM past", values)
+            journal.db.run(f"{series}{insert} FROM past", *values)
 
 
 def start(folder: Path) -> bool:

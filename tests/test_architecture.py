@@ -1,6 +1,7 @@
 """Imports run one way."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -29,6 +30,7 @@ def imports(folder):
         ("ea/settings", ("ea.strategy", "ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
         ("ea/strategy", ("ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
         ("ea/research", ("ea.live", "ea.report", "ea.export", "ea.cli")),
+        ("ea/journal", ("ea.strategy", "ea.research", "ea.live", "ea.runtime", "ea.audit", "ea.report", "ea.cli")),
         ("ea/live", ("ea.report", "ea.export", "ea.cli")),
         ("ea/report", ("ea.cli",)),
     ],
@@ -37,6 +39,15 @@ def test_a_package_imports_only_what_lies_below_it(folder, barred):
     found = set(imports(folder))
     assert found
     assert not {name for name in found for each in barred + FOR_TESTS_ONLY if f"{name}.".startswith(f"{each}.")}
+
+
+def test_only_the_journal_and_the_paper_account_speak_sql():
+    statement = re.compile(r"\bsqlite3\b|\b(SELECT .* FROM|INSERT .*INTO|UPDATE .* SET|DELETE FROM|PRAGMA) |\.db\.")
+    files = [file for folder in ("ea", "model", "mt5bridge") for file in (ROOT / folder).rglob("*.py")]
+    speaking = {
+        file.relative_to(ROOT).as_posix() for file in files if statement.search(file.read_text(encoding="utf-8"))
+    }
+    assert {name for name in speaking if not name.startswith("ea/journal/")} == {"mt5bridge/paperstore.py"}
 
 
 def test_the_light_commands_and_the_supervisor_load_no_heavy_library():

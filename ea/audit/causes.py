@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.run_history import NEVER, RunHistory, Segment
-from ea.live.entry import CHECK_NAMES
-from ea.live.ledger import SIDE_NAMES
+from ea.reasons import SIDE_NAMES, check_words
 from ea.research.forecast import Forecast
 from ea.strategy import schedule
 from ea.strategy.rules import Check
@@ -40,7 +39,7 @@ CAUSES = {
     "knock-on": "An earlier difference left one of the two with a position that the other lacks.",
 }
 _SIZE_TOLERANCE = 0.1
-_CHECKS = {name: check for check, name in CHECK_NAMES.items()}
+_CHECKS = {check_words(check.name.lower()): check for check in Check}
 
 
 class Difference(NamedTuple):

@@ -1,34 +1,21 @@
 """One live decision, from its inputs to its deals. It reads the journal alone, and loads neither pandas nor numba."""
 
-import json
 import re
-from sqlite3 import Row
 from typing import Any
 
 from ea.audit.journals import named, no_decision
-from ea.journal.database import Journal
-from ea.live.ledger import SIDE_NAMES, exit_of
+from ea.journal import JournalReader
+from ea.journal.records import Decision, exit_of
+from ea.reasons import INTENT_STATES, SIDE_NAMES, check_words, outcome_words
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import PERIODS, stamp
 
 Facts = dict[str, Any]
 
-_STATES = {
-    "sending": "saved, with no answer on record",
-    "accepted": "accepted, and no fill has shown yet",
-    "unknown": "the outcome is unknown",
-    "filled": "done",
-    "refused": "refused by the broker",
-    "denied": "not sent",
-    "expired": "given up: no sign of it",
-}
-_STARTS = "JOIN models ON models.id = model JOIN starts ON starts.id = start"
-_DECISION = f"SELECT decisions.*, settings, properties, first_bar, last_bar, rows FROM decisions {_STARTS}"
 
-
-def explain(journal: Journal, time: int | None, symbol: str | None) -> Facts:
+def explain(journal: JournalReader, time: int | None, symbol: str | None) -> Facts:
     """The decision for the bar that holds `time`, or the latest. `also` names the other symbols that have one."""
-    names = [row[0] for row in journal.rows("SELECT DISTINCT symbol FROM decisions")]
+    names = journal.symbols()
     if not names:
         raise no_decision(journal.path)
     if symbol:
@@ -36,28 +23,28 @@ def explain(journal: Journal, time: int | None, symbol: str | None) -> Facts:
             raise UserError(f"There is no decision on {symbol}. Give --symbol one of: {', '.join(names)}.")
         names = [name]
     moment = 2**62 if time is None else time
-    query = f"{_DECISION} WHERE decisions.symbol = ? AND decisions.time <= ? ORDER BY decisions.time DESC LIMIT 1"
-    before = [row for name in names if (row := journal.row(query, name, moment))]
-    before.sort(key=lambda row: (-row["time"], row["id"]))
-    found = [row for row in before if time is None or time < row["time"] + PERIODS[_settings(row)["timeframe"]]]
+    before = [each for name in names if (each := journal.last_decision(name, moment))]
+    before.sort(key=lambda each: (-each.time, each.id))
+    found = [each for each in before if time is None or time < each.time + _period(journal, each)]
     if not found:
-        query = "SELECT min(time) FROM decisions WHERE symbol = ? AND time > ?"
-        later = [t for name in names if (t := journal.value(query, name, moment)) is not None]
-        near = [f"'{stamp(t)[:16]}'" for t in [row["time"] for row in before[:1]] + sorted(later)[:1]]
+        later = [each.time for name in names if (each := journal.next_decision(name, moment))]
+        near = [f"'{stamp(t)[:16]}'" for t in [each.time for each in before[:1]] + sorted(later)[:1]]
         raise UserError(
             f"There is no decision for the bar at {stamp(moment)[:16]} on the server's clock: the market was closed, "
             f"or the advisor was off. Try {' or '.join(near)}."
         )
-    return _facts(journal, found[0]) | {"also": [row["symbol"] for row in found[1:]]}
+    return _facts(journal, found[0]) | {"also": [each.symbol for each in found[1:]]}
 
 
-def _settings(decision: Row) -> Facts:
-    return json.loads(decision["settings"])
+def _period(journal: JournalReader, decision: Decision) -> int:
+    return PERIODS[journal.start(journal.model(decision.model).start).settings["timeframe"]]
 
 
-def _facts(journal: Journal, decision: Row) -> Facts:
-    settings, point = _settings(decision), json.loads(decision["properties"])["point"]
-    requests = _requests(journal, decision)
+def _facts(journal: JournalReader, decision: Decision) -> Facts:
+    model = journal.model(decision.model)
+    start = journal.start(model.start)
+    settings, point = start.settings, start.symbol.point
+    requests = [intent._asdict() for intent in journal.intents_of(decision)]
     positions = sorted({request["position"] for request in requests if request["kind"] == "open"} - {None})
     closes = {request["ticket"] for request in requests if request["kind"] == "close"}
     deals = [
@@ -66,45 +53,33 @@ def _facts(journal: Journal, decision: Row) -> Facts:
         for deal in journal.deals_of(position)
         if position in positions or deal.order in closes
     ]
-    closing = "SELECT closing FROM positions WHERE id = ?"
-    leaf = re.search(r"\(down ([\d.e+-]+), up ([\d.e+-]+)\)$", decision["path"])
+    leaf = re.search(r"\(down ([\d.e+-]+), up ([\d.e+-]+)\)$", decision.path)
     return {
-        "symbol": decision["symbol"],
+        "symbol": decision.symbol,
         "timeframe": settings["timeframe"],
-        "time": stamp(decision["time"]),
-        "seen": stamp(decision["seen"]),
-        **{key: decision[key] for key in ("bid", "ask", "balance", "equity", "p_up", "signal", "path")},
-        "spread": round((decision["ask"] - decision["bid"]) / point, 1),
-        "inputs": json.loads(decision["inputs"]),
+        "time": stamp(decision.time),
+        "seen": stamp(decision.seen),
+        **{key: getattr(decision, key) for key in ("bid", "ask", "balance", "equity", "p_up", "signal", "path")},
+        "spread": round((decision.ask - decision.bid) / point, 1),
+        "inputs": decision.inputs,
         "leaf": {"down": float(leaf[1]), "up": float(leaf[2])} if leaf else None,
         "model": {
             "kind": settings["model"]["kind"],
-            "rows": decision["rows"],
-            "from": stamp(decision["first_bar"]),
-            "to": stamp(decision["last_bar"]),
+            "rows": model.rows,
+            "from": stamp(model.first_bar),
+            "to": stamp(model.last_bar),
         },
-        "checks": [{"check": name, "passed": passed} for name, passed in json.loads(decision["checks"])],
-        "state": decision["state"],
-        "reason": decision["reason"],
+        "checks": [{"check": check_words(name), "passed": passed} for name, passed in decision.checks],
+        "state": decision.state,
+        "reason": outcome_words(decision.state, decision.reason),
         "requests": [dict(request) | {"time": stamp(request["time"])} for request in requests],
         "deals": [
             deal._asdict()
             | {"time": stamp(deal.time), "net": round(deal.net, 2)}
-            | {"exit": "" if deal.kind == "in" else exit_of(deal, journal.value(closing, deal.position))}
+            | {"exit": "" if deal.kind == "in" else exit_of(deal, journal.why_closing(deal.position))}
             for deal in sorted(deals)
         ],
     }
-
-
-def _requests(journal: Journal, decision: Row) -> list[Row]:
-    """Its entries, what was later asked for their positions, and the closes that made room for them."""
-    query = "SELECT min(seen) FROM decisions WHERE symbol = ? AND time > ?"
-    until = journal.value(query, decision["symbol"], decision["time"]) or 2**62
-    return journal.rows(
-        "SELECT * FROM intents WHERE symbol = ? AND (decision = ? OR (why = 'reverse' AND time >= ? AND time < ?) OR "
-        "position IN (SELECT position FROM intents WHERE decision = ?)) ORDER BY id",
-        *(decision["symbol"], decision["id"], decision["seen"], until, decision["id"]),
-    )
 
 
 def sections(facts: Facts) -> list[tuple[str, str]]:
@@ -125,7 +100,7 @@ def sections(facts: Facts) -> list[tuple[str, str]]:
         "Checks": [f"{'passed ' if each['passed'] else 'BLOCKED'}  {each['check']}" for each in facts["checks"]],
         "Requests": [line for request in facts["requests"] for line in _request_lines(request)] or ["none"],
         "Deals": [_deal_line(deal) for deal in facts["deals"]],
-        "Outcome": [facts["reason"] or "not decided yet"],
+        "Outcome": [facts["reason"]],
     }
     return [("" if row else name, line) for name, lines in parts.items() for row, line in enumerate(lines)]
 
@@ -139,7 +114,7 @@ def _request_lines(r: Facts) -> list[str]:
     else:
         asked = f"give position {r['position']} {levels} ({r['why']})"
     answer = " ".join(str(part) for part in (r["code"], r["comment"]) if part)
-    outcome = f"{_STATES[r['state']]} ({answer})" if answer else _STATES[r["state"]]
+    outcome = f"{INTENT_STATES[r['state']]} ({answer})" if answer else INTENT_STATES[r["state"]]
     return [f"{r['time']}  {asked}", f"{'':19}  -> {outcome}"]
 
 

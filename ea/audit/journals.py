@@ -1,17 +1,12 @@
 """Finds a run's journal, and reads it while the advisor may be writing."""
 
-import json
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ea.journal.database import Journal
+from ea.journal import reading
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from mt5bridge.errors import UserError
-from mt5bridge.records import Account
 from mt5bridge.symbol_names import names_for, same_symbol
 
 
@@ -22,17 +17,6 @@ class Found(NamedTuple):
 
     def __str__(self) -> str:
         return f"the {self.mode} run of account {self.account}" if self.account else f"a {self.mode} run"
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[Journal]:
-    """Every query sees the journal as it was at the first one, and none holds the advisor up."""
-    with closing(Journal(path, read_only=True)) as journal:
-        try:
-            journal.db.execute("BEGIN")
-            yield journal
-        except sqlite3.Error as error:
-            raise UserError(f"The journal {path} cannot be read ({error}). Restore it from a copy.") from None
 
 
 def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[Found, list[Found]]:
@@ -57,10 +41,10 @@ def _look_at(path: Path) -> Found:
     """A journal that cannot be read is listed all the same: that matters only if it is the one chosen."""
     try:
         with reading(path) as journal:
-            saved = journal.value("SELECT account FROM starts ORDER BY id DESC LIMIT 1")
+            saved = journal.last_start()
     except UserError:
         saved = None
-    return Found(path, path.name.partition("-")[0], Account(**json.loads(saved)).identity if saved else "")
+    return Found(path, path.name.partition("-")[0], saved.account.identity if saved else "")
 
 
 def no_decision(path: Path) -> UserError:

@@ -1,6 +1,5 @@
 """A journal as tables, cut into spells that a backtest can repeat."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ea.audit.journals import no_decision, reading
+from ea.audit.journals import no_decision
 from ea.data.dataset import Dataset, Instrument
-from ea.journal.database import Journal
+from ea.journal import JournalReader, reading, tables
+from ea.journal.records import Start
 from ea.journal.trades import closed_trades
 from ea.settings import Settings, settings_from
 from ea.settings.schema import OVERRIDABLE
@@ -21,16 +21,6 @@ from mt5bridge.symbol import Symbol
 
 NEVER = 2**62
 _TRADING = {"timeframe", "features", "model", "trade", "risk", "costs"}  # the settings that a backtest reads
-
-# `position` and `volume` are those of the decision's entry, and 0 if none was filled.
-_DECISIONS = """
-    SELECT decisions.*, start, due, coalesce(entries.position, 0) AS position, coalesce(entries.volume, 0.0) AS volume
-    FROM decisions JOIN models ON models.id = model LEFT JOIN (
-        SELECT decision, intents.position, total(deals.volume) AS volume
-        FROM intents JOIN deals ON deals.position = intents.position AND deals.kind = 'in'
-        WHERE intents.kind = 'open' AND intents.state = 'filled' GROUP BY decision
-    ) AS entries ON entries.decision = decisions.id ORDER BY decisions.time, decisions.id
-"""
 
 
 @dataclass(frozen=True)
@@ -82,21 +72,20 @@ class RunHistory:
     @classmethod
     def read(cls, path: Path) -> "RunHistory":
         with reading(path) as journal:
-            decisions = _table(journal, _DECISIONS)
+            decisions = tables.all_decisions(journal)
             if decisions.empty:
                 raise no_decision(path)
-            starts, trades = journal.rows("SELECT * FROM starts ORDER BY id"), closed_trades(journal)
-            began, query = starts[0]["time"], "SELECT text FROM models WHERE id = ?"
-            deals = "SELECT deals.*, state FROM deals JOIN positions ON positions.id = position ORDER BY time, ticket"
+            starts, trades = journal.all_starts(), closed_trades(journal)
+            began = starts[0].time
             return cls(
-                Account(**json.loads(starts[0]["account"])),
+                starts[0].account,
                 began,
                 _segments(journal, starts, decisions),
                 decisions,
-                _table(journal, "SELECT * FROM intents ORDER BY id"),
-                _table(journal, deals),
+                tables.all_intents(journal),
+                tables.all_deals(journal),
                 trades[trades.close_time >= began].reset_index(drop=True),
-                {row: journal.value(query, row) for row in decisions.groupby("symbol").model.last().tolist()},
+                {row: journal.model(row).text for row in decisions.groupby("symbol").model.last().tolist()},
             )
 
     def eras(self) -> list[list[Segment]]:
@@ -124,50 +113,40 @@ def dataset_of(segments: Sequence[Segment], bars: Sequence[Bars]) -> Dataset:
     return Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
 
 
-def _segments(journal: Journal, starts: list[Any], decisions: pd.DataFrame) -> list[Segment]:
+def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame) -> list[Segment]:
     segments: list[Segment] = []
     for group in _grouped(starts, set(decisions.start)):
-        start, own = group[0], decisions[decisions.start.isin([each["id"] for each in group])]
+        start, own = group[0], decisions[decisions.start.isin([each.id for each in group])]
         settings = _settings(start)
-        name, began = start["symbol"], int(own.time.iloc[0])
+        name, began = start.symbol.name, int(own.time.iloc[0])
         earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
         if earlier:
             before = segments[earlier[-1]]
             segments[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
         era = max((segment.era for segment in segments), default=0)
         era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in segments)
-        query = "SELECT time, open, high, low, close, volume, spread FROM bars WHERE symbol = ? AND period = ?"
-        table = _table(journal, f"{query} ORDER BY time", name, settings.period)
-        closed = _bars([table[column].to_numpy(copy=True) for column in table], settings.period)
-        symbol, account = Symbol(**json.loads(start["properties"])), Account(**json.loads(start["account"]))
-        segments.append(Segment(era, settings, symbol, account, own, closed, NEVER, bool(earlier)))
+        closed = tables.saved_bars(journal, name, settings.period)
+        segments.append(Segment(era, settings, start.symbol, start.account, own, closed, NEVER, bool(earlier)))
     return segments
 
 
-def _grouped(starts: list[Any], deciding: set[int]) -> list[list[Any]]:
+def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
     """The starts that made a decision, each with the restarts that changed nothing."""
-    groups: list[list[Any]] = []
-    current: dict[str, tuple[dict[str, Any], list[Any]]] = {}
+    groups: list[list[Start]] = []
+    current: dict[str, tuple[dict[str, Any], list[Start]]] = {}
     for start in starts:
-        if start["id"] in deciding:
+        if start.id in deciding:
             trading = _settings(start).model_dump(include=_TRADING)
-            if start["symbol"] not in current or current[start["symbol"]][0] != trading:
+            if start.symbol.name not in current or current[start.symbol.name][0] != trading:
                 groups.append([])
-                current[start["symbol"]] = trading, groups[-1]
-            current[start["symbol"]][1].append(start)
+                current[start.symbol.name] = trading, groups[-1]
+            current[start.symbol.name][1].append(start)
     return groups
 
 
-def _settings(start: Any) -> Settings:
+def _settings(start: Start) -> Settings:
     """The symbol's overrides were applied before they were saved."""
-    return settings_from(json.loads(start["settings"]) | {"overrides": {}}, "the journal's settings")
-
-
-def _table(journal: Journal, query: str, *values: Any) -> pd.DataFrame:
-    cursor = journal.db.cursor()
-    cursor.row_factory = None
-    rows = cursor.execute(query, values).fetchall()
-    return pd.DataFrame(rows, columns=[column[0] for column in cursor.description])
+    return settings_from(start.settings | {"overrides": {}}, "the journal's settings")
 
 
 def _bars(columns: list[np.ndarray], period: int) -> Bars:

@@ -4,8 +4,8 @@ from itertools import groupby
 
 import pandas as pd
 
-from ea.journal.database import Journal
-from ea.live.ledger import exit_of
+from ea.journal.reader import JournalReader
+from ea.journal.records import exit_of
 from mt5bridge.records import Deal
 
 _COLUMNS = {
@@ -25,14 +25,14 @@ _COLUMNS = {
 }
 
 
-def closed_trades(journal: Journal) -> pd.DataFrame:
+def closed_trades(journal: JournalReader) -> pd.DataFrame:
     """One row for each position, oldest first. One that was filled or closed in parts shows mean prices."""
     query = (
         "SELECT deals.*, closing FROM positions JOIN deals ON position = positions.id WHERE state = 'closed' "
         "ORDER BY position, ticket"
     )
     trades = []
-    for (position, closing), rows in groupby(journal.rows(query), lambda row: (row["position"], row["closing"])):
+    for (position, closing), rows in groupby(journal.db.rows(query), lambda row: (row[2], row[-1])):
         deals = [Deal(*row[:-1]) for row in rows]
         first, *_, last = (deal for deal in deals if deal.side)  # the rest are charges
         opening, rest = [d for d in deals if d.side == first.side], [d for d in deals if d.side != first.side]

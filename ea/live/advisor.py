@@ -8,10 +8,10 @@ from typing import Any
 from ea.live.connection import Connection, Offline, WrongAccount
 from ea.live.feed import Feed
 from ea.live.health import PATIENCE, Backoff, Clock, Health, alerts, log
-from ea.live.ledger import SIDE_NAMES
 from ea.live.orders import MaySend
 from ea.live.session import Session
 from ea.live.trader import Trader
+from ea.reasons import SIDE_NAMES
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.days import day_of
@@ -93,8 +93,7 @@ class Advisor:
         if self.session and self.session.now:
             account, held, today = self.session.reconciler.account, self.positions(), None
             with suppress(Exception):  # a damaged journal is among the problems
-                query = "SELECT total(profit + swap + commission) FROM deals WHERE time >= ? AND side != 0"
-                today = round(self.session.journal.value(query, day_of(self._settings, self.session.now)[0]), 2)
+                today = round(self.session.journal.profit_since(day_of(self._settings, self.session.now)[0]), 2)
             facts |= {
                 "account": account.identity,
                 "currency": account.currency,
@@ -105,7 +104,7 @@ class Advisor:
                 "floating": round(sum(position.profit for position in held), 2),
                 "positions": [describe(position) for position in held],
                 "decisions": {t.name: t.entry.line() for t in self.traders.values() if t.entry},
-                "stale": {t.name: t.feed.stale for t in self.traders.values() if t.feed.stale},
+                "stale": {t.name: str(t.feed.stale) for t in self.traders.values() if t.feed.stale},
             }
         return facts
 
@@ -130,10 +129,8 @@ class Advisor:
 
     def _poll(self) -> None:
         session, failed = self.session or self._open_session(), set[str]()
-        self.health.state(
-            "switch",
-            self.connection.trading_disabled and f"Nothing can be sent, because {self.connection.trading_disabled}.",
-        )
+        switch = self.connection.trading_disabled
+        self.health.state("switch", switch, f"Nothing can be sent, because {switch}.")
         for wanted, retry in self._retries.items():
             if wanted not in self.traders and retry.due():
                 retry.tried()
@@ -183,7 +180,8 @@ class Advisor:
             session.reconciler.reconcile(session.now)
         with self._apart("limits", failed):
             session.loss_limits.update(session.now)
-        self.health.state("halt", session.loss_limits.halt and f"Entries are {session.loss_limits.halt}.")
+        halt = session.loss_limits.halt
+        self.health.state("halt", halt and halt.code, f"Entries are {halt}.")
         return True
 
     def _flat(self, session: Session) -> bool:

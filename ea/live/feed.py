@@ -2,10 +2,11 @@
 
 from ea.live.health import Backoff, log
 from ea.live.session import Session
+from ea.reasons import Reason
 from ea.settings import Settings
 from mt5bridge.errors import TerminalError
 from mt5bridge.records import Quote
-from mt5bridge.timeframes import span, stamp
+from mt5bridge.timeframes import span
 
 
 class Feed:
@@ -14,7 +15,7 @@ class Feed:
         self.symbol = session.terminal.symbol(name)
         self.quote = session.terminal.quote(name)
         self.forming = 0  # when the newest bar opened
-        self.stale = ""  # why the prices are not to be traded on, if they are not
+        self.stale: Reason | None = None  # why the prices are not to be traded on, if they are not
         self._session, self._patience = session, settings.terminal.stale_seconds
         self._moved = session.clock()
         self._resync = Backoff(session.clock, 5, 300)
@@ -38,16 +39,16 @@ class Feed:
                 behind = span(quote.time - self.forming)
                 raise TerminalError(f"no entries: the bars are stale; the newest opened {behind} before the last tick")
         except TerminalError as error:
-            self.stale = str(error)
+            self.stale = Reason("no_price", error=str(error))
             self._resynchronise()
             raise
         quiet = self._session.clock() - self._moved
         if quiet <= self._patience:
-            self.stale = ""
+            self.stale = None
             self._resync.reset()
             return
         # A closed market looks the same as a dead feed, so this is no alert and no cause to reconnect.
-        was, self.stale = self.stale, f"the price is stale: no tick for {span(quiet)}, since {stamp(quote.time)}"
+        was, self.stale = self.stale, Reason("stale_price", quiet=quiet, since=quote.time)
         if not was:
             log.info(f"{self.name}: {self.stale}. The market may be closed.")
         self._resynchronise()

@@ -1,11 +1,11 @@
 """Telling the user what is wrong, once, and waiting before trying again."""
 
 import logging
-import re
-import sqlite3
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+from ea.journal import JournalError
 from mt5bridge.errors import TerminalError, UserError
 
 Clock = Callable[[], float]  # monotonic seconds, for time-outs and pacing; market time comes from the terminal
@@ -17,15 +17,11 @@ PATIENCE = 3  # failures before one is worth an alert
 QUIET = 60.0  # seconds for which a trouble must stay away to be over; longer than a back-off, so that none flaps
 
 
-def gist(text: str) -> str:
-    """What stays the same in a message as its counts and times run on."""
-    return re.sub(r"[\d.,]+", "", text)
-
-
 @dataclass
 class _Trouble:
     text: str = ""
-    gists: set[str] = field(default_factory=set)  # of everything that has been said about it
+    cause: Hashable = None
+    causes: set[Hashable] = field(default_factory=set)  # every one that it has had
     count: int = 0
     alerted: bool = False
     gone_since: float | None = None
@@ -38,12 +34,15 @@ class Health:
         self._clock = clock
         self._known: dict[str, _Trouble] = {}
 
-    def note(self, scope: str, text: str, patience: int = 1) -> bool:
-        """Logs a new trouble, and alerts once it has been noted `patience` times. Returns whether it is new."""
-        trouble = self._known.setdefault(scope, _Trouble())
-        new, told = gist(text) not in trouble.gists, self._told(text)
-        trouble.text, trouble.gone_since = text, None
-        trouble.gists.add(gist(text))
+    def note(self, scope: str, text: str, patience: int = 1, cause: Hashable = None) -> bool:
+        """Logs a new trouble, and alerts once it has been noted `patience` times. Returns whether it is new.
+
+        `cause` is a code that tells one trouble from another, in any scope. Without one, the scope is the cause.
+        """
+        trouble, cause = self._known.setdefault(scope, _Trouble()), cause or scope
+        new, told = cause not in trouble.causes, self._told(cause)
+        trouble.text, trouble.cause, trouble.gone_since = text, cause, None
+        trouble.causes.add(cause)
         trouble.count += 1
         if trouble.count >= patience and (not trouble.alerted or (new and patience == 1)):
             trouble.alerted = True
@@ -54,18 +53,21 @@ class Health:
         return new
 
     def failure(self, scope: str, error: Exception, patience: int = PATIENCE) -> None:
+        """Notes an error. Two are the same trouble if they are of one type, and were raised by one line."""
         prefix = f"{scope}: " if scope != "terminal" else ""
-        if isinstance(error, sqlite3.Error):
-            self.note(scope, f"No entries: the journal is damaged or cannot be written ({error}).")
+        lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        cause = scope, type(error), *lines[-1:]
+        if isinstance(error, JournalError):
+            self.note(scope, f"No entries: the journal is damaged or cannot be written ({error}).", cause=JournalError)
         elif isinstance(error, TerminalError | UserError):
-            self.note(scope, f"{prefix}{error}", patience)
-        elif self.note(scope, f"{prefix}A poll failed with {error!r}; polling goes on.", patience):
+            self.note(scope, f"{prefix}{error}", patience, cause)
+        elif self.note(scope, f"{prefix}A poll failed with {error!r}; polling goes on.", patience, cause):
             log.debug("The failure in full:", exc_info=error)
 
-    def state(self, scope: str, text: str) -> None:
-        """For a standing condition, which `text` describes while it holds."""
-        if text:
-            self.note(scope, text)
+    def state(self, scope: str, cause: Hashable, text: str) -> None:
+        """Notes a standing condition while it has a cause, and clears it otherwise."""
+        if cause:
+            self.note(scope, text, cause=cause)
         else:
             self.clear(scope)
 
@@ -79,15 +81,15 @@ class Health:
         for scope, trouble in list(self._known.items()):
             if trouble.gone_since is not None and self._clock() - trouble.gone_since >= QUIET:
                 del self._known[scope]
-                if trouble.alerted and not self._told(trouble.text):
+                if trouble.alerted and not self._told(trouble.cause):
                     alerts.info("No longer so: %s", trouble.text)
 
     def lasting(self) -> list[str]:
-        return list(dict.fromkeys(t.text for t in self._known.values() if t.alerted and t.gone_since is None))
+        return list({t.cause: t.text for t in self._known.values() if t.alerted and t.gone_since is None}.values())
 
-    def _told(self, text: str) -> bool:
+    def _told(self, cause: Hashable) -> bool:
         """One cause can show in many scopes."""
-        return any(trouble.alerted and trouble.text == text for trouble in self._known.values())
+        return any(trouble.alerted and trouble.cause == cause for trouble in self._known.values())
 
 
 class Backoff:

@@ -1,15 +1,14 @@
 """Books the broker's deals in the journal, and matches each to the request that caused it."""
 
-import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ea.journal.database import IN_DOUBT, Journal
+from ea.journal import Journal
+from ea.journal.records import exit_of
 from ea.live.health import alerts
+from ea.reasons import SIDE_NAMES
 from mt5bridge.records import Deal, Position
-from mt5bridge.timeframes import WEEK
 
-SIDE_NAMES = {1: "buy", -1: "sell"}
 _BY_THE_BROKER = ("stop", "target", "stop out", "broker")
 DUST = 1e-9  # lots
 
@@ -28,17 +27,18 @@ class Ledger:
         self._journal, self._magic = journal, magic
 
     def holdings(self, symbols: Iterable[str]) -> dict[int, Holding]:
-        query = "SELECT id FROM positions WHERE state = 'open' AND symbol = ?"
-        return {id: self._holding(id, symbol) for symbol in symbols for (id,) in self._journal.rows(query, symbol)}
+        return {id: self._holding(id, symbol) for symbol in symbols for id in self._journal.open_positions(symbol)}
 
     def book(self, deals: list[Deal], listed: list[Position]) -> None:
         """Takes in the new deals that concern us, and `listed` positions of ours that are not open in the journal."""
         with self._journal.transaction():
             news = [self._adopt(position) for position in listed]
             for deal in deals:
-                if deal.side and deal.magic == self._magic and not self._state_of(deal.position):
-                    self._journal.add("positions", id=deal.position, symbol=deal.symbol)
-            wanted = [deal for deal in sorted(deals) if deal.kind == "funding" or self._state_of(deal.position)]
+                if deal.side and deal.magic == self._magic and not self._journal.position_state(deal.position):
+                    self._journal.add_position(deal.position, deal.symbol)
+            wanted = [
+                deal for deal in sorted(deals) if deal.kind == "funding" or self._journal.position_state(deal.position)
+            ]
             trades = [deal for deal in wanted if self._journal.add_deal(deal) and deal.side]
             for deal in trades:
                 if deal.magic == self._magic and deal.reason not in _BY_THE_BROKER:
@@ -50,7 +50,7 @@ class Ledger:
     def write_off(self, position: int) -> None:
         """For one that is no longer listed, whatever its deals say."""
         deals = self._journal.deals_of(position)
-        self._journal.update("positions", position, state="closed" if deals and not _net(deals) else "lost")
+        self._journal.set_position_state(position, "closed" if deals and not _net(deals) else "lost")
 
     def _holding(self, position: int, symbol: str) -> Holding:
         deals = self._journal.deals_of(position)
@@ -58,30 +58,21 @@ class Ledger:
         ours = sum(deal.volume for deal in opening if deal.magic == self._magic)
         return Holding(symbol, _net(deals), ours, any(deal.magic != self._magic for deal in opening))
 
-    def _state_of(self, position: int) -> str | None:
-        return self._journal.value("SELECT state FROM positions WHERE id = ?", position)
-
     def _adopt(self, position: Position) -> str:
         """A position may be listed before its deal is in history."""
-        state = self._state_of(position.id)
+        state = self._journal.position_state(position.id)
         if state == "lost":
-            self._journal.update("positions", position.id, state="open")
+            self._journal.set_position_state(position.id, "open")
         if state:
             return ""
-        self._journal.add("positions", id=position.id, symbol=position.symbol)
+        self._journal.add_position(position.id, position.symbol)
         return self._claim_entry(position.symbol, position.side, position.id, position.id, position.time)
 
     def _claim(self, deal: Deal) -> list[str]:
         """Comments may be wiped, so this goes by order ticket, then by what is in doubt."""
         if deal.kind != "in":
-            close = self._journal.value(
-                "SELECT id FROM intents INDEXED BY intents_by_position WHERE position = ? AND kind = 'close' "
-                "AND state NOT IN ('refused', 'denied') AND ticket IN (?, 0) ORDER BY ticket DESC, id DESC",
-                deal.position,
-                deal.order,
-            )
-            if close:
-                self._journal.update("intents", close, state="filled", ticket=deal.order)
+            if close := self._journal.close_behind(deal):
+                self._journal.set_filled(close.id, deal.order, deal.position)
             # Otherwise it is an entry, which on a netting account met someone else's position.
             if close or self._holding(deal.position, deal.symbol).ours > (deal.volume if deal.kind == "turn" else 0):
                 return []
@@ -92,43 +83,24 @@ class Ledger:
 
     def _claim_entry(self, symbol: str, side: int, order: int, position: int, time: int) -> str:
         """A symbol has at most one entry in doubt. A fill of ours on or after its bar that nothing claims is that."""
-
-        def entry(index: str, condition: str, *values: object) -> sqlite3.Row | None:
-            query = f"SELECT id, state FROM intents INDEXED BY intents_{index} WHERE kind = 'open' AND {condition}"
-            return self._journal.row(query, *values)
-
-        alike = "symbol = ? AND side = ? AND NOT ticket AND ? >= (SELECT time FROM decisions WHERE id = decision)"
-        expired = f"{alike} AND state = 'expired' AND time > ? ORDER BY time DESC"
-        intent = (
-            entry("by_ticket", "ticket = ?", order)
-            or entry("by_position", "position = ?", position)
-            or entry("in_doubt", f"{alike} AND {IN_DOUBT}", symbol, side, time)
-            or entry("by_time", expired, symbol, side, time, time - WEEK)
-        )
+        intent = self._journal.entry_behind(symbol, side, order, position, time)
         if not intent:
             return ""
-        self._journal.update("intents", intent["id"], state="filled", ticket=order, position=position)
-        if intent["state"] != "expired":
+        self._journal.set_filled(intent.id, order, position)
+        if intent.state != "expired":
             return ""
         return f"{symbol}: an order that we had given up on was filled after all. Raise terminal.settle_seconds."
 
     def _review(self, position: int) -> str:
         deals = self._journal.deals_of(position)
         if _net(deals):
-            self._journal.update("positions", position, state="open")
+            self._journal.set_position_state(position, "open")
             return ""
-        self._journal.update("positions", position, state="closed")
+        self._journal.set_position_state(position, "closed")
         last, net = [deal for deal in deals if deal.side][-1], sum(deal.net for deal in deals)
-        why = exit_of(last, self._journal.value("SELECT closing FROM positions WHERE id = ?", position))
+        why = exit_of(last, self._journal.why_closing(position))
         return f"{last.symbol} closed ({why}) at {last.price}: {net:+.2f}, position {position}"
 
 
 def _net(deals: list[Deal]) -> float:
     return round(sum(deal.side * deal.volume for deal in deals), 8)
-
-
-def exit_of(deal: Deal, closing: str) -> str:
-    """Why a position ended with `deal`. `closing` is our own reason for wanting it closed, if we had one."""
-    if deal.comment == "end of test":
-        return "end"
-    return closing if closing and deal.reason == "expert" else deal.reason

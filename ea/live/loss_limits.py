@@ -2,17 +2,17 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from ea.journal.database import Journal
+from ea.journal import Journal
 from ea.live.connection import Connection
 from ea.live.health import Clock
 from ea.live.reconciler import Reconciler
+from ea.reasons import Reason
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.days import day_of
 from ea.strategy.rules import Limits, day_anchor, loss_floor
 from mt5bridge.errors import TerminalError
 from mt5bridge.fills import money
-from mt5bridge.timeframes import stamp
 
 _GRACE = 300  # seconds within which the account counts as it was at the reset
 
@@ -54,16 +54,16 @@ class LossLimits:
         return bool((limits.daily and s.halted_for_day) or (limits.drawdown and s.halted_at_resume is not None))
 
     @property
-    def halt(self) -> str:
+    def halt(self) -> Reason | None:
         """Why entries are halted, or nothing."""
         s, limits = self._state, self.limits
         if limits.drawdown and s.halted_at_resume is not None:
-            return f"halted: the drawdown reached {100 * limits.drawdown:g}%; `ea resume` lifts this"
+            return Reason("drawdown", percent=100 * limits.drawdown)
         if limits.daily and s.halted_for_day:
-            return f"halted until {stamp(s.day_ends)}: the daily loss reached {100 * limits.daily:g}%"
+            return Reason("daily_loss", until=s.day_ends, percent=100 * limits.daily)
         if limits.daily and s.anchor is None and s.day_ends:
-            return f"halted until {stamp(s.day_ends)}: the advisor was off at the reset, so the day's anchor is unknown"
-        return ""
+            return Reason("no_anchor", until=s.day_ends)
+        return None
 
     def update(self, now: int) -> None:
         account, funds = self._reconciler.account, self._reconciler.funds

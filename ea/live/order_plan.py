@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ea.live.ledger import SIDE_NAMES
+from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.rules import Check, Plan
@@ -31,20 +31,20 @@ class OrderPlan(NamedTuple):
         volume = rules.size(plan, symbol, equity, loss_per_lot)
         return cls(symbol, side, quote, sl, tp, volume, volume * loss_per_lot)
 
-    def judge(self, terminal: Terminal, plan: Plan, account: Account, floor: float) -> tuple[Check, str]:
-        """The first check that it fails, and why. `floor` is the equity at which a loss limit is reached."""
+    def judge(self, terminal: Terminal, plan: Plan, account: Account, floor: float) -> tuple[Check, Reason]:
+        """Returns the first check that it fails and why, or PASSED and the order. A loss limit lies at `floor`."""
         symbol, volume, loss, margin = self.symbol, self.volume, self.loss, 0.0
         check = rules.judge_size(plan, symbol, self.sl, volume)
         if check == Check.PASSED:
             margin = terminal.margin(symbol.name, self.side, volume, self.quote.price(self.side))
             check = rules.judge_funds(loss, margin, account.free_margin, account.equity, floor)
         return check, {
-            Check.PASSED: "",
-            Check.STOP: f"the stop would be at {self.sl}: its distance is more than the price",
-            Check.VOLUME: f"trade.lots gives a size under the broker's minimum of {symbol.volume_min:g}",
-            Check.LOT_CAP: f"{volume:g} lots is over risk.max_lots ({plan.max_lots:g})",
-            Check.MARGIN: f"margin {margin:.2f} and risk {loss:.2f} exceed the {account.free_margin:.2f} free",
-            Check.LOSS_LIMIT: f"a loss of {loss:.2f} at the stop would reach a loss limit",
+            Check.PASSED: self.summary(),
+            Check.STOP: Reason("stop", sl=self.sl),
+            Check.VOLUME: Reason("volume", least=symbol.volume_min),
+            Check.LOT_CAP: Reason("lot_cap", volume=volume, most=plan.max_lots),
+            Check.MARGIN: Reason("margin", margin=margin, loss=loss, free=account.free_margin),
+            Check.LOSS_LIMIT: Reason("loss_limit", loss=loss),
         }[check]
 
     def request(self, settings: Settings) -> orders.Request:
@@ -54,6 +54,9 @@ class OrderPlan(NamedTuple):
             self.symbol, self.side, self.volume, self.quote, sl, tp, settings.magic, trade.deviation_points
         )
 
+    def summary(self) -> Reason:
+        order = {"side": self.side, "volume": self.volume, "price": self.quote.price(self.side), "sl": self.sl}
+        return Reason("order", **order, tp=self.tp) if self.tp else Reason("order_without_target", **order)
+
     def __str__(self) -> str:
-        text = f"{SIDE_NAMES[self.side]} {self.volume:g} at {self.quote.price(self.side)}, stop {self.sl}"
-        return f"{text}, target {self.tp}" if self.tp else text
+        return str(self.summary())

@@ -1,11 +1,10 @@
 """The only way by which a request reaches the terminal: saved first, on the right account, and its answer saved."""
 
-import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
-from ea.journal.database import IN_DOUBT, Journal
+from ea.journal import Journal, JournalError
+from ea.journal.records import Intent, IntentState
 from ea.live.connection import Connection
 from ea.live.health import PATIENCE, Clock, Health, alerts, log
 from ea.live.reconciler import Reconciler
@@ -17,7 +16,7 @@ from mt5bridge.symbol import Symbol
 
 MaySend = Callable[[str], bool]  # asked before each request, with its kind: open, close or stops
 
-_STATES = {Outcome.ACCEPTED: "accepted", Outcome.UNKNOWN: "unknown"}
+_STATES: dict[Outcome, IntentState] = {Outcome.ACCEPTED: "accepted", Outcome.UNKNOWN: "unknown"}
 
 
 class OrderSender:
@@ -36,9 +35,9 @@ class OrderSender:
         self._filling: dict[str, int] = {}  # for each symbol, the mode that worked when the usual one did not
         self._unsaved: dict[tuple[str, int], tuple[str, float]] = {}  # exits in doubt: their state, and until when
 
-    def send(self, symbol: Symbol, request: Request, quote: Quote, **intent: Any) -> Reply:
-        """`intent` is the row for the journal. If the filling mode is refused, each other one is tried once."""
-        intent |= {"symbol": symbol.name, "time": quote.time, "bid": quote.bid, "ask": quote.ask}
+    def send(self, symbol: Symbol, request: Request, quote: Quote, intent: Intent) -> Reply:
+        """Saves the intent and sends the request. If the filling mode is refused, each other one is tried once."""
+        intent = intent._replace(symbol=symbol.name, time=quote.time, bid=quote.bid, ask=quote.ask)
         if "type_filling" in request:
             for mode in sorted(filling_modes(symbol), key=lambda mode: mode != self._filling.get(symbol.name)):
                 reply = self._send_once(request | {"type_filling": mode}, intent)
@@ -47,57 +46,59 @@ class OrderSender:
                     break
         else:
             reply = self._send_once(request, intent)
-        self._report(symbol.name, intent["kind"], reply)
+        self._report(symbol.name, intent.kind, reply)
         return reply
 
     def in_doubt(self, kind: str, position: int) -> set[str]:
         """The states of our requests on the position that may yet take effect."""
         state, until = self._unsaved.get((kind, position), ("", float("-inf")))
         states = {state} if self._clock() < until else set()
-        query = f"SELECT state FROM intents WHERE position = ? AND kind = ? AND {IN_DOUBT}"
-        with suppress(sqlite3.Error):
-            states |= {row["state"] for row in self._journal.rows(query, position, kind)}
+        with suppress(JournalError):
+            states |= self._journal.states_in_doubt(position, kind)
         return states
 
-    def _send_once(self, request: Request, intent: dict[str, Any]) -> Reply:
+    def _send_once(self, request: Request, intent: Intent) -> Reply:
         saved = None
         try:
-            saved = self._journal.add_intent(**intent)
-        except sqlite3.Error:
-            if intent["kind"] == "open":  # an exit names its position, so it is safe to send unrecorded
+            saved = self._journal.add_intent(intent)
+        except JournalError:
+            if intent.kind == "open":  # an exit names its position, so it is safe to send unrecorded
                 raise
-        self._reconciler.expect_change(intent["symbol"])
+        self._reconciler.expect_change(intent.symbol)
         try:
-            if not self._may_send(intent["kind"]):
+            if not self._may_send(intent.kind):
                 raise TerminalError("nothing is sent, because the advisor is stopping")
             self._connection.account()
         except Exception as error:
-            self._record(saved, state="denied", comment=str(error))
+            self._record(saved, "denied", str(error))
             raise
         self.requests += 1
         reply = self._connection.terminal.send(request)
         state = _STATES.get(reply.outcome, "refused")
         ticket = 0 if state == "refused" else reply.order
-        self._record(saved, state=state, code=reply.code, comment=reply.comment, ticket=ticket)
+        self._record(saved, state, reply.comment, reply.code, ticket)
         if saved is None and state != "refused":
-            self._unsaved[intent["kind"], intent["position"]] = state, self._clock() + self._reconciler.settle
+            self._unsaved[intent.kind, intent.position or 0] = state, self._clock() + self._reconciler.settle
         log.debug("Sent %s and got %s", request, reply)
         return reply
 
-    def _record(self, intent: int | None, **outcome: Any) -> None:
+    def _record(
+        self, intent: int | None, state: IntentState, comment: str, code: int | None = None, ticket: int = 0
+    ) -> None:
         """If this fails the row stays in doubt, and is settled as after a crash."""
         if intent is not None:
             try:
-                self._journal.update("intents", intent, **outcome)
-            except sqlite3.Error as error:
-                log.warning(f"The answer to request {intent} could not be saved ({error}): {outcome}")
+                self._journal.set_answer(intent, state, comment, code, ticket)
+            except JournalError as error:
+                log.warning(f"The answer to request {intent} could not be saved ({error}): {state} {code} {comment}")
 
     def _report(self, symbol: str, kind: str, reply: Reply) -> None:
         if reply.outcome == Outcome.ACCEPTED:
             self._health.clear(f"{symbol} refusal")
         elif reply.outcome == Outcome.SWITCHED_OFF:
-            self._health.note(f"{symbol} refusal", f"Trading is switched off: {reply}.")
+            self._health.note(f"{symbol} refusal", f"Trading is switched off: {reply}.", cause=reply.code)
         elif kind == "open" and reply.outcome == Outcome.UNKNOWN:
             alerts.warning(f"{symbol}: the outcome of an entry is unknown ({reply}). It will not be sent again.")
         elif kind == "open" and reply.outcome not in (Outcome.REQUOTED, Outcome.LATER):
-            self._health.note(f"{symbol} refusal", f"{symbol}: the broker rejects our entries: {reply}.", PATIENCE)
+            text = f"{symbol}: the broker rejects our entries: {reply}."
+            self._health.note(f"{symbol} refusal", text, PATIENCE, cause=(symbol, reply.code))

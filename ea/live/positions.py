@@ -1,9 +1,10 @@
 """Looks after one symbol's open positions: closes them, gives each a stop, and trails it."""
 
-import sqlite3
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ea.journal import JournalError
+from ea.journal.records import Intent
 from ea.live.feed import Feed
 from ea.live.health import PATIENCE, Backoff, alerts, log
 from ea.live.session import Session
@@ -32,10 +33,8 @@ class PositionManager:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
         self._session, self._trade, self._feed, self._plan = session, settings.trade, feed, rules.Plan.of(settings)
         self._settle = settings.terminal.settle_seconds
-        wanted = "SELECT id, closing FROM positions WHERE state = 'open' AND symbol = ? AND closing != ''"
-        self._closing: dict[int, tuple[str, Backoff]] = {
-            id: (why, Backoff(session.clock)) for id, why in session.journal.rows(wanted, feed.name)
-        }
+        wanted = session.journal.open_positions(feed.name)
+        self._closing = {id: (why, Backoff(session.clock)) for id, why in wanted.items() if why}
         self._rescues: dict[int, _Rescue] = {}
 
     def poll(self, close_all: str) -> None:
@@ -61,18 +60,19 @@ class PositionManager:
         why, retry = self._closing.setdefault(position.id, (why, Backoff(session.clock)))
         if not retry.due():
             return False
-        with suppress(sqlite3.Error):
+        with suppress(JournalError):
             session.journal.want_closed(position, why)
         if session.connection.trading_disabled or self._on_its_way(position):
             return False
         quote, left = self._feed.read_quote(), position._replace(volume=session.reconciler.volume_left(position))
         request = orders.close_request(symbol, left, quote, self._trade.deviation_points)
         retry.tried()
-        what = {"position": position.id, "side": -position.side, "volume": request["volume"]}
-        reply = session.sender.send(symbol, request, quote, kind="close", why=why, **what)
+        intent = Intent("close", why, -position.side, request["volume"], position=position.id)
+        reply = session.sender.send(symbol, request, quote, intent)
         if reply.outcome not in (Outcome.ACCEPTED, Outcome.NO_CHANGE):
             text = f"{symbol.name}: position {position.id} is still open. Closing it got {reply}; trying again."
-            session.health.note(f"{symbol.name} close", text, PATIENCE if reply.outcome == Outcome.REQUOTED else 1)
+            patience = PATIENCE if reply.outcome == Outcome.REQUOTED else 1
+            session.health.note(f"{symbol.name} close", text, patience, cause=(symbol.name, "close", reply.code))
         return True
 
     def trail(self) -> None:
@@ -103,7 +103,7 @@ class PositionManager:
         if shared := reconciler.shared(name):
             stop = f"Its stop is at {shared.sl}" if shared.sl else "It has no stop"
             text = f"{name}: position {shared.id} mixes our trade with someone else's, so it is left to you. {stop}."
-            health.note(f"{name} shared", text)
+            health.note(f"{name} shared", text, cause=(name, "shared", bool(shared.sl)))
         else:
             health.clear(f"{name} shared")
 
@@ -145,12 +145,9 @@ class PositionManager:
 
     def _levels_for(self, position: Position) -> tuple[float, float]:
         """Those that we last asked for, or else those that the settings give at its entry price."""
-        query = (
-            "SELECT sl, tp FROM intents WHERE position = ? AND kind != 'close' AND state = 'filled' ORDER BY id DESC"
-        )
-        with suppress(sqlite3.Error):
-            if asked := self._session.journal.row(query, position.id):
-                return asked["sl"], asked["tp"]
+        with suppress(JournalError):
+            if asked := self._session.journal.last_levels(position.id):
+                return asked
         feed, period, usual_range = self._feed, self._trade.atr_period, 0.0
         if self._plan.sl_atr or self._plan.tp_atr:
             usual_range = float(atr(self._session.terminal.bars(feed.name, feed.period, period + 2)[:-1], period)[-1])
@@ -158,6 +155,6 @@ class PositionManager:
         return rules.levels(self._plan, feed.symbol, position.side, price, price, price, usual_range)
 
     def _set(self, position: Position, sl: float, tp: float, why: str) -> Reply:
-        what = {"position": position.id, "side": position.side, "volume": position.volume, "sl": sl, "tp": tp}
+        intent = Intent("stops", why, position.side, position.volume, position=position.id, sl=sl, tp=tp)
         request = orders.stops_request(position, sl, tp)
-        return self._session.sender.send(self._feed.symbol, request, self._feed.quote, kind="stops", why=why, **what)
+        return self._session.sender.send(self._feed.symbol, request, self._feed.quote, intent)

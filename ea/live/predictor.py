@@ -1,6 +1,5 @@
 """One symbol's model in force, and what it says about the bar that is forming."""
 
-import sqlite3
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -8,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ea.journal import JournalError
+from ea.journal.records import ModelRecord
 from ea.live.feed import Feed
 from ea.live.health import log
 from ea.live.session import Session
@@ -48,7 +49,7 @@ class Predictor:
         self._oldest: int | None = None
         # A model that is never retrained keeps its first training bars across restarts, until these settings change.
         self._recipe = settings.model_dump(mode="json", include={"timeframe", "features", "model"})
-        saved = session.journal.recall(f"anchor:{feed.name}", {})
+        saved: dict = session.journal.recall(f"anchor:{feed.name}", {})
         self._anchor: int | None = saved["time"] if saved.get("recipe") == self._recipe else None
 
     def history(self, more: int = 0) -> Bars:
@@ -104,8 +105,8 @@ class Predictor:
         """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
         if self._unwritten:
             self._unwritten, text = False, self._model.to_text(self.features.names, models.CLASS_NAMES)
-            with suppress(sqlite3.Error):  # the next decision meets and reports the same trouble
-                self._session.journal.update("models", self._model_row, text=text)
+            with suppress(JournalError):  # the next decision meets and reports the same trouble
+                self._session.journal.set_model_text(self._model_row, text)
 
     def _read(self, count: int) -> Bars:
         feed = self._feed
@@ -152,7 +153,7 @@ class Predictor:
             self._keep_previous(error)
             return
         model, journal = future.result(), self._session.journal
-        self._model_row = journal.add("models", start=self.start, text="", **row)
+        self._model_row = journal.add_model(ModelRecord(self.start, text="", **row))
         self._unwritten = self._settings.model.kind != "forest"
         if self._settings.model.retrain_every == "never" and self._anchor is None:
             journal.remember(f"anchor:{self._feed.name}", {"recipe": self._recipe, "time": row["due"]})

@@ -1,13 +1,14 @@
 """What we hold and what is still in doubt, reconciled with the broker on every poll. Start-up takes the same path."""
 
-import sqlite3
 from typing import NamedTuple
 
-from ea.journal.database import IN_DOUBT, Journal
+from ea.journal import Journal
+from ea.journal.records import Intent
 from ea.live.connection import Connection
 from ea.live.health import Clock, alerts, log
 from ea.live.ledger import DUST, Holding, Ledger
 from ea.live.transfers import Transfers
+from ea.reasons import Reason
 from ea.settings import Settings
 from mt5bridge.records import Order, Position
 from mt5bridge.timeframes import DAY, HOUR, WEEK
@@ -18,12 +19,12 @@ _LONGEST_POLL = 60.0  # a longer gap between reads was sleep or a hang, and coun
 _ACCEPTED = 5  # settling periods for an entry that the broker said it took, since that is evidence of a fill
 
 _REQUESTS = {"open": "entry", "close": "close", "stops": "change of stop"}
-_DOUBTS = {
-    "open": "an entry's outcome is not known yet",
-    "close": "a close is not confirmed yet",
+_DOUBTS = {  # the code of the reason for which each holds entries up
+    "open": "entry_unconfirmed",
+    "close": "close_unconfirmed",
     "stops": "",  # holds nothing up
-    "missing": "a position is neither listed nor closed in history yet",
-    "lingering": "a closed position is still listed",
+    "missing": "position_missing",
+    "lingering": "position_lingering",
 }
 
 
@@ -113,13 +114,13 @@ class Reconciler:
         held = self._holdings.get(position.id)
         return held.net * position.side if held and 0 < held.net * position.side < position.volume else position.volume
 
-    def doubt(self, symbol: str) -> str:
+    def doubt(self, symbol: str) -> Reason | None:
         """Why our exposure on the symbol is not known, or nothing if it is."""
         if symbol in self.sent:
-            return "a request is not confirmed yet"
+            return Reason("request_unconfirmed")
         if any(order.symbol == symbol for order in self._orders):
-            return "the broker is still working on an order of ours"
-        return next((_DOUBTS[d.kind] for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), "")
+            return Reason("order_working")
+        return next((Reason(_DOUBTS[d.kind]) for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), None)
 
     def _is_ours(self, position: Position) -> bool:
         if position.magic != self._magic or Unconfirmed("lingering", position.id, position.symbol) in self._doubts:
@@ -166,25 +167,25 @@ class Reconciler:
             for p in listed.values()
             if p.magic == self._magic and p.id not in self._holdings
         ]
-        for intent in self._journal.rows(f"SELECT * FROM intents INDEXED BY intents_in_doubt WHERE {IN_DOUBT}"):
-            if intent["symbol"] in self._read_to and not self._moot(intent, listed.get(intent["position"])):
-                periods = _ACCEPTED if (intent["kind"], intent["state"]) == ("open", "accepted") else 1
-                found.append(Unconfirmed(intent["kind"], intent["id"], intent["symbol"], periods))
+        for intent in self._journal.intents_in_doubt():
+            if intent.symbol in self._read_to and not self._moot(intent, listed.get(intent.position or 0)):
+                periods = _ACCEPTED if (intent.kind, intent.state) == ("open", "accepted") else 1
+                found.append(Unconfirmed(intent.kind, intent.id, intent.symbol, periods))
         waited = {d: 0.0 if d not in self._doubts or d.symbol in working else self._doubts[d] + elapsed for d in found}
         for doubt in [doubt for doubt, seconds in waited.items() if seconds >= doubt.periods * self.settle]:
             self._give_up(doubt)
             del waited[doubt]
         self._doubts = waited
 
-    def _moot(self, intent: sqlite3.Row, position: Position | None) -> bool:
+    def _moot(self, intent: Intent, position: Position | None) -> bool:
         """Settles a request on a position, where that position shows that there is nothing left to wait for."""
-        if intent["kind"] == "stops" and position and abs(position.sl - intent["sl"]) <= 1e-9 * position.sl:
-            self._journal.update("intents", intent["id"], state="filled")
+        if intent.kind == "stops" and position and abs(position.sl - (intent.sl or 0)) <= 1e-9 * position.sl:
+            self._journal.set_intent_state(intent.id, "filled")
             return True
         # On a netting account a close that is still on its way could open the other side, so it is waited out.
-        harmless = intent["kind"] == "stops" or (intent["kind"] == "close" and self.account.hedging)
-        if harmless and intent["position"] not in self._holdings:
-            self._journal.update("intents", intent["id"], state="expired")
+        harmless = intent.kind == "stops" or (intent.kind == "close" and self.account.hedging)
+        if harmless and intent.position not in self._holdings:
+            self._journal.set_intent_state(intent.id, "expired")
             return True
         return False
 
@@ -193,9 +194,9 @@ class Reconciler:
         if doubt.kind == "missing":
             self._ledger.write_off(doubt.id)
         elif doubt.kind == "lingering":
-            self._journal.update("positions", doubt.id, state="open")
+            self._journal.set_position_state(doubt.id, "open")
         else:
-            self._journal.update("intents", doubt.id, state="expired")
+            self._journal.set_intent_state(doubt.id, "expired")
             tell = log if doubt.kind == "stops" else alerts
             tell.warning(f"{doubt.symbol}: no sign of our {_REQUESTS[doubt.kind]} {after}. It counts as not filled.")
             return

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from ea.journal.database import Journal
+from ea.journal import Journal
 from ea.live.connection import Connection
 from ea.live.health import Clock, Health
 from ea.live.loss_limits import LossLimits

@@ -1,12 +1,12 @@
 """What the user is told when a symbol starts: its model, how that does on unseen bars, and the verdict."""
 
-import json
-
 from ea.data.dataset import Dataset, Instrument
+from ea.journal.records import Start
 from ea.live.feed import Feed
 from ea.live.health import log
 from ea.live.predictor import Predictor
 from ea.live.session import Session
+from ea.reasons import Reason
 from ea.research.backtest import backtest
 from ea.settings import Settings
 from ea.strategy import models
@@ -14,7 +14,7 @@ from ea.strategy.features import labels
 from mt5bridge.errors import UserError
 
 
-def check_startup(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> str:
+def check_startup(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> Reason | None:
     """Records the start, and returns why entries are barred for want of an edge, if they are."""
     account, model = session.reconciler.account, settings.model
     required = account.kind == "real" if model.require_edge is None else model.require_edge
@@ -41,15 +41,9 @@ def check_startup(session: Session, settings: Settings, feed: Feed, predictor: P
             log.info(f"{feed.name} verdict. No edge can be shown. {error}")
 
     session.journal.add_bars(feed.name, closed)
-    predictor.start = session.journal.add(
-        "starts",
-        symbol=feed.name,
-        time=feed.quote.time,
-        settings=settings.model_dump_json(),
-        properties=json.dumps(symbol._asdict()),
-        account=json.dumps(account._asdict()),
-    )
+    start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, account)
+    predictor.start = session.journal.add_start(start)
     if edge or not required:
-        return ""
+        return None
     log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
-    return "model.require_edge is on, and the verdict at start-up was no edge"
+    return Reason("no_edge")

@@ -7,6 +7,7 @@ from ea.live.positions import PositionManager
 from ea.live.predictor import Predictor
 from ea.live.session import Session
 from ea.live.startup import check_startup
+from ea.reasons import Reason
 from ea.settings import Settings
 from mt5bridge.timeframes import stamp
 
@@ -20,12 +21,12 @@ class Trader:
         self.retry = Backoff(session.clock, 0.05)
         self._session, self._settings = session, settings
         self.predictor = Predictor(session, settings, self.feed)
-        self._barred = ""
-        last = session.journal.row("SELECT * FROM decisions WHERE symbol = ? ORDER BY time DESC LIMIT 1", self.name)
-        self._interrupted = last if last and last["state"] == "pending" else None
+        self._barred: Reason | None = None
+        last = session.journal.last_decision(self.name)
+        self._interrupted = last if last and last.state == "pending" else None
         # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
-        self._decided = last["time"] - 1 if last else 0
-        self._trailed = last["time"] if last else 0
+        self._decided = last.time - 1 if last else 0
+        self._trailed = last.time if last else 0
 
     def keep(self, close_all: str) -> None:
         """Exits, which nothing but the wrong account holds up."""
@@ -49,7 +50,7 @@ class Trader:
             self._begin()
         if self.entry and not self.entry.done:
             before = self._session.sender.requests
-            self.entry.advance("paused; `ea resume` lifts this" if paused else self._barred)
+            self.entry.advance(Reason("paused") if paused else self._barred)
             if self._settings.trade.stops_after_fill and self._session.sender.requests > before:
                 self._session.refresh()
                 self.keep("")
@@ -58,8 +59,8 @@ class Trader:
         if self.entry and not self.entry.done:
             self.entry.expire()
         prediction, unsaved = self.predictor.predict()
-        if self._interrupted and self._interrupted["time"] < prediction.time:
-            abandon(self._session, self._interrupted["id"])
+        if self._interrupted and self._interrupted.time < prediction.time:
+            abandon(self._session, self._interrupted)
         self._interrupted = None
         self._session.journal.add_bars(self.name, unsaved)
         self.entry = Entry(self._session, self._settings, self.feed, self.manager, prediction)

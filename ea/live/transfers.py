@@ -1,6 +1,6 @@
 """Tells deposits and withdrawals from profit and loss."""
 
-from ea.journal.database import Journal
+from ea.journal import Journal
 from ea.live.health import Clock
 from mt5bridge.records import Deal
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ea.data.history import DEFAULT_BARS, instrument
-from ea.journal.database import Journal
+from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
 from ea.live.order_plan import OrderPlan
 from ea.runtime.outputs import channels
@@ -58,7 +58,7 @@ def _state_folder(settings: Settings) -> Finding:
     try:
         folder.create()
         for path in folder.journals():
-            Journal(path, read_only=True).close()
+            JournalReader(path).close()
     except UserError as error:
         return Finding("state folder", False, str(error))
     return Finding("state folder", True, str(settings.state_dir))

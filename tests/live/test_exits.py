@@ -2,7 +2,7 @@
 
 import pytest
 
-from ea.journal.database import Journal
+from ea.journal import JournalReader
 from ea.journal.trades import closed_trades
 from ea.settings import settings_from
 from mt5bridge.errors import UserError
@@ -26,7 +26,7 @@ def close_all(r):
 
 
 def trades(r):
-    journal = Journal(r.journal, read_only=True)
+    journal = JournalReader(r.journal)
     table = closed_trades(journal)
     journal.close()
     return table

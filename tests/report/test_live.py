@@ -7,8 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from ea.audit.explain import explain, sections
-from ea.audit.journals import choose, reading
+from ea.audit.journals import choose
 from ea.cli.app import app
+from ea.journal import reading
 from ea.research.backtest import backtest
 from mt5bridge import constants as c
 from mt5bridge.errors import UserError

@@ -1,0 +1,190 @@
+"""Every question that is asked of a journal. Each is answered by index, except those whose names begin with `all`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from ea.journal.database import Database, JournalError
+from ea.journal.records import IN_DOUBT, Decision, Intent, ModelRecord, PositionState, Start
+from ea.reasons import Reason
+from mt5bridge.errors import UserError
+from mt5bridge.records import Account, Deal
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import WEEK
+
+T = TypeVar("T")
+
+_IN_DOUBT = f"state IN {IN_DOUBT}"
+_TAKEN = "state NOT IN ('refused', 'denied')"  # the broker took it, or may have
+_NEVER = 2**62
+
+
+class JournalReader:
+    """Reads a journal. Every method can raise `JournalError`."""
+
+    def __init__(self, path: Path, database: Database | None = None) -> None:
+        self.path, self.db = path, database or Database(path, durable=False, read_only=True)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def recall(self, key: str, default: T) -> T:
+        """Returns what `remember` saved under the key."""
+        saved = self.db.column("SELECT value FROM state WHERE key = ?", key)
+        return json.loads(saved[0]) if saved else default
+
+    # Starts, models and bars
+
+    def all_starts(self) -> list[Start]:
+        return self._starts("ORDER BY id")
+
+    def start(self, id: int) -> Start:
+        return self._starts("WHERE id = ?", id)[0]
+
+    def last_start(self) -> Start | None:
+        return _first(self._starts("ORDER BY id DESC LIMIT 1"))
+
+    def model(self, id: int) -> ModelRecord:
+        return ModelRecord(*self.db.rows(f"SELECT {', '.join(ModelRecord._fields)} FROM models WHERE id = ?", id)[0])
+
+    def newest_bar(self, symbol: str, period: int) -> int | None:
+        return self.db.column("SELECT max(time) FROM bars WHERE symbol = ? AND period = ?", symbol, period)[0]
+
+    # Decisions
+
+    def symbols(self) -> list[str]:
+        """Lists the symbols that have a decision."""
+        names = [""]
+        while name := self.db.column("SELECT min(symbol) FROM decisions WHERE symbol > ?", names[-1])[0]:
+            names.append(name)
+        return names[1:]
+
+    def decision(self, symbol: str, time: int) -> Decision | None:
+        return _first(self._decisions("WHERE symbol = ? AND time = ?", symbol, time))
+
+    def last_decision(self, symbol: str, until: int = _NEVER) -> Decision | None:
+        return _first(self._decisions("WHERE symbol = ? AND time <= ? ORDER BY time DESC LIMIT 1", symbol, until))
+
+    def next_decision(self, symbol: str, after: int) -> Decision | None:
+        return _first(self._decisions("WHERE symbol = ? AND time > ? ORDER BY time LIMIT 1", symbol, after))
+
+    # Requests
+
+    def has_entry(self, decision: int) -> bool:
+        """Tells whether an entry for the decision was, or may have been, taken by the broker."""
+        return bool(self.db.rows(f"SELECT 1 FROM intents WHERE decision = ? AND kind = 'open' AND {_TAKEN}", decision))
+
+    def intents_in_doubt(self) -> list[Intent]:
+        return self._intents(f"INDEXED BY intents_in_doubt WHERE {_IN_DOUBT}")
+
+    def intents_on(self, position: int) -> list[Intent]:
+        """Lists the requests on a position, oldest first. Its entry is among them once that is filled."""
+        return self._intents("WHERE position = ? ORDER BY id", position)
+
+    def states_in_doubt(self, position: int, kind: str) -> set[str]:
+        query = f"SELECT state FROM intents WHERE position = ? AND kind = ? AND {_IN_DOUBT}"
+        return set(self.db.column(query, position, kind))
+
+    def last_levels(self, position: int) -> tuple[float, float] | None:
+        """Returns the stop and the target that the broker last gave the position at our request."""
+        query = "SELECT sl, tp FROM intents WHERE position = ? AND kind != 'close' AND state = 'filled'"
+        return _first(self.db.rows(f"{query} ORDER BY id DESC LIMIT 1", position))
+
+    def close_behind(self, deal: Deal) -> Intent | None:
+        """Finds the close that caused a deal: the one with its order's ticket, or else the last with no ticket."""
+        where = f"WHERE position = ? AND kind = 'close' AND {_TAKEN} AND ticket IN (?, 0) ORDER BY ticket DESC, id DESC"
+        return _first(self._intents(f"INDEXED BY intents_by_position {where} LIMIT 1", deal.position, deal.order))
+
+    def entry_behind(self, symbol: str, side: int, order: int, position: int, time: int) -> Intent | None:
+        """Finds the entry that caused a fill: by ticket, by position, among those in doubt, or among those given up."""
+
+        def entry(index: str, condition: str, *values: object) -> Intent | None:
+            return _first(self._intents(f"INDEXED BY intents_{index} WHERE kind = 'open' AND {condition}", *values))
+
+        alike = "symbol = ? AND side = ? AND NOT ticket AND ? >= (SELECT time FROM decisions WHERE id = decision)"
+        expired = f"{alike} AND state = 'expired' AND time > ? ORDER BY time DESC"
+        return (
+            entry("by_ticket", "ticket = ?", order)
+            or entry("by_position", "position = ?", position)
+            or entry("in_doubt", f"{alike} AND {_IN_DOUBT}", symbol, side, time)
+            or entry("by_time", expired, symbol, side, time, time - WEEK)
+        )
+
+    def intents_of(self, decision: Decision) -> list[Intent]:
+        """Lists its entries, what was later asked for their positions, and the closes that made room for them."""
+        following = self.next_decision(decision.symbol, decision.time)
+        entries = self._intents("WHERE decision = ?", decision.id)
+        later = [intent for entry in entries if entry.position for intent in self.intents_on(entry.position)]
+        meanwhile = decision.symbol, decision.seen, following.seen if following else _NEVER
+        reversals = self._intents("WHERE symbol = ? AND time >= ? AND time < ? AND why = 'reverse'", *meanwhile)
+        return sorted({*entries, *later, *reversals}, key=lambda intent: intent.id)
+
+    # Deals and positions
+
+    def deals_of(self, position: int) -> list[Deal]:
+        return [Deal(*row) for row in self.db.rows("SELECT * FROM deals WHERE position = ? ORDER BY ticket", position)]
+
+    def profit_since(self, time: int) -> float:
+        """Sums the results of our trades' deals, after costs."""
+        query = "SELECT total(profit + swap + commission) FROM deals WHERE time >= ? AND side != 0"
+        return self.db.column(query, time)[0]
+
+    def has_unclaimed_entry(self, symbol: str, magic: int, since: int) -> bool:
+        """Tells whether the broker's history holds an entry of ours that no request in this journal caused."""
+        query = (
+            "SELECT 1 FROM deals WHERE time >= ? AND symbol = ? AND magic = ? AND kind = 'in' AND reason != 'broker' "
+            'AND NOT EXISTS (SELECT 1 FROM intents WHERE intents.ticket = deals."order")'
+        )
+        return bool(self.db.rows(query, since, symbol, magic))
+
+    def open_positions(self, symbol: str) -> dict[int, str]:
+        """Maps each open position to why we want it closed, which is empty if we do not."""
+        return dict(self.db.rows("SELECT id, closing FROM positions WHERE state = 'open' AND symbol = ?", symbol))
+
+    def position_state(self, position: int) -> PositionState | None:
+        return _first(self.db.column("SELECT state FROM positions WHERE id = ?", position))
+
+    def why_closing(self, position: int) -> str:
+        return _first(self.db.column("SELECT closing FROM positions WHERE id = ?", position)) or ""
+
+    def _starts(self, clauses: str, *values: object) -> list[Start]:
+        rows = self.db.rows(f"SELECT time, settings, properties, account, id FROM starts {clauses}", *values)
+        return [
+            Start(time, json.loads(settings), Symbol(**json.loads(symbol)), Account(**json.loads(account)), id)
+            for time, settings, symbol, account, id in rows
+        ]
+
+    def _decisions(self, clauses: str, *values: object) -> list[Decision]:
+        rows = self.db.rows(f"SELECT {', '.join(Decision._fields)} FROM decisions {clauses}", *values)
+        return [_decision(dict(zip(Decision._fields, row, strict=True))) for row in rows]
+
+    def _intents(self, clauses: str, *values: object) -> list[Intent]:
+        rows = self.db.rows(f"SELECT {', '.join(Intent._fields)} FROM intents {clauses}", *values)
+        return [Intent(*row) for row in rows]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[JournalReader]:
+    """Opens a journal so that every query sees it as it was at the first one, and none holds the advisor up."""
+    with closing(JournalReader(path)) as journal:
+        try:
+            journal.db.run("BEGIN")
+            yield journal
+        except JournalError as error:
+            raise UserError(f"The journal {path} cannot be read ({error}). Restore it from a copy.") from None
+
+
+def _decision(row: dict) -> Decision:
+    row["inputs"], row["checks"] = json.loads(row["inputs"]), tuple(map(tuple, json.loads(row["checks"])))
+    row["reason"] = (
+        Reason("text", text=row["reason"].removeprefix("waiting: ").removeprefix("no trade: "))
+        if row["reason"]
+        else None
+    )
+    return Decision(**row)
+
+
+def _first(items: list[T]) -> T | None:
+    return items[0] if items else None

@@ -1,0 +1,86 @@
+"""The journal's rows as typed records. An `id` is 0 until the record is saved. schema.sql explains the fields."""
+
+from typing import Literal, NamedTuple
+
+from ea.reasons import Reason
+from mt5bridge.records import Account, Deal
+from mt5bridge.symbol import Symbol
+
+DecisionState = Literal["pending", "sent", "skipped"]
+IntentKind = Literal["open", "close", "stops"]
+IntentState = Literal["sending", "accepted", "unknown", "filled", "refused", "denied", "expired"]
+PositionState = Literal["open", "closed", "lost"]
+
+IN_DOUBT = ("sending", "accepted", "unknown")  # states of a request that may yet take effect
+
+
+class Start(NamedTuple):
+    """One start of the advisor on one symbol."""
+
+    time: int
+    settings: dict  # every setting, with the symbol's overrides applied
+    symbol: Symbol
+    account: Account
+    id: int = 0
+
+
+class ModelRecord(NamedTuple):
+    """One training of a model."""
+
+    start: int
+    due: int
+    first_bar: int
+    last_bar: int
+    rows: int
+    text: str = ""
+    id: int = 0
+
+
+class Decision(NamedTuple):
+    """What the model said of one bar, and what came of it."""
+
+    symbol: str
+    time: int
+    model: int
+    inputs: dict[str, float | None]
+    p_up: float
+    signal: int
+    path: str
+    seen: int
+    bid: float
+    ask: float
+    balance: float
+    equity: float
+    state: DecisionState = "pending"
+    reason: Reason | None = None
+    checks: tuple[tuple[str, bool], ...] = ()  # each one's code, and whether it passed
+    id: int = 0
+
+
+class Intent(NamedTuple):
+    """One request to the broker. The sender fills in the symbol and the quote."""
+
+    kind: IntentKind
+    why: str
+    side: int
+    volume: float
+    decision: int | None = None
+    position: int | None = None
+    sl: float | None = None
+    tp: float | None = None
+    symbol: str = ""
+    time: int = 0
+    bid: float = 0.0
+    ask: float = 0.0
+    state: IntentState = "sending"
+    code: int | None = None
+    comment: str | None = None
+    ticket: int = 0
+    id: int = 0
+
+
+def exit_of(deal: Deal, closing: str) -> str:
+    """Says why a position ended with `deal`. `closing` is our own reason for wanting it closed, if we had one."""
+    if deal.comment == "end of test":
+        return "end"
+    return closing if closing and deal.reason == "expert" else deal.reason

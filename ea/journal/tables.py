@@ -1,0 +1,43 @@
+"""A whole journal as data frames, for the audit and the reports."""
+
+import pandas as pd
+
+from ea.journal.reader import JournalReader
+from mt5bridge.bars import Bars
+
+_DECISIONS = """
+    SELECT decisions.*, start, due, coalesce(entries.position, 0) AS position, coalesce(entries.volume, 0.0) AS volume
+    FROM decisions JOIN models ON models.id = model LEFT JOIN (
+        SELECT decision, intents.position, total(deals.volume) AS volume
+        FROM intents JOIN deals ON deals.position = intents.position AND deals.kind = 'in'
+        WHERE intents.kind = 'open' AND intents.state = 'filled' GROUP BY decision
+    ) AS entries ON entries.decision = decisions.id ORDER BY decisions.time, decisions.id
+"""
+
+
+def all_decisions(journal: JournalReader) -> pd.DataFrame:
+    """Lists the decisions, with their model's `start` and `due`, and their entry's `position` and `volume`, or 0."""
+    return _table(journal, _DECISIONS)
+
+
+def all_intents(journal: JournalReader) -> pd.DataFrame:
+    return _table(journal, "SELECT * FROM intents ORDER BY id")
+
+
+def all_deals(journal: JournalReader) -> pd.DataFrame:
+    """Lists the deals of our positions, each with its position's `state`."""
+    query = "SELECT deals.*, state FROM deals JOIN positions ON positions.id = position ORDER BY time, ticket"
+    return _table(journal, query)
+
+
+def saved_bars(journal: JournalReader, symbol: str, period: int, newest: int = -1) -> Bars:
+    """Returns the closed bars that the advisor saw, oldest first: all of them, or the `newest` so many."""
+    query = "SELECT time, open, high, low, close, volume, spread FROM bars WHERE symbol = ? AND period = ?"
+    table = _table(journal, f"{query} ORDER BY time DESC LIMIT ?", symbol, period, newest)[::-1]
+    opened, high, low, close, volume, spread = (table[name].to_numpy(float, copy=True) for name in table.columns[1:])
+    return Bars(table.time.to_numpy("int64", copy=True), opened, high, low, close, volume, spread, period)
+
+
+def _table(journal: JournalReader, query: str, *values: object) -> pd.DataFrame:
+    names, rows = journal.db.named_rows(query, *values)
+    return pd.DataFrame(rows, columns=names)

@@ -1,0 +1,101 @@
+"""Every change that is made to a journal."""
+
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ea.journal.database import Database
+from ea.journal.reader import JournalReader
+from ea.journal.records import Decision, DecisionState, Intent, IntentState, ModelRecord, PositionState, Start
+from ea.reasons import Reason, check_words, outcome_words
+from mt5bridge.records import Deal, Position
+
+if TYPE_CHECKING:
+    from mt5bridge.bars import Bars
+
+
+class Journal(JournalReader):
+    """Reads and writes the journal of one account, mode and magic number. Every method can raise `JournalError`."""
+
+    def __init__(self, path: Path, durable: bool = True) -> None:
+        """Only a journal that is thrown away, as the demo's is, need not be `durable`."""
+        super().__init__(path, Database(path, durable, read_only=False))
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.db.transaction()
+
+    def remember(self, key: str, value: object) -> None:
+        """Saves any value that JSON can hold, for `recall`."""
+        self.db.run("INSERT OR REPLACE INTO state VALUES (?, ?)", key, json.dumps(value))
+
+    # Starts, models and bars
+
+    def add_start(self, start: Start) -> int:
+        parts = {"settings": start.settings, "properties": start.symbol._asdict(), "account": start.account._asdict()}
+        fields = {name: json.dumps(part) for name, part in parts.items()}
+        return self.db.insert("starts", {"id": start.id, "symbol": start.symbol.name, "time": start.time, **fields})
+
+    def add_model(self, model: ModelRecord) -> int:
+        return self.db.insert("models", model._asdict())
+
+    def set_model_text(self, model: int, text: str) -> None:
+        self.db.update("models", model, text=text)
+
+    def add_bars(self, symbol: str, bars: "Bars") -> None:
+        """Saves closed bars of any symbol and timeframe. One that is there already stays as it was first seen."""
+        columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, bars.spread
+        rows = ((symbol, bars.period, *row) for row in zip(*(column.tolist() for column in columns), strict=True))
+        self.db.run_many("INSERT OR IGNORE INTO bars VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    # Decisions
+
+    def add_decision(self, decision: Decision) -> int:
+        encoded = {"inputs": json.dumps(decision.inputs), "reason": "", "checks": "[]"}
+        return self.db.insert("decisions", decision._asdict() | encoded)
+
+    def set_outcome(
+        self, decision: int, state: DecisionState, reason: Reason, checks: Sequence[tuple[str, bool]] = ()
+    ) -> None:
+        """Saves how a decision ended or, if it is pending, what it waits for."""
+        listed = json.dumps([(check_words(code), passed) for code, passed in checks])
+        self.db.update("decisions", decision, state=state, reason=outcome_words(state, reason), checks=listed)
+
+    # Requests
+
+    def add_intent(self, intent: Intent) -> int:
+        """Saves a request before it is sent, and returns once it would survive a power cut."""
+        with self.db.flushed():
+            return self.db.insert("intents", intent._asdict())
+
+    def set_answer(
+        self, intent: int, state: IntentState, comment: str, code: int | None = None, ticket: int = 0
+    ) -> None:
+        self.db.update("intents", intent, state=state, comment=comment, code=code, ticket=ticket)
+
+    def set_intent_state(self, intent: int, state: IntentState) -> None:
+        self.db.update("intents", intent, state=state)
+
+    def set_filled(self, intent: int, ticket: int, position: int) -> None:
+        self.db.update("intents", intent, state="filled", ticket=ticket, position=position)
+
+    # Deals and positions
+
+    def add_deal(self, deal: Deal) -> bool:
+        """Saves a deal, and tells whether it is new."""
+        return self.db.run(f"INSERT OR IGNORE INTO deals VALUES ({', '.join('?' * len(deal))})", *deal).rowcount > 0
+
+    def add_position(self, position: int, symbol: str) -> None:
+        self.db.run("INSERT INTO positions (id, symbol) VALUES (?, ?)", position, symbol)
+
+    def set_position_state(self, position: int, state: PositionState) -> None:
+        self.db.update("positions", position, state=state)
+
+    def want_closed(self, position: Position, why: str) -> None:
+        """Saves why a position is to be closed. The first reason stands."""
+        statement = (
+            "INSERT INTO positions (id, symbol, closing) VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET closing = excluded.closing WHERE closing = ''"
+        )
+        self.db.run(statement, position.id, position.symbol, why)

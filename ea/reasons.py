@@ -1,0 +1,147 @@
+"""Why something was or was not done, as a code and its values, and the words that are shown for each code.
+
+To add a reason, add one line to WORDS. The reason for failing a `rules.Check` has that check's name in lower case.
+Journals store the codes and the names of the values, so those never change; the words may.
+"""
+
+from collections.abc import Callable
+from string import Formatter
+from typing import TypeAlias
+
+from mt5bridge.replies import Reply
+from mt5bridge.timeframes import span, stamp
+
+SIDE_NAMES = {1: "buy", -1: "sell"}
+
+# Templates for `str.format`, with four more formats: side, span (seconds), time, and reply (a code and a comment).
+WORDS = {
+    # The signal
+    "confidence": "below trade.min_confidence ({least:.0%})",
+    "age": "the signal is too old: its bar closed {age:span} ago",
+    "expired": "the signal expired while {waiting}",
+    "stopped": "the advisor was stopped before it acted",
+    # What is held
+    "same_side": "a {side:side} is already open",
+    "other_side": "a {side:side} is already open on this netting account",
+    "foreign_position": "a manual or foreign position is open on this netting account",
+    "already_entered": "history shows that an earlier run has already entered on this bar",
+    # Halts
+    "paused": "paused; `ea resume` lifts this",
+    "no_edge": "model.require_edge is on, and the verdict at start-up was no edge",
+    "drawdown": "halted: the drawdown reached {percent:g}%; `ea resume` lifts this",
+    "daily_loss": "halted until {until:time}: the daily loss reached {percent:g}%",
+    "no_anchor": "halted until {until:time}: the advisor was off at the reset, so the day's anchor is unknown",
+    # The market
+    "symbol": "the broker does not allow a {side:side} with a stop on this symbol now",
+    "hours": "outside trade.hours ({hours})",
+    "spread": "the spread is {spread:g} points, over trade.max_spread_points ({most:g})",
+    # The order's size
+    "stop": "the stop would be at {sl}: its distance is more than the price",
+    "volume": "trade.lots gives a size under the broker's minimum of {least:g}",
+    "lot_cap": "{volume:g} lots is over risk.max_lots ({most:g})",
+    "margin": "margin {margin:.2f} and risk {loss:.2f} exceed the {free:.2f} free",
+    "loss_limit": "a loss of {loss:.2f} at the stop would reach a loss limit",
+    # Waiting
+    "close_first": "the opposite position is not closed yet",
+    "old_tick": "the tick is older than the bar",
+    "stale_price": "the price is stale: no tick for {quiet:span}, since {since:time}",
+    "no_price": "{error}",
+    "trading_disabled": "{switch}",
+    "history_unread": "the account's history could not be read",
+    "limits_unchecked": "the loss limits could not be checked",
+    "request_unconfirmed": "a request is not confirmed yet",
+    "order_working": "the broker is still working on an order of ours",
+    "entry_unconfirmed": "an entry's outcome is not known yet",
+    "close_unconfirmed": "a close is not confirmed yet",
+    "position_missing": "a position is neither listed nor closed in history yet",
+    "position_lingering": "a closed position is still listed",
+    "broker_busy": "the broker answers {reply:reply}",
+    # The order
+    "order": "{side:side} {volume:g} at {price}, stop {sl}, target {tp}",
+    "order_without_target": "{side:side} {volume:g} at {price}, stop {sl}",
+    "unknown_outcome": "{order}: the outcome is unknown ({reply:reply}), and it will not be sent again",
+    "interrupted": "{side:side} order sent before an interruption",
+    "rejected": "the broker rejected it: {reply:reply}",
+    "stops_rejected": "the broker rejected it: {reply:reply}. Widen the stops or, if this server takes none on entry, "
+    "set trade.stops_after_fill",
+    # A sentence in a version 1 journal that fits none of the above
+    "text": "{text}",
+}
+
+# What passing each `rules.Check` means. One that is not listed is shown by its code.
+_CHECKS = {
+    "confidence": "the model is confident enough",
+    "age": "the signal is fresh",
+    "close_first": "our exposure is known, and no close is outstanding",
+    "same_side": "no position of ours is open on this side",
+    "other_side": "the account can hold this position beside those that are open",
+    "halt": "entries are not halted or paused",
+    "symbol": "the broker allows this side",
+    "hours": "within trading hours",
+    "spread": "the spread is narrow enough",
+    "stop": "a stop can be placed",
+    "volume": "the size reaches the broker's minimum",
+    "lot_cap": "the size is under the lot cap",
+    "margin": "free margin covers the trade and its loss",
+    "loss_limit": "the loss at the stop stays within the limits",
+}
+
+INTENT_STATES = {
+    "sending": "saved, with no answer on record",
+    "accepted": "accepted, and no fill has shown yet",
+    "unknown": "the outcome is unknown",
+    "filled": "done",
+    "refused": "refused by the broker",
+    "denied": "not sent",
+    "expired": "given up: no sign of it",
+}
+
+Value: TypeAlias = "str | float | tuple[int, str] | Reason | None"
+
+
+class Reason:
+    """A code of WORDS and the values that its words need. `str` words it; nothing else should look at the words."""
+
+    __slots__ = ("code", "values")
+
+    def __init__(self, code: str, /, **values: Value) -> None:
+        self.code, self.values = code, values
+
+    def __str__(self) -> str:
+        try:
+            return _Wording().format(WORDS[self.code], **self.values)
+        except (LookupError, TypeError, ValueError):  # saved by a release with other reasons
+            return " ".join([self.code, *(f"{name}={value}" for name, value in self.values.items())])
+
+    def __repr__(self) -> str:
+        return f"Reason({self.code!r}, **{self.values})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reason) and (self.code, self.values) == (other.code, other.values)
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
+
+def outcome_words(state: str, reason: Reason | None) -> str:
+    """Words what came of a decision that is pending, sent or skipped."""
+    if reason is None:
+        return "not decided yet"
+    return {"pending": "waiting: ", "skipped": "no trade: "}.get(state, "") + str(reason)
+
+
+def check_words(code: str) -> str:
+    return _CHECKS.get(code, code)
+
+
+_FORMATS: dict[str, Callable[..., str]] = {
+    "side": SIDE_NAMES.__getitem__,
+    "span": span,
+    "time": stamp,
+    "reply": lambda reply: str(Reply.of_error(*reply)),
+}
+
+
+class _Wording(Formatter):
+    def format_field(self, value: object, format_spec: str) -> str:
+        return _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
