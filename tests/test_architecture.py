@@ -42,12 +42,13 @@ def test_a_package_imports_only_what_lies_below_it(folder, barred):
 
 
 def test_only_the_journal_and_the_paper_account_speak_sql():
+    paper_account = {"mt5bridge/paper.py", "mt5bridge/paperstore.py"}
     statement = re.compile(r"\bsqlite3\b|\b(SELECT .* FROM|INSERT .*INTO|UPDATE .* SET|DELETE FROM|PRAGMA) |\.db\.")
     files = [file for folder in ("ea", "model", "mt5bridge") for file in (ROOT / folder).rglob("*.py")]
     speaking = {
         file.relative_to(ROOT).as_posix() for file in files if statement.search(file.read_text(encoding="utf-8"))
     }
-    assert {name for name in speaking if not name.startswith("ea/journal/")} == {"mt5bridge/paperstore.py"}
+    assert {name for name in speaking if not name.startswith("ea/journal/")} == paper_account
 
 
 def test_the_light_commands_and_the_supervisor_load_no_heavy_library():
