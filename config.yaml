@@ -51,18 +51,23 @@ model:
 
 trade:
   # lots: min                       # min, a number of lots such as 0.1, or the equity lost at the stop, such as 0.5%.
-  # stop_loss_points: 300           # The stop's distance from the entry price.
-  # take_profit_points: 300         # The target's distance from the entry price; 0 for none.
-  # stop_loss_atr: null             # The stop's distance in ATRs, in place of points.
-  # take_profit_atr: null           # The target's distance in ATRs, in place of points.
+  # stop_loss_atr: null             # The stop's distance in ATRs. Unset: points, else 2.
+  # take_profit_atr: null           # The target's; 0 for none. Unset: points, else as the stop.
+  # stop_loss_points: null          # The stop's distance in points, unless it is set in ATRs.
+  # take_profit_points: null        # The target's, likewise; 0 for none.
   # atr_period: 14                  # ATR period.
   # break_even_points: null         # At a new bar with this profit, move the stop to the entry.
   # trailing_points: null           # At each new bar, trail the stop this far behind a profit.
+  # trailing_atr: null              # The same in ATRs, in place of points.
+  # max_bars: null                  # Close after this many bars; 0 for never. Unset: label.bars, unless the label is the default.
+  # on_max_bars: close              # When that time is up, close, or hold for as long as the signals ask for the same side.
+  # sides: both                     # both, long or short.
+  # min_gain: null                  # The least expected gain, in round-trip costs; 0 for any. Unset: 1, or 0 for a direction label.
   # on_opposite: hold               # On an opposite signal, hold (leave the position open) or reverse (close it first).
   # min_confidence: 0.5             # The least probability to act on, from 0.5 to 1.
   # max_spread_points: null         # No entries while the spread is wider.
   # hours: null                     # Entries only in these server hours, such as 08:00-17:00.
-  # signal_life: 0.5                # The share of a bar after which its signal is too old.
+  # signal_life: 0.5                # The share of a bar for which its signal may be acted on.
   # deviation_points: 20            # Slippage to accept, where the broker lets us choose.
   # stops_after_fill: false         # Set stops by a second request, for servers that refuse them on entry.
 

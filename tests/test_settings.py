@@ -68,7 +68,7 @@ def test_the_state_folder_is_relative_to_the_file(load, tmp_path):
 def test_overrides_change_one_symbol_whatever_its_suffix(load):
     s = load("symbols: [EURUSD, XAUUSD]\ntrade: {lots: 0.1}\noverrides:\n  XAUUSD: {trade: {stop_loss_points: 900}}")
     gold = s.for_symbol("xauusd.m").trade
-    assert (gold.stop_loss_points, gold.lots, s.for_symbol("EURUSD").trade.stop_loss_points) == (900, "0.1", 300)
+    assert (gold.stop_loss_points, gold.lots, s.for_symbol("EURUSD").trade.stop_loss_points) == (900, "0.1", None)
 
 
 @pytest.mark.parametrize(

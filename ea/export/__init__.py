@@ -22,7 +22,7 @@ _KINDS = ("tree", "forest")
 _FOLLOWED = {
     "features": {"rsi_period", "stochastic"},
     "trade": {
-        *("lots", "stop_loss_points", "take_profit_points", "atr_period"),
+        *("lots", "stop_loss_points", "take_profit_points", "stop_loss_atr", "take_profit_atr", "atr_period"),
         *("min_confidence", "max_spread_points", "signal_life", "deviation_points"),
     },
     "risk": {"max_lots", "daily_anchor", "reset_time", "reset_zone", "close_on_halt"},

@@ -15,6 +15,7 @@ from mt5bridge.timeframes import PERIODS
 PASSWORD_VARIABLE = "MT5_PASSWORD"
 ALERTS_VARIABLE = "EA_ALERT_URLS"
 OVERRIDABLE = ("timeframe", "features", "model", "trade", "costs")
+STOP_ATRS = 2.0  # so far that a bar seldom touches both the stop and the target, which leaves their order unknown
 _NOTHING = ("", "~", "null", "none", "off", "auto")
 
 
@@ -136,20 +137,34 @@ class Model(Section):
 
 class Trade(Section):
     lots: v.Lots = setting("min", "min, a number of lots such as 0.1, or the equity lost at the stop, such as 0.5%.")
-    stop_loss_points: v.Positive = setting(300, "The stop's distance from the entry price.")
-    take_profit_points: v.Amount = setting(300, "The target's distance from the entry price; 0 for none.")
-    stop_loss_atr: v.Positive | None = setting(None, "The stop's distance in ATRs, in place of points.")
-    take_profit_atr: v.Positive | None = setting(None, "The target's distance in ATRs, in place of points.")
+    stop_loss_atr: v.Positive | None = setting(None, f"The stop's distance in ATRs. Unset: points, else {STOP_ATRS:g}.")
+    take_profit_atr: v.Amount | None = setting(None, "The target's; 0 for none. Unset: points, else as the stop.")
+    stop_loss_points: v.Positive | None = setting(None, "The stop's distance in points, unless it is set in ATRs.")
+    take_profit_points: v.Amount | None = setting(None, "The target's, likewise; 0 for none.")
     atr_period: v.Period = setting(14, "ATR period.")
     break_even_points: v.Positive | None = setting(None, "At a new bar with this profit, move the stop to the entry.")
     trailing_points: v.Positive | None = setting(None, "At each new bar, trail the stop this far behind a profit.")
+    trailing_atr: v.Positive | None = setting(None, "The same in ATRs, in place of points.")
+    max_bars: int | None = setting(
+        None,
+        "Close after this many bars; 0 for never. Unset: label.bars, unless the label is the default.",
+        ge=0,
+        le=10_000,
+    )
+    on_max_bars: Annotated[Literal["close", "hold"], v.Lower] = setting(
+        "close", "When that time is up, close, or hold for as long as the signals ask for the same side."
+    )
+    sides: Annotated[Literal["both", "long", "short"], v.Lower] = setting("both", "both, long or short.")
+    min_gain: v.Amount | None = setting(
+        None, "The least expected gain, in round-trip costs; 0 for any. Unset: 1, or 0 for a direction label."
+    )
     on_opposite: Annotated[Literal["hold", "reverse"], v.Lower] = setting(
         "hold", "On an opposite signal, hold (leave the position open) or reverse (close it first)."
     )
     min_confidence: float = setting(0.5, "The least probability to act on, from 0.5 to 1.", ge=0.5, le=1)
     max_spread_points: v.Positive | None = setting(None, "No entries while the spread is wider.")
     hours: v.Hours | None = setting(None, "Entries only in these server hours, such as 08:00-17:00.")
-    signal_life: float = setting(0.5, "The share of a bar after which its signal is too old.", gt=0, le=1)
+    signal_life: float = setting(0.5, "The share of a bar for which its signal may be acted on.", gt=0, le=1)
     deviation_points: int = setting(20, "Slippage to accept, where the broker lets us choose.", ge=0, le=10**6)
     stops_after_fill: bool = setting(False, "Set stops by a second request, for servers that refuse them on entry.")
 

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ea.settings import Settings
+from ea.settings.schema import STOP_ATRS
 from ea.settings.values import hours, lots_and_percent
 from mt5bridge.fills import frozen, rule
 from mt5bridge.orders import fit_volume, may_open, snap
@@ -37,14 +38,16 @@ class Plan(NamedTuple):
         t = settings.trade
         lots, risk_percent = lots_and_percent(t.lots)
         opens, closes = hours(t.hours) if t.hours else (0, DAY)
+        stop = _distance(t.stop_loss_points, t.stop_loss_atr) or (0.0, STOP_ATRS)
+        target = _distance(t.take_profit_points, t.take_profit_atr) or stop
         return cls(
             lots=lots,
             risk_percent=risk_percent,
             max_lots=settings.risk.max_lots,
-            sl_points=t.stop_loss_points,
-            tp_points=t.take_profit_points,
-            sl_atr=t.stop_loss_atr or 0.0,
-            tp_atr=t.take_profit_atr or 0.0,
+            sl_points=stop[0],
+            tp_points=target[0],
+            sl_atr=stop[1],
+            tp_atr=target[1],
             break_even_points=t.break_even_points or 0.0,
             trailing_points=t.trailing_points or 0.0,
             reverse=t.on_opposite == "reverse",
@@ -53,6 +56,13 @@ class Plan(NamedTuple):
             closes=closes,
             life=t.signal_life * settings.period,
         )
+
+
+def _distance(points: float | None, atrs: float | None) -> tuple[float, float] | None:
+    """A level's distance as points and ATRs, of which one is 0, or None if neither is set. ATRs win."""
+    if atrs is not None:
+        return 0.0, atrs
+    return None if points is None else (points, 0.0)
 
 
 class Limits(NamedTuple):

@@ -44,7 +44,7 @@ int _Digits;
 double _Point;
 struct {
    long tester, margin_mode, wholes[3], now, opened[2], bars;
-   double reals[5], lines[3];
+   double reals[5], lines[4];
    unsigned retcode;
    MqlTick tick;
    std::vector<Held> held;
@@ -77,6 +77,7 @@ int iStochastic(string, ENUM_TIMEFRAMES, int k, int d, int slowing, int, int) {
    Print("Stochastic K ", k, " D ", d, " slowing ", slowing);
    return 1;
 }
+int iATR(string, ENUM_TIMEFRAMES, int period) { Print("ATR ", period); return 3; }
 bool IndicatorRelease(int) { return true; }
 // Only the last closed bar is on offer.
 int CopyBuffer(int handle, int line, int shift, int count, double *into) {
@@ -107,7 +108,7 @@ int main() {
    for (long &value : world.wholes) cin >> value;
    if (int failure = OnInit()) return failure;
    while (cin >> world.now >> world.opened[0] >> world.opened[1] >> world.bars >> world.tick.bid >> world.tick.ask) {
-      cin >> world.lines[0] >> world.lines[1] >> world.lines[2] >> world.retcode >> count;
+      cin >> world.lines[0] >> world.lines[1] >> world.lines[2] >> world.lines[3] >> world.retcode >> count;
       world.held.resize(count);
       for (Held &held : world.held) cin >> held.symbol >> held.type >> held.magic;
       OnTick();

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ea.research.backtest import backtest
-from ea.strategy.indicators import rsi, stochastic
+from ea.strategy.indicators import atr, rsi, stochastic
 from mt5bridge import fills, orders
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import HOUR
@@ -23,7 +23,7 @@ SETTINGS = {
     "costs": {"slippage_points": 0},
     "trade": {
         "lots": 0.29,
-        "stop_loss_points": 152,
+        "atr_period": 9,
         "take_profit_points": 201,
         "min_confidence": 0.55,
         "max_spread_points": 22,
@@ -32,7 +32,7 @@ SETTINGS = {
 AWKWARD = Symbol(
     "EURUSD.x", trade_tick_size=0.00005, trade_stops_level=170, volume_step=0.1, volume_min=0.1, filling_mode=2
 )
-LINES = np.column_stack([rsi(BARS.close, 4), *stochastic(BARS, 6, 2, 4)])  # unrounded, as the terminal's are
+LINES = np.column_stack([rsi(BARS.close, 4), *stochastic(BARS, 6, 2, 4), atr(BARS, 9)])  # unrounded
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_it_sends_the_backtests_orders(advisor, symbol, hedging):
     assert sent == [
         (t.open_time, t.side, t.volume, t.open_price, t.sl, t.tp, filling, MAGIC) for t in trades.itertuples()
     ]
-    assert log.splitlines() == ["RSI 4", "Stochastic K 6 D 2 slowing 4"]
+    assert log.splitlines() == ["RSI 4", "Stochastic K 6 D 2 slowing 4", "ATR 9"]
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def test_inputs_are_rounded_as_in_training_even_at_a_half(tmp_path):
         ("trade", "on_opposite", "reverse"),
         ("trade", "hours", "08:00-17:00"),
         ("trade", "stops_after_fill", True),
-        *(("trade", key, 2) for key in ("stop_loss_atr", "take_profit_atr", "break_even_points", "trailing_points")),
+        *(("trade", key, 2) for key in ("break_even_points", "trailing_points")),
         *(("risk", key, 5) for key in ("daily_loss_percent", "max_drawdown_percent")),
     ],
 )

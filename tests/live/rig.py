@@ -23,7 +23,10 @@ HISTORY = 240  # bars before the first signal, which falls on a Thursday's midni
 FIRST = MONDAY + HISTORY * HOUR
 SETTLE = 300
 REVERSE = {"on_opposite": "reverse"}
-_SETTINGS = {"features": {"stochastic": {"k": 1, "d": 1, "slowing": 1}}}
+_SETTINGS = {
+    "features": {"stochastic": {"k": 1, "d": 1, "slowing": 1}},
+    "trade": {"stop_loss_points": 300, "take_profit_points": 300},  # beyond the reach of `signal_bars`
+}
 
 
 class Killed(BaseException):
