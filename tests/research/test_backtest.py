@@ -23,7 +23,8 @@ def trade(side, *prices, hours=None, symbol=EURUSD, **settings):
     time = NOON + HOUR * np.array([-1, *(hours or range(len(prices)))])
     bars = Bars(time, *rows.T.copy(), np.ones(len(rows)), np.zeros(len(rows)), HOUR)
     costs = {"min_spread_points": 10, "slippage_points": 0, **settings.pop("costs", {})}
-    dataset = dataset_of(quick(costs=costs, **settings), (symbol, bars))
+    rules = {"stop_loss_points": 300, **settings.pop("trade", {})}
+    dataset = dataset_of(quick(costs=costs, trade=rules, **settings), (symbol, bars))
     p_up = np.array([0.5 + side / 4] + [np.nan] * (len(prices) - 1))
     [made] = Replay(dataset, [Forecast(bars, 1, p_up)]).run().trades.itertuples()
     return made
