@@ -35,7 +35,11 @@ def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
     comments = (
         record.deals[record.deals.side != 0].drop_duplicates("position", keep="last").set_index("position").comment
     )
+    asked = record.intents[(record.intents.kind != "close") & (record.intents.state == "filled")]
+    levels = asked.drop_duplicates("position", keep="last").set_index("position")
     trades = trades.assign(
+        sl=trades.position.map(levels.sl).astype(float).fillna(0.0),
+        tp=trades.position.map(levels.tp).astype(float).fillna(0.0),
         market=trades.symbol.map(numbers).fillna(-1).astype(int),
         p_up=trades.position.map(entries.p_up).astype(float),
         inputs=trades.position.map(entries.inputs).astype(object).fillna("{}"),

@@ -28,7 +28,8 @@ _BINS = 10
 def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]:
     """The data and, for each section that was thinned, a sentence that says how."""
     trades = page.trades.assign(net=page.net, number=np.arange(len(page.trades)) + 1, first=-1, last=-1)
-    trades = trades.iloc[thinning.listed(trades.net.to_numpy(), budget.trades)].copy()
+    listed = thinning.listed(trades.net.to_numpy(), budget.trades)
+    trades, left_out = trades.iloc[listed].copy(), trades.drop(trades.index[listed])
     markets, thinned = [], {}
     every_bar = sum(len(market.bars) for market in page.markets)
     for number, market in enumerate(page.markets):
@@ -45,13 +46,14 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
         markets.append(
             {"name": market.symbol.name, "digits": market.symbol.digits, "bars": len(bars)}
             | {"candles": thinning.candles(bars, market.lines, rows, market.symbol.digits)}
+            | {"thinned": bars.index(left_out.close_time[left_out.market == number].to_numpy().max(initial=0))}
             | {"open": [_open(bars, deal) for deal in page.held if deal.symbol == market.symbol.name]}
             | {"model": _model(market, min(_LARGE_PICTURE, budget.picture // len(page.markets)))}
         )
     if len(trades) < len(page.trades):
         thinned["trades"] = (
-            f"To keep the file small, {len(trades):,} of {len(page.trades):,} trades are listed and drawn: the largest "
-            "wins, the largest losses and the latest. Every figure counts them all."
+            f"To keep the file small, {len(trades):,} of {len(page.trades):,} trades are listed and drawn: the latest, "
+            "an even sample of the earlier ones, and the largest win and loss. Every figure counts them all."
         )
     if len(page.equity) > thinning.CURVE_POINTS:
         thinned["equity"] = (
@@ -159,6 +161,9 @@ def _trade(page: Page, t: Any) -> dict[str, Any]:
         "entry": t.open_price,
         "left": t.close_price,
         "exit": t.exit,
+        "stop": t.sl,
+        "target": t.tp,
+        "gap": _gap(page, t),
         "net": t.net,
         "swap": round(t.swap, 2),
         "commission": round(t.open_commission + t.close_commission, 2),
@@ -169,6 +174,15 @@ def _trade(page: Page, t: Any) -> dict[str, Any]:
         "path": t.path,
         "comment": t.comment,
     }
+
+
+def _gap(page: Page, t: Any) -> int:
+    """The points by which a stop was filled beyond its level, if that is more than slippage."""
+    if t.exit != "stop" or t.market < 0 or not t.sl:
+        return 0
+    market = page.markets[t.market]
+    beyond = round(t.side * (t.sl - t.close_price) / market.symbol.point)
+    return beyond if beyond > market.settings.costs.slippage_points + 1 else 0
 
 
 def _open(bars: Bars, deal: Any) -> dict[str, Any]:

@@ -34,13 +34,15 @@ def extremes(values: np.ndarray) -> np.ndarray:
 
 
 def listed(net: np.ndarray, most: int) -> np.ndarray:
-    """The rows of the trades to list: the largest wins and losses, a tenth each, and the latest."""
+    """The rows of the trades to list: the latest, and as many spread evenly over the rest, with both extremes.
+
+    Choosing by size would show only losers in the years when stops were widest.
+    """
     if len(net) <= most:
         return np.arange(len(net))
-    order, each = np.argsort(net, kind="stable"), max(1, most // 10)
-    largest = np.r_[order[:each], order[-each:]]
-    rest = np.setdiff1d(np.arange(len(net)), largest, assume_unique=True)
-    return np.union1d(largest, rest[len(rest) - max(0, most - 2 * each) :])
+    earlier = len(net) - most // 2
+    sample = np.linspace(0, earlier - 1, max(0, most // 2 - 2)).astype(int)
+    return np.unique(np.r_[sample, net.argmin(), net.argmax(), earlier : len(net)])
 
 
 def candle_rows(count: int, wanted: np.ndarray, most: int) -> np.ndarray:

@@ -3,9 +3,11 @@
 import shutil
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from ea.report import write_report
+from ea.report.backtest_page import page_of
 from ea.report.render import write
 from ea.research.backtest import backtest
 from ea.runtime.demo import Demo
@@ -102,6 +104,42 @@ def test_a_backtest_of_two_symbols(opened, tmp_path):
         assert page.locator("#tree g").count() > top > 1
 
 
+def test_a_trade_is_followed_to_the_candles_and_back_by_keyboard(opened, tmp_path):
+    settings = quick(**TIGHT, costs={"commission_per_lot": 3.5})
+    result = backtest(dataset_of(settings, (EURUSD, walk(900, 4))), runs=20)
+    write_report(tmp_path / "r.html", result)
+    stopped = result.trades[result.trades.exit == "stop"]
+    trade = stopped.loc[(stopped.side * (stopped.sl - stopped.close_price)).idxmax()]
+    with opened(tmp_path / "r.html", LAPTOP) as page:
+        press, focused = page.keyboard.press, page.locator(":focus")
+        page.get_by_label("Search the trades").fill(f"{trade.open_price:.5f} {trade.close_price:.5f}")
+        expect(page.locator("#trades .row")).to_have_count(1)
+        page.locator("#trades .row").focus()
+        press("Space")
+        expect(page.locator("#trades .more")).to_contain_text(f"stop {trade.sl:.5f}, target {trade.tp:.5f}")
+        expect(page.locator("#trades .more")).to_contain_text("jumped past the stop")
+        press("Tab")
+        press("Enter")
+        expect(focused).to_have_text("Back to the trades")
+        drawn = page.evaluate("document.querySelector('#candle-chart').layout.shapes.map((shape) => shape.y0)")
+        assert drawn[1:] == [trade.sl, trade.tp]
+        press("Enter")
+        expect(focused).to_have_text("Candles")
+        expect(focused).to_be_in_viewport()
+
+        expect(page.locator("#statistics")).to_contain_text("commission on its entry")
+
+
+def test_the_drawdown_card_shows_the_charts_lowest_point(opened, tmp_path):
+    report = page_of(backtest(dataset_of(quick(**TIGHT), (EURUSD, walk(300))), runs=2), None)
+    report.equity = np.array([10_000.0, 7000, 20_000, 16_000])
+    report.times = report.times[:4]
+    write(tmp_path / "r.html", report)
+    with opened(tmp_path / "r.html", LAPTOP) as page:
+        assert min(page.evaluate("document.querySelector('#equity-chart').data.at(-1).y")) == -30
+        expect(page.locator(".tiles")).to_contain_text("30.00%")
+
+
 def test_a_live_run_on_a_phone(opened, tmp_path):
     run = Run(tmp_path, (EURUSD._replace(name=MARKUP), walk(400)), model={"kind": "forest", "trees": 3})
     run.terminal.faults.script("order_send", Fault(retcode=10006))
@@ -153,6 +191,8 @@ def test_a_long_backtest_is_thinned_and_says_so(opened, tmp_path):
         drawn = page.evaluate("document.querySelector('#equity-chart').data.at(-2).y")
         assert (min(drawn), max(drawn)) == (result.equity.min(), result.equity.max())
         expect(page.locator("#about")).to_contain_text(stamp(bars.time[bars.index(result.times[0]) - 2])[:16])
+        page.locator("[data-move=all]").click()
+        expect(page.locator("#window")).to_contain_text("Only some of the trades")
         page.locator("#trades").get_by_role("button", name="Net").click()
         page.locator(".to-candles").first.click()
         expect(page.locator("#chosen")).to_contain_text(f"Trade {worst.name + 1}")

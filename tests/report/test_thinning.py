@@ -15,10 +15,12 @@ def test_a_curve_keeps_its_ends_and_extremes(count):
     assert {0, count - 1, values.argmin(), values.argmax()} <= set(rows)
 
 
-def test_the_largest_and_the_latest_trades_are_listed():
+def test_the_latest_trades_are_listed_with_a_fair_sample_of_the_rest():
     net = np.random.default_rng(0).normal(size=5000)
-    rows = thinning.listed(net, 100)
-    assert len(rows) == 100 and {*np.argsort(net)[:10], *np.argsort(net)[-10:], *range(4930, 5000)} <= set(rows)
+    net[:1000] = np.where(net[:1000] > 0, 1, -9)
+    rows = thinning.listed(net, 400)
+    assert len(rows) <= 400 and {net.argmin(), net.argmax(), *range(4800, 5000)} <= set(rows)
+    assert 0.3 < np.mean(net[rows[rows < 1000]] > 0) < 0.7
 
 
 @pytest.mark.parametrize("trades", [0, 10, 300])

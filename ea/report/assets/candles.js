@@ -109,7 +109,8 @@ class CandleChart {
     one("#window").textContent =
       `${when(shown[0].time)} to ${when(this.candles[holding(this.candles, this.to - 1)].time)}` +
       (step > 1 ? `, ${count(step)} bars to a candle` : "") +
-      (drawn.length < trades.length ? `. Zoom in to see its ${count(trades.length)} trades` : "");
+      (drawn.length < trades.length ? `. Zoom in to see its ${count(trades.length)} trades` : "") +
+      (this.from < this.market.thinned ? ". Only some of the trades here are drawn" : "");
 
     const traces = [...this.candleTraces(shown), ...this.lineTraces(shown), ...this.tradeTraces(shown, drawn)];
     const oscillator = (domain, tickvals) =>
@@ -244,7 +245,10 @@ class CandleChart {
     const x0 = holding(shown, trade.first),
       x1 = holding(shown, trade.first + trade.span);
     const shade = { fillcolor: "rgba(230,159,0,0.13)", line: { width: 0 }, layer: "below" };
-    return [{ type: "rect", x0: x0 - 0.5, x1: x1 + 0.5, yref: "paper", y0: 0, y1: 1, ...shade }];
+    const span = { x0: x0 - 0.5, x1: x1 + 0.5 };
+    const level = (y, color) => (y ? [{ type: "line", ...span, y0: y, y1: y, line: { color, dash: "dash", width: 1 } }] : []);
+    const period = { type: "rect", ...span, yref: "paper", y0: 0, y1: 1, ...shade };
+    return [period, ...level(trade.stop, DOWN), ...level(trade.target, UP)];
   }
 }
 

@@ -22,11 +22,15 @@ async function main() {
     if (one("#model")) drawModel(markets[number].model);
   }
 
-  function showTrade(trade) {
+  // `origin` is the button that asked, if the trade was not chosen on the chart itself.
+  function showTrade(trade, origin) {
+    const onclick = () => (origin.isConnected ? origin : one("#trades .row") ?? one("#trades input")).focus();
+    const back = element("button", { onclick, hidden: !origin }, "Back to the trades");
     chooseMarket(trade.market);
-    one("#chosen").replaceChildren(tradeReasons(trade, price));
+    one("#chosen").replaceChildren(tradeReasons(trade, price), back);
     candles.focus(trade);
     one("#candles").scrollIntoView();
+    if (origin) back.focus({ preventScroll: true });
   }
 
   for (const select of all("select.market")) {

@@ -5,7 +5,9 @@
 function listing(section, rows, columns, more) {
   const size = narrow() ? 10 : 15,
     search = one("input", section),
-    filters = all("select.filter", section);
+    filters = all("select.filter", section),
+    texts = new Map(),
+    content = ([, key, , show], row) => (show ? show(row) : row[key]);
   let page = 0,
     sort = { key: columns[0][1], way: -1 },
     kept = rows;
@@ -20,15 +22,22 @@ function listing(section, rows, columns, more) {
   });
   one("thead", section).append(element("tr", {}, ...headings));
 
+  // All that a row shows, and the words behind it.
+  function searchable(row) {
+    if (!texts.has(row)) {
+      const shown = columns.filter(([, key]) => key).map((column) => content(column, row));
+      const behind = Object.values(row).filter((value) => typeof value === "string");
+      const parts = [...shown.map((each) => each?.textContent ?? each), stamp(row[columns[0][1]]), ...behind];
+      texts.set(row, parts.join(" ").toLowerCase());
+    }
+    return texts.get(row);
+  }
+
   function select() {
     const words = search?.value.trim().toLowerCase(),
       { key, way } = sort;
-    const text = (row) => [
-      stamp(row[columns[0][1]]),
-      ...Object.values(row).filter((value) => typeof value === "string"),
-    ];
     kept = rows.filter((row) => filters.every((filter) => !filter.value || row[filter.dataset.key] === filter.value));
-    if (words) kept = kept.filter((row) => text(row).join(" ").toLowerCase().includes(words));
+    if (words) kept = kept.filter((row) => searchable(row).includes(words));
     kept.sort((a, b) => way * (a[key] > b[key] ? 1 : a[key] < b[key] ? -1 : 0));
     headings.forEach((th, n) => (th.ariaSort = columns[n][1] !== key ? null : way > 0 ? "ascending" : "descending"));
     turn("first");
@@ -48,7 +57,7 @@ function listing(section, rows, columns, more) {
   }
 
   function line(row) {
-    const cells = columns.map(([, key, className, show]) => element("td", { className }, show ? show(row) : row[key]));
+    const cells = columns.map((column) => element("td", { className: column[2] }, content(column, row)));
     const tr = element("tr", { className: "row", tabIndex: 0, ariaExpanded: false }, ...cells);
     tr.onclick = () => {
       const open = tr.ariaExpanded === "true";
@@ -57,7 +66,11 @@ function listing(section, rows, columns, more) {
       const colSpan = cells.filter((cell) => cell.offsetParent).length;
       tr.after(element("tr", { className: "more" }, element("td", { colSpan }, ...more(row))));
     };
-    tr.onkeydown = (event) => event.key === "Enter" && event.target === tr && tr.click();
+    tr.onkeydown = (event) => {
+      if (event.target !== tr || !["Enter", " "].includes(event.key)) return;
+      event.preventDefault();
+      tr.click();
+    };
     return tr;
   }
 
@@ -94,6 +107,11 @@ const steps = (path) => path.replace(/(; | and |: )/g, (joint) => (joint === ": 
 const sideOf = (row) => toned(row.side, { buy: 1, sell: -1 }[row.side]);
 const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.chance)}`;
 
+function levels(trade, price) {
+  const named = [trade.stop && `stop ${price(trade, "stop")}`, trade.target && `target ${price(trade, "target")}`];
+  return named.filter(Boolean).join(", ");
+}
+
 function tradeReasons(trade, price) {
   const charges = ["swap", "commission"].filter((name) => trade[name]).map((name) => `${name} ${signed(trade[name])}`);
   return pairs([
@@ -104,7 +122,9 @@ function tradeReasons(trade, price) {
     ["Signal", trade.chance === null ? "none on record: the position was adopted from the broker" : signalOf(trade)],
     ["Inputs", trade.inputs],
     ["Path", steps(trade.path)],
+    ["Levels", levels(trade, price)],
     ["Exit", `${EXITS[trade.exit] ?? trade.exit}, at ${price(trade, "left")}, ${stamp(trade.opened + trade.held)}`],
+    ["Gap", trade.gap ? `the price had jumped past the stop: it was filled ${count(trade.gap)} points beyond` : ""],
     ["Comment", trade.comment],
     ["Net", signed(trade.net) + (charges.length ? `, after ${charges.join(" and ")}` : "")],
   ]);
@@ -120,7 +140,7 @@ function drawTables({ trades, decisions, differences, markets }, price, showTrad
     (row) => (row.chance === null ? "" : percent(row.chance)),
   ];
   const link = (trade, label) => {
-    const onclick = (event) => (event.stopPropagation(), showTrade(trade));
+    const onclick = (event) => (event.stopPropagation(), showTrade(trade, event.currentTarget));
     return trade.first < 0 ? "" : element("button", { className: "to-candles", onclick }, label);
   };
   if (trades.length) {
