@@ -22,7 +22,10 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
     file = path or DEFAULT_FILE
     given = read_file(file) if path or file.exists() else {}
     settings = settings_from(merged(preset_named(preset), given), str(file))
-    return settings.model_copy(update={"state_dir": file.absolute().parent / settings.state_dir.expanduser()})
+    try:
+        return settings.model_copy(update={"state_dir": file.absolute().parent / settings.state_dir.expanduser()})
+    except RuntimeError:
+        raise UserError(f"{file}: state_dir begins with a home folder that is not known. Write it in full.") from None
 
 
 def preset_named(name: str | None) -> dict[str, Any]:
@@ -64,12 +67,18 @@ def read_file(path: Path) -> dict[str, Any]:
             f"{path}{line}: {error.problem}. Write `key: value`, use plain spaces and no tabs, and put Windows "
             "paths in 'single quotes'."
         ) from None
+    except RecursionError:
+        raise _too_large(path) from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from None
     given = {} if root is None else _Reader(path).value(root, ())
     if not isinstance(given, dict):
         raise UserError(f"{path} holds no `key: value` lines. `ea init` writes a settings file to start from.")
     return given
+
+
+def _too_large(path: Path) -> UserError:
+    return UserError(f"{path} holds far more values or levels than settings have.")
 
 
 class _Reader:
@@ -82,13 +91,15 @@ class _Reader:
     def value(self, node: yaml.Node, parents: tuple[str, ...]) -> Any:
         self._values += 1
         if self._values > _MAX_VALUES or len(parents) > _MAX_DEPTH:
-            raise UserError(f"{self._path} holds far more values or levels than settings have.")
+            raise _too_large(self._path)
         if isinstance(node, yaml.ScalarNode):
             return node.value
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*parents, "")) for item in node.value]
         mapping = {}
         for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise UserError(f"{self._path}, line {key_node.start_mark.line + 1}: a key must be a word.")
             key = str(key_node.value) if parents == ("overrides",) else str(key_node.value).lower()
             if key in mapping:
                 raise UserError(

@@ -117,14 +117,14 @@ class Model(Section):
     )
     criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
     max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
-    min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2)
-    min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1)
+    min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2, le=10**7)
+    min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1, le=10**7)
     trees: int = setting(100, "Trees in a forest.", ge=1, le=2000)
     seed: int = setting(0, "Seeds a forest.", ge=0, lt=2**31)
     bins: int = setting(3, "Categories that id3 cuts each input into.", ge=2, le=20)
     verb_bars: int = setting(3, "Bars over which a verb tree watches each input.", ge=3, le=20)
     train_bars: int = setting(1000, "Bars to train on.", ge=20, le=2_000_000)
-    min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20)
+    min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20, le=10**7)
     retrain_every: v.Interval = setting("1d", "4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.")
     retrain_wait_seconds: v.Amount = setting(5, "If retraining takes longer, the previous model takes that bar.")
     verdict_bars: int = setting(5000, "Bars that the verdict at start-up is taken on.", ge=100, le=1_000_000)
@@ -183,7 +183,9 @@ class Risk(Section):
 
 class CostSettings(Section):
     min_spread_points: v.Amount | None = setting(None, "The floor under bars' spreads. Unset: typical for the symbol.")
-    midnight_spread_factor: float = setting(4, "How much higher that floor is in the server's first hour.", ge=1)
+    midnight_spread_factor: float = setting(
+        4, "How much higher that floor is in the server's first hour.", ge=1, le=1000
+    )
     commission_per_lot: v.Amount = setting(0, "Commission on each deal, in the account's currency.")
     slippage_points: v.Amount = setting(1, "Lost on each market order and stop.")
 
