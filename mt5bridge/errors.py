@@ -9,5 +9,13 @@ class TerminalError(Exception):
     """Try again later: a call failed, so what it asked about is unknown."""
 
 
+class NoQuote(TerminalError):
+    """Wait: the market shows no price to trade at, as in an auction."""
+
+    def __init__(self, text: str, last: float) -> None:
+        super().__init__(text)
+        self.last = last  # the price of the last trade
+
+
 class LinkLost(TerminalError):
     """Connect again: the pipe to the terminal is dead."""

@@ -1,10 +1,12 @@
 """The terminal's records, typed and cut down to what trading needs. `side` is +1 for a buy and -1 for a sell."""
 
+import math
 from typing import Any, NamedTuple
 
 from mt5bridge import constants as c
 
 _ACCOUNT_KINDS = {c.ACCOUNT_TRADE_MODE_DEMO: "demo", c.ACCOUNT_TRADE_MODE_CONTEST: "contest"}
+_EQUITY_SLACK = 0.005  # of the equity, for rounding and for charges that are accrued but not booked
 _FUNDING = (c.DEAL_TYPE_BALANCE, c.DEAL_TYPE_CREDIT, c.DEAL_TYPE_BONUS)
 _SIDES = {c.DEAL_TYPE_BUY: 1, c.DEAL_TYPE_SELL: -1}
 _REASONS = {
@@ -36,7 +38,11 @@ class Status(NamedTuple):
                 "untick 'Disable algorithmic trading via external Python API'"
             )
         elif not info.trade_allowed:
-            trading_disabled = "Algo Trading is off: press the Algo Trading button in the terminal's toolbar"
+            trading_disabled = (
+                "Algo Trading is off: press the Algo Trading button in the terminal's toolbar. If a log-in switches it "
+                "off, untick 'Disable algorithmic trading when the account has been changed' in Tools > Options > "
+                "Expert Advisors"
+            )
         return cls(bool(info.connected), int(info.maxbars), int(info.build), trading_disabled)
 
 
@@ -52,6 +58,7 @@ class Account(NamedTuple):
     free_margin: float
     trading_disabled: str
     fifo: bool = False  # only a symbol's oldest position may be closed
+    plausible: bool = True  # whether the amounts add up; the rest can be used either way
 
     @classmethod
     def of(cls, info: Any) -> "Account":
@@ -66,11 +73,33 @@ class Account(NamedTuple):
         hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
         funds = info.balance + info.credit, info.equity, info.margin_free
         terms = kind, hedging, info.currency, info.leverage
-        return cls(info.login, info.server, *terms, *funds, trading_disabled, fifo=bool(info.fifo_close))
+        return cls(info.login, info.server, *terms, *funds, trading_disabled, bool(info.fifo_close), _adds_up(info))
 
     @property
     def identity(self) -> str:
         return f"{self.login} on {self.server}"
+
+    def is_named(self, login: int | None, server: str | None) -> bool:
+        """Whether it has that login and server, where they are given."""
+        return login in (None, self.login) and (server or self.server).lower() == self.server.lower()
+
+    def mismatch(self, login: int | None, server: str | None) -> str:
+        """What to tell a user whose settings name another account."""
+        return (
+            f"The terminal is on account {self.identity}, but terminal.login and terminal.server ask for "
+            f"{login or 'any account'} on {server or 'any server'}. Log in to that, or change them."
+        )
+
+
+def _adds_up(info: Any) -> bool:
+    """Equity is balance plus floating profit. An exchange account values its holdings otherwise."""
+    expected = info.balance + info.credit + info.profit
+    if not (math.isfinite(expected + info.equity + info.margin_free) and (info.balance or info.equity)):
+        return False
+    if info.margin_mode == c.ACCOUNT_MARGIN_MODE_EXCHANGE:
+        return bool(info.equity > 0)
+    others = abs(info.assets) + abs(info.liabilities) + abs(info.commission_blocked)
+    return bool(abs(info.equity - expected) <= others + _EQUITY_SLACK * abs(expected))
 
 
 class Quote(NamedTuple):
@@ -81,6 +110,13 @@ class Quote(NamedTuple):
     def price(self, side: int) -> float:
         """What an order on `side` trades at."""
         return self.ask if side > 0 else self.bid
+
+
+class FormingBar(NamedTuple):
+    time: int  # when it opened
+    low: float
+    high: float
+    previous: int  # when the bar before it opened
 
 
 class Position(NamedTuple):

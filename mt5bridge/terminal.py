@@ -4,7 +4,7 @@ A failed read raises `TerminalError`. It never comes back as "nothing there".
 """
 
 import importlib
-import re
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -13,17 +13,19 @@ import numpy as np
 
 from mt5bridge import constants as c
 from mt5bridge.bars import Bars
-from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.orders import Request
-from mt5bridge.records import Account, Deal, Order, Position, Quote, Status
+from mt5bridge.readings import bars_agree, bars_surprise, confirmed, funds_agree, possible_bars, quotes_agree
+from mt5bridge.records import Account, Deal, FormingBar, Order, Position, Quote, Status
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.symbol import Symbol
+from mt5bridge.symbol_names import broker_name
 from mt5bridge.timeframes import NAMES
 
 _END_OF_TIME = 2**31 - 1  # the server's clock may be hours ahead of any other, so history is asked for to the end
 _PAGE = 50_000  # bars
-_AFFIX = 7  # the most characters that a broker adds to a symbol's name
 _BROKER_FIELDS = Symbol._fields[1 : Symbol._fields.index("rate")]
+_NO_ACCOUNT = (c.RES_E_AUTH_FAILED, c.RES_E_INTERNAL_FAIL_TIMEOUT)  # how a terminal that is not logged in fails
 _CONNECT_CURES = {
     c.RES_E_INTERNAL_FAIL_INIT: "Install the MetaTrader 5 terminal, or set terminal.path to its terminal64.exe. "
     "To try the advisor without one, run `ea demo`.",
@@ -51,19 +53,38 @@ class Terminal:
         self._module = module
         self._watch = watch
         self._status: Status | None = None  # as last read
+        self._account: Account | None = None
+        self._quotes: dict[str, Quote] = {}
 
     def connect(
-        self, path: str | None = None, login: int | None = None, server: str | None = None, password: str | None = None
+        self,
+        path: str | None = None,
+        login: int | None = None,
+        server: str | None = None,
+        password: str | None = None,
+        portable: bool = False,
+        *,
+        switch: bool = True,
     ) -> None:
-        given = {"path": path, "login": login, "server": server, "password": password}
+        """Attaches to the terminal, and logs in only if it must, since any log-in can switch Algo Trading off.
+
+        Without `switch`, a terminal that is on another account is left there.
+        """
+        where = {"path": path, "portable": portable or None}
         self.disconnect()  # a dead pipe stays dead until it is shut
-        if not self._call("initialize", **{key: value for key, value in given.items() if value is not None}):
-            code, text = self._module.last_error()
-            text = text.replace(password, "***") if password else text
-            raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {_CONNECT_CURES.get(code, '')}".strip())
+        try:
+            self._initialize(where)
+        except LinkLost:
+            if not login or self._module.last_error()[0] not in _NO_ACCOUNT:
+                raise
+        else:
+            if not login or not self._needs_login(login, server, switch):
+                return
+        self._initialize(where | {"login": login, "server": server, "password": password})
 
     def disconnect(self) -> None:
-        self._status = None
+        self._status = self._account = None
+        self._quotes.clear()
         self._call("shutdown")
 
     def status(self) -> Status:
@@ -71,13 +92,16 @@ class Terminal:
         return self._status
 
     def account(self) -> Account:
-        return Account.of(self._read("account_info"))
+        """Amounts that have jumped are read again. They are not `plausible` unless they stand, and add up."""
+        account, stands = confirmed(lambda: Account.of(self._read("account_info")), funds_agree, self._account)
+        self._account = account if stands else account._replace(plausible=False)
+        return self._account
 
     def find(self, wanted: str) -> str:
         """The broker's name for a symbol, which is then in Market Watch. It may differ in case, or have a suffix."""
         name = wanted
         if self._call("symbol_info", wanted) is None:
-            name = _match(wanted, [info.name for info in self._read("symbols_get")])
+            name = broker_name(wanted, [info.name for info in self._read("symbols_get")])
         self.select(name)
         return name
 
@@ -96,9 +120,13 @@ class Terminal:
     def deletes_stops_daily(self, name: str) -> bool:
         return bool(self._read("symbol_info", name).order_gtc_mode == c.SYMBOL_ORDERS_DAILY)
 
+    def builds_bars_on_last(self, name: str) -> bool:
+        """If so, a bar opens with a trade and not with a quote."""
+        return bool(self._read("symbol_info", name).chart_mode == c.SYMBOL_CHART_MODE_LAST)
+
     def priced_symbol(self, name: str) -> Symbol:
         """`symbol`, with the exchange and margin rates that simulated fills need. The tick value can be wrong."""
-        symbol, bid, currency = self.symbol(name), self.quote(name).bid, self.account().currency
+        symbol, bid, currency = self.symbol(name), self.price(name), self.account().currency
         rate = self.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid * symbol.trade_contract_size)
         if rate <= 0:
             raise TerminalError(f"the terminal cannot value {name} in {currency} yet")
@@ -110,17 +138,42 @@ class Terminal:
         return symbol._replace(rate=rate, inverse=inverse, margin_rate=margin_rate)
 
     def quote(self, name: str) -> Quote:
-        tick = self._read("symbol_info_tick", name)
-        if not (tick.bid > 0 and tick.ask > 0):
-            raise TerminalError(f"the terminal has no price for {name} (bid {tick.bid}, ask {tick.ask})")
-        return Quote(int(tick.time), float(tick.bid), float(tick.ask))
+        """A price or a time that has jumped is read again. A crossed quote is refused."""
+        quote, stands = confirmed(lambda: self._tick(name), quotes_agree, self._quotes.get(name))
+        if not stands:
+            raise TerminalError(f"the terminal's ticks of {name} contradict each other")
+        self._quotes[name] = quote
+        return quote
+
+    def price(self, name: str) -> float:
+        """The bid or, in an auction, the price of the last trade."""
+        try:
+            return self.quote(name).bid
+        except NoQuote as auction:
+            return auction.last
 
     def forming_bar(self, name: str, period: int) -> int:
-        """When the newest bar opened."""
-        return int(self._rates(name, period, 0, 1)["time"][-1])
+        return self.newest_bar(name, period).time
+
+    def newest_bar(self, name: str, period: int) -> FormingBar:
+        rates = self._rates(name, period, 0, 2)
+        return FormingBar(*(rates[field].item(-1) for field in ("time", "low", "high")), rates["time"].item(0))
 
     def bars(self, name: str, period: int, count: int) -> Bars:
-        """Up to `count` of the newest bars. The last one is still forming."""
+        """Up to `count` of the newest bars. The last one is still forming.
+
+        Bars that surprise are read again. Impossible ones that are still there then are left out.
+        """
+        bars = self._pages(name, period, count)
+        if possible_bars(bars).all() and not bars_surprise(bars):
+            return bars
+        bars, stands = confirmed(lambda: self._pages(name, period, count), bars_agree, bars)
+        possible = possible_bars(bars)
+        if not (stands and possible[-1]):
+            raise TerminalError(f"the terminal's {NAMES[period]} bars of {name} are not plausible")
+        return bars[possible]
+
+    def _pages(self, name: str, period: int, count: int) -> Bars:
         # Asking for the terminal's limit or more is an error, not a short answer.
         reach = (self._status or self.status()).max_bars - 1
         size = min(count, reach, _PAGE)
@@ -176,6 +229,26 @@ class Terminal:
         result = self._call("order_send", request)
         return Reply.of_error(*self._module.last_error()) if result is None else Reply.of(result)
 
+    def _initialize(self, given: dict[str, Any]) -> None:
+        if not self._call("initialize", **{key: value for key, value in given.items() if value is not None}):
+            code, text = self._module.last_error()
+            text = text.replace(password, "***") if (password := given.get("password")) else text
+            raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {_CONNECT_CURES.get(code, '')}".strip())
+
+    def _needs_login(self, login: int, server: str | None, switch: bool) -> bool:
+        """A read that merely fails does not show that nobody is logged in."""
+        info = self._call("account_info")
+        if info is None:
+            return self._module.last_error()[0] == c.RES_E_AUTH_FAILED
+        return not info.login or (switch and not Account.of(info).is_named(login, server))
+
+    def _tick(self, name: str) -> Quote:
+        tick = self._read("symbol_info_tick", name)
+        if tick.time > 0 and 0 < tick.bid <= tick.ask < math.inf:
+            return Quote(int(tick.time), float(tick.bid), float(tick.ask))
+        text = f"the terminal has no price for {name} (bid {tick.bid}, ask {tick.ask})"
+        raise NoQuote(text, float(tick.last)) if tick.time > 0 and tick.last > 0 else TerminalError(text)
+
     def _rates(self, name: str, period: int, start: int, count: int) -> np.ndarray:
         timeframe = getattr(c, f"TIMEFRAME_{NAMES[period]}")
         rates = self._read("copy_rates_from_pos", name, timeframe, int(start), int(count))
@@ -199,19 +272,6 @@ class Terminal:
         code, text = self._module.last_error()
         lost = code <= c.RES_E_INTERNAL_FAIL or code == c.RES_E_INVALID_VERSION
         return (LinkLost if lost else TerminalError)(f"{function} failed: {text} ({code})")
-
-
-def _match(wanted: str, names: list[str]) -> str:
-    near = [name for name in names if wanted.casefold() in name.casefold() and len(name) <= len(wanted) + _AFFIX]
-    # A capital or a digit next to the name makes it another instrument: US200 is not AUS200, nor ETHUSD ETHUSDT.
-    dressed = re.compile(rf"(?<![A-Z0-9])(?i:{re.escape(wanted)})(?![A-Z0-9])")
-    same = [name for name in near if name == wanted] or [name for name in near if len(name) == len(wanted)]
-    same = same or [name for name in near if dressed.search(name)]
-    if len(same) == 1:
-        return same[0]
-    if near:
-        raise UserError(f"{wanted} could be any of {', '.join(same or near)}. Put the one you mean under `symbols`.")
-    raise UserError(f"The broker has no symbol {wanted}. Put the name from Market Watch under `symbols`.")
 
 
 def _type(side: int) -> int:

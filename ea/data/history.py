@@ -2,58 +2,97 @@
 
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ea.data.dataset import Dataset, Instrument
 from ea.settings import Settings
 from mt5bridge.barfile import write_bars
-from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.bars import Bars
+from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
 from mt5bridge.symbolfile import Terms, save_symbol
 from mt5bridge.terminal import Terminal, real_module
 from mt5bridge.timeframes import NAMES, stamp
 
 DEFAULT_BARS = 50_000
-_PATIENCE, _PAUSE = 30.0, 0.3  # seconds
+# Seconds. History loads on demand and in pieces, and the terminal never says that it is complete.
+_PAUSE = 0.3  # between reads
+_STILL, _STILL_AFTER_GROWTH = 3.0, 15.0  # without older bars, after which there are taken to be no more
+_PATIENCE = 30.0  # for the newest bars and the symbol's properties
+
+
+class TerminalHistory(NamedTuple):
+    account: Account
+    instruments: list[Instrument]  # with the bars as the terminal gives them
+    notes: list[str]  # what is missing
 
 
 def dataset_of_terminal(settings: Settings, end: int | None = None) -> Dataset:
     """The terminal's history, without the bars from `end` on."""
-    account, instruments = read_terminal(settings, DEFAULT_BARS)
-    given, notes = (each.until(end) for each in instruments), [f"History and properties from {account.server}."]
-    return Dataset.of(settings, given, account.currency, account.hedging, notes)
+    account, instruments, notes = read_terminal(settings, DEFAULT_BARS)
+    given, source = (each.until(end) for each in instruments), f"History and properties from {account.server}."
+    return Dataset.of(settings, given, account.currency, account.hedging, [source, *notes])
 
 
-def read_terminal(settings: Settings, count: int) -> tuple[Account, list[Instrument]]:
-    """The account, and each symbol's bars as the terminal gives them."""
-    terminal = Terminal(real_module())
+def read_terminal(settings: Settings, count: int) -> TerminalHistory:
+    """Up to `count` bars of each symbol. A terminal that is on another account is left there, and refused."""
+    terminal, wanted = Terminal(real_module()), settings.terminal
     try:
-        terminal.connect(**settings.terminal.connection())
+        terminal.connect(**wanted.connection(), switch=False)
         account = terminal.account()
-        instruments = [instrument(terminal, settings, wanted, count) for wanted in settings.symbols]
+        if not account.is_named(wanted.login, wanted.server):
+            raise UserError(account.mismatch(wanted.login, wanted.server))
+        instruments = [instrument(terminal, settings, name, count) for name in settings.symbols]
+        limit = terminal.status().max_bars
     except TerminalError as error:
         raise UserError(str(error)) from None
     finally:
         terminal.disconnect()
     hedging = account.hedging if settings.account.hedging is None else settings.account.hedging
-    return account._replace(hedging=hedging), instruments
+    notes = [_shortfall(each, count, limit) for each in instruments if len(each.bars) < count]
+    return TerminalHistory(account._replace(hedging=hedging), instruments, notes)
 
 
 def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) -> Instrument:
-    """History loads on demand, so it is read until it has stopped growing and has caught up with the last tick."""
+    """Reads a symbol's history until it has stopped growing and has caught up with the last tick."""
     name, period = terminal.find(wanted), settings.for_symbol(wanted).period
-    deadline, oldest = time.monotonic() + _PATIENCE, None
+    enough = min(count + 1, terminal.status().max_bars - 1)
+    oldest, grew, still = None, time.monotonic(), _STILL
     while True:
         try:
-            quote, bars = terminal.quote(name), terminal.bars(name, period, count + 1)
-            whole, oldest = len(bars) > count or (oldest is not None and bars.time[0] >= oldest), bars.time[0]
-            if whole and len(bars) > 1 and bars.time[-1] + period > quote.time:
+            bars = _current_bars(terminal, name, period, count + 1)
+            if oldest is None or bars.time[0] < oldest:
+                oldest, grew, still = bars.time[0], time.monotonic(), _STILL if oldest is None else _STILL_AFTER_GROWTH
+            if len(bars) >= enough or (bars.time[0] == oldest and time.monotonic() - grew >= still):
                 return Instrument(terminal.priced_symbol(name), bars[:-1], period)
             raise TerminalError(f"The history of {name} is still loading ({len(bars):,} bars so far). Try again.")
         except TerminalError as error:
-            if isinstance(error, LinkLost) or time.monotonic() > deadline:
+            if isinstance(error, LinkLost) or time.monotonic() - grew > _PATIENCE:
                 raise
         time.sleep(_PAUSE)
+
+
+def _current_bars(terminal: Terminal, name: str, period: int, count: int) -> Bars:
+    """Where bars are built on Last, quotes go on without them, so the tick says nothing of their age."""
+    ticked = 0
+    with suppress(NoQuote):
+        ticked = 0 if terminal.builds_bars_on_last(name) else terminal.quote(name).time
+    bars = terminal.bars(name, period, count)
+    if len(bars) < 2 or bars.time[-1] + period <= ticked:
+        raise TerminalError(f"The history of {name} is still loading ({len(bars):,} bars so far). Try again.")
+    return bars
+
+
+def _shortfall(each: Instrument, count: int, limit: int) -> str:
+    cause = (
+        "That is its 'Max bars in chart': for more, raise it in Tools > Options > Charts and restart the terminal"
+        if len(each.bars) >= limit - 2
+        else "No older ones came while we waited. If the broker has more, scroll the chart back and try again"
+    )
+    have = f"{len(each.bars):,} of the {count:,} bars asked for, from {stamp(each.bars.time[0])}"
+    return f"{each.symbol.name}: the terminal has {have}. {cause}."
 
 
 def save(account: Account, instrument: Instrument, folder: Path) -> Path:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from mt5bridge import constants as c
 from mt5bridge.simulator.module import FUNCTIONS
+from mt5bridge.timeframes import DAY, HOUR
 
 _LOST = (
     c.RES_E_FAIL,
@@ -46,26 +47,38 @@ class Fault:
     share: float = 1.0  # of the volume that is filled
     positions_lag: int = 0  # `positions_get` shows the earlier state for this long
     history_lag: int = 0  # the deal and its order are missing from history for this long
-    # Prices
-    short: int | None = None  # at most this many bars come back
+    # Readings
+    short: int | None = None  # at most this many bars or deals come back
     stale: int = 0  # the newest bars that are missing
-    zero: bool = False  # the tick's prices are 0.0
+    zero: bool = False  # the prices of the tick, or of the newest closed bar, are 0.0
+    spike: float = 1.0  # a factor on those prices, or on the equity and with it the floating profit
+    crossed: bool = False  # bid and ask change places
+    ahead: int = 0  # the tick is dated this much later, or one more bar is
+    equity: float = 1.0  # a factor on the equity alone
 
 
 class Faults:
     """`rate` is the share of `order_send` calls that go wrong, and `read_rate` that of reads (by default `rate` / 20).
 
     No random fault lasts longer than `max_delay` market seconds. They hang only if given `hang`, in real seconds.
+    With `bad_readings`, reads also give wrong ticks, bars, equity and deal histories.
     """
 
     def __init__(
-        self, seed: int = 0, rate: float = 0.0, *, read_rate: float | None = None, max_delay: int = 120, hang: float = 0
+        self,
+        seed: int = 0,
+        rate: float = 0.0,
+        *,
+        read_rate: float | None = None,
+        max_delay: int = 120,
+        hang: float = 0,
+        bad_readings: bool = False,
     ) -> None:
         self.rate = rate
         self.read_rate = rate / 20 if read_rate is None else read_rate
         if not (0 <= self.rate <= 1 and 0 <= self.read_rate <= 1 and max_delay >= 1):
             raise ValueError("Fault rates must be from 0 to 1, and max_delay at least 1 second.")
-        self.max_delay, self.hang = max_delay, hang
+        self.max_delay, self.hang, self.bad_readings = max_delay, hang, bad_readings
         self.injected: dict[str, int] = {}  # how many calls of each function went wrong
         self._random = random.Random(seed)
         self._scripts: dict[str, deque[tuple[Fault, int]]] = {}
@@ -122,7 +135,17 @@ class Faults:
             kinds += [Fault(short=pick((0, 1, 50))), Fault(stale=pick((1, 5)))]
         elif function == "symbol_info_tick":
             kinds.append(Fault(zero=True))
-        return pick(kinds)
+        return pick(kinds + self._bad_readings(function) if self.bad_readings else kinds)
+
+    def _bad_readings(self, function: str) -> list[Fault]:
+        pick = self._random.choice
+        spike, ahead = Fault(spike=pick((0.5, 0.97, 1.03, 2.0))), Fault(ahead=pick((HOUR, DAY, 365 * DAY)))
+        return {
+            "symbol_info_tick": [spike, ahead, Fault(crossed=True)],
+            "copy_rates_from_pos": [spike, ahead, Fault(zero=True)],
+            "account_info": [spike, Fault(equity=pick((0.0, 0.9, 10.0, math.nan)))],
+            "history_deals_get": [Fault(short=pick((0, 1)))],
+        }.get(function, [])
 
 
 def hold_gil(seconds: float) -> None:

@@ -156,6 +156,7 @@ class Feed(Quote):
             info = BLANK_SYMBOL | dict(zip(_SHARED_FIELDS, symbol, strict=False))
             info.update(select=selected, visible=selected, spread_float=True, expiration_mode=15)
             info.update(description=symbol.name, path=f"Simulated\\{symbol.name}")
+            info.update(chart_mode=c.SYMBOL_CHART_MODE_LAST if quirks.bars_on_last else c.SYMBOL_CHART_MODE_BID)
             info.update(order_gtc_mode=c.SYMBOL_ORDERS_DAILY if quirks.daily_stops else c.SYMBOL_ORDERS_GTC)
             if priced and self.bid:
                 tick = symbol.trade_tick_size * symbol.trade_contract_size

@@ -14,6 +14,7 @@ from mt5bridge.simulator.faults import Fault
 from mt5bridge.simulator.market import NEVER, QUOTE_FLAGS, Chart, Feed
 from mt5bridge.simulator.module import Module, function
 from mt5bridge.simulator.records import RATES, Tick
+from mt5bridge.timeframes import DAY
 
 NO_FAULT = Fault()
 _LOADING = Fault(zero=True, short=10, stale=3)
@@ -25,6 +26,7 @@ class Prices(Module):
         self.hidden: set[str] = set()  # symbols that are not in Market Watch
         self._loading: dict[str, int] = {}  # by symbol: reads to go until its data is there
         self._fault = NO_FAULT  # of the call in progress
+        self._bars_loaded = 1.0  # the share of each history, counted from its newest bar, that has arrived
 
     @function()
     def symbols_total(self) -> int:
@@ -45,7 +47,11 @@ class Prices(Module):
         if self._trouble(symbol).zero or not feed.time:
             return Tick((0, 0.0, 0.0, 0.0, 0, 0, 0, 0.0))
         milliseconds = feed.time * 1000 + min(feed.ticks - 1, 999)
-        return Tick((feed.time, feed.bid, feed.ask, 0.0, 0, milliseconds, QUOTE_FLAGS, 0.0))
+        quirks = self._view.account.quirks
+        if feed.time % DAY < quirks.auction:
+            return Tick((feed.time, 0.0, 0.0, feed.bid, 0, milliseconds, QUOTE_FLAGS, 0.0))
+        last = feed.bid if quirks.bars_on_last else 0.0
+        return Tick((feed.time, feed.bid, feed.ask, last, 0, milliseconds, QUOTE_FLAGS, 0.0))
 
     @function(positional(name, bool, optional=1), failure=False)
     def symbol_select(self, symbol: str, enable: bool = True) -> bool:
@@ -128,11 +134,14 @@ class Prices(Module):
     def _rates(self, symbol: str, timeframe: int, rows: Callable[[Chart, int], tuple[int, int]]) -> np.ndarray:
         feed = self._watched(symbol)
         chart, trouble = feed.chart(timeframe), self._trouble(symbol)
-        total = feed.formed(chart)
-        if self._view.account.quirks.bar_while_closed and total and not feed.trading:
+        total, quirks = feed.formed(chart), self._view.account.quirks
+        if total and feed.time - chart.time[total - 1] < quirks.bars_on_last:
+            total -= 1
+        elif quirks.bar_while_closed and total and not feed.trading:
             total += bool(chart.time[total - 1] + chart.period <= feed.time + 1)
         start, end = rows(chart, total - trouble.stale)
-        start = max(start, 0, total - self.maxbars, 0 if trouble.short is None else end - trouble.short)
+        oldest = max(total - self.maxbars, int(total * (1 - self._bars_loaded)))
+        start = max(start, oldest, 0 if trouble.short is None else end - trouble.short)
         return np.frombuffer(feed.rates(chart, start, end) if start < end else b"", RATES)
 
 

@@ -45,12 +45,17 @@ class Quirks:
     daily_stops: bool = False
     hedging_prohibited: bool = False
     fifo: bool = False
+    bars_on_last: int = 0  # market seconds from a bar's first quote to its first trade
+    auction: int = 0  # market seconds at the start of each day
+    # After a start or a log-in
+    deals_load: int = 0  # market seconds
+    bars_load: int = 0  # market seconds
 
     @classmethod
     def random(cls, seed: int, unusual: bool = False) -> "Quirks":
         """Draws a set, with each switch on half the time.
 
-        Those of exchanges and of accounts under other rules need `unusual`. `algo_trading_resets` is never on, because
+        Those of exchanges, of accounts under other rules and of slow loading need `unusual`. `algo_trading_resets` is never on, because
         only a person can resume after it.
         """
         draw = random.Random(seed)
@@ -63,6 +68,7 @@ class Quirks:
             "algo_trading_resets": (False,),
             "comment_length": (29, 29, 16, 0),
             "reopening": (0, 0, c.DEAL_REASON_VMARGIN, c.DEAL_REASON_ROLLOVER) if unusual else (0,),
+            **dict.fromkeys(("bars_on_last", "auction", "deals_load", "bars_load"), (0, 0, 10 * unusual)),
             **dict.fromkeys(("daily_stops", "hedging_prohibited", "fifo"), (False, False, False, unusual)),
         }
         switches: dict[str, Any] = {f.name: draw.choice(choices.get(f.name, (False, True))) for f in fields(cls)}

@@ -9,6 +9,7 @@ from mt5bridge import constants as c
 from mt5bridge.simulator import arguments, checks, dealer
 from mt5bridge.simulator.account import Account, Order
 from mt5bridge.simulator.arguments import Failure
+from mt5bridge.simulator.bad_readings import distorted
 from mt5bridge.simulator.broker import Broker
 from mt5bridge.simulator.dealer import Reply
 from mt5bridge.simulator.faults import Fault, Faults, hold_gil
@@ -68,16 +69,15 @@ class SimulatedTerminal(Prices, Broker):
         self._deposit = deposit
         margin_mode = c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING if hedging else c.ACCOUNT_MARGIN_MODE_RETAIL_NETTING
         self._terms = currency, leverage, margin_mode
+        self._logged_in = self.now  # when the terminal last began to load its history
         self._enter(login, server, account_mode)
 
     # Controls
 
     def switch_account(self, login: int, server: str | None = None, *, account_mode: int = 0) -> None:
         """Log in to another account. One not seen before starts with the first one's deposit, in `account_mode`."""
-        previous = self.account
-        self._enter(login, server or previous.server, account_mode)
-        if self.account is not previous and self.quirks.algo_trading_resets:
-            self.algo_trading = False
+        self._enter(login, server or self.account.server, account_mode)
+        self._log_in()
 
     def lose_link(self) -> None:
         """The terminal loses the broker. The market goes on, reads show the last state, and orders get 10031."""
@@ -99,6 +99,11 @@ class SimulatedTerminal(Prices, Broker):
         self.kill()
         self._running = True
         self._loading.clear()
+        self._log_in()
+
+    def _log_in(self) -> None:
+        """Even to the account that is already shown."""
+        self._logged_in = self.now
         if self.quirks.algo_trading_resets:
             self.algo_trading = False
 
@@ -156,6 +161,10 @@ class SimulatedTerminal(Prices, Broker):
             raise Failure(c.RES_E_INVALID_VERSION if name in ("symbols_get", "symbols_total") else error)
         if not self._linked and self.quirks.offline_reads_fail and name not in _WITHOUT_BROKER:
             raise Failure(c.RES_E_FAIL)
+        since = self.now - self._logged_in
+        if name == "history_deals_get" and since < self.quirks.deals_load:
+            return ()
+        self._bars_loaded = 1.0 if since >= self.quirks.bars_load else (1 + 4 * since // self.quirks.bars_load) / 5
         fault = self.faults.draw(name)
         return method(self, *args) if fault is None else self._suffer(fault, method, args)
 
@@ -180,7 +189,7 @@ class SimulatedTerminal(Prices, Broker):
             hold_gil(fault.hang)
         if fault.error:
             raise Failure(fault.error)
-        return result
+        return distorted(method.__name__, result, fault)
 
     def _stray(self, seconds: int) -> None:
         """Visit an account where a robot with the same magic number holds a position."""
