@@ -12,9 +12,9 @@ class TerminalError(Exception):
 class NoQuote(TerminalError):
     """Wait: the market shows no price to trade at, as in an auction."""
 
-    def __init__(self, text: str, last: float) -> None:
+    def __init__(self, text: str, time: int, last: float) -> None:
         super().__init__(text)
-        self.last = last  # the price of the last trade
+        self.time, self.last = time, last  # the tick's time, and the price of the last trade
 
 
 class LinkLost(TerminalError):

@@ -40,7 +40,9 @@ def fetch(
     if timeframe:
         chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
         settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
-    account, instruments = read_terminal(settings, count)
+    account, instruments, notes = read_terminal(settings, count)
+    for text in notes:
+        common.note(text)
     saved = {save(account, instrument, out): instrument.bars for instrument in instruments}
     if as_json:
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})

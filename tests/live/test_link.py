@@ -52,7 +52,7 @@ def test_d1_a_call_that_always_breaks_the_pipe_causes_no_storm(rig):
 def test_d2_nothing_is_trusted_while_the_broker_is_lost(rig, reads_fail):
     r = rig(quirks=Quirks(offline_reads_fail=reads_fail))
     r.script("order_send", Fault(retcode=10004, outage=100))
-    r.script("symbol_info_tick", Fault(), times=2)
+    r.script("symbol_info_tick", Fault(), times=3)
     r.script("symbol_info_tick", Fault(error=-1))
     r.bar()
     r.wait(90)
