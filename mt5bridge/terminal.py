@@ -247,7 +247,9 @@ class Terminal:
         if tick.time > 0 and 0 < tick.bid <= tick.ask < math.inf:
             return Quote(int(tick.time), float(tick.bid), float(tick.ask))
         text = f"the terminal has no price for {name} (bid {tick.bid}, ask {tick.ask})"
-        raise NoQuote(text, int(tick.time), float(tick.last)) if tick.time > 0 and tick.last > 0 else TerminalError(text)
+        if tick.time > 0 and tick.last > 0:
+            raise NoQuote(text, int(tick.time), float(tick.last))
+        raise TerminalError(text)
 
     def _rates(self, name: str, period: int, start: int, count: int) -> np.ndarray:
         timeframe = getattr(c, f"TIMEFRAME_{NAMES[period]}")

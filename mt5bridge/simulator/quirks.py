@@ -55,8 +55,8 @@ class Quirks:
     def random(cls, seed: int, unusual: bool = False) -> "Quirks":
         """Draws a set, with each switch on half the time.
 
-        Those of exchanges, of accounts under other rules and of slow loading need `unusual`. `algo_trading_resets` is never on, because
-        only a person can resume after it.
+        Those of exchanges, of accounts under other rules and of slow loading need `unusual`.
+        `algo_trading_resets` is never on, because only a person can resume after it.
         """
         draw = random.Random(seed)
         choices: dict[str, tuple[Any, ...]] = {
