@@ -32,6 +32,10 @@ features:
   # lags: []                        # Also give each input as it was this many bars ago, such as [1, 2].
   # changes: []                     # Also give each input's change over this many bars, such as [1].
 
+label:
+  # kind: direction                 # What to learn: direction, move (its size too) or barrier (the trade's own stop and target).
+  # bars: 1                         # How many bars it looks ahead.
+
 model:
   # kind: tree                      # tree, forest, id3, c45 or verb.
   # criterion: gini                 # gini or entropy (tree and forest).
@@ -98,4 +102,4 @@ data:
 alerts:
   # urls: []                        # Apprise URLs for fills, halts and outages. EA_ALERT_URLS may hold more, with spaces between.
 
-# overrides: {}                     # One symbol's own timeframe, features, model, trade or costs: {XAUUSD: {trade: {stop_loss_points: 900}}}.
+# overrides: {}                     # One symbol's own timeframe, model, trade and so on: {XAUUSD: {trade: {stop_loss_points: 900}}}.

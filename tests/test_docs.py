@@ -8,7 +8,7 @@ import typer
 
 from ea.cli.app import app
 from ea.settings import Settings, load_settings
-from ea.settings.schema import keys_of
+from ea.settings.section import keys_of
 from tests.markets import ROOT, ea
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

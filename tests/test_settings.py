@@ -6,7 +6,7 @@ import pytest
 from ea.settings import Settings, load_settings, settings_from
 from ea.settings.load import read_file
 from ea.settings.presets import PRESETS
-from ea.settings.schema import keys_of
+from ea.settings.section import keys_of
 from ea.settings.template import settings_text
 from mt5bridge.errors import UserError
 from tests.markets import ROOT

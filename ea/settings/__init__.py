@@ -1,6 +1,7 @@
 """Typed settings, checked once."""
 
 from ea.settings.load import load_settings, settings_from
-from ea.settings.schema import Settings
+from ea.settings.schema import Settings, sections
+from ea.settings.section import Scope
 
-__all__ = ["Settings", "load_settings", "settings_from"]
+__all__ = ["Scope", "Settings", "load_settings", "sections", "settings_from"]

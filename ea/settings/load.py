@@ -7,7 +7,8 @@ import yaml
 from pydantic import ValidationError
 
 from ea.settings.presets import PRESETS
-from ea.settings.schema import OVERRIDABLE, Settings, merged, named
+from ea.settings.schema import OVERRIDABLE, Settings, merged
+from ea.settings.section import named
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import same_symbol
 

@@ -1,54 +1,19 @@
 """Every setting, with its default and its meaning. `ea init` writes its comments from these."""
 
-import difflib
 import os
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from ea.settings import values as v
+from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
+from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
 from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import PERIODS
 
-PASSWORD_VARIABLE = "MT5_PASSWORD"
 ALERTS_VARIABLE = "EA_ALERT_URLS"
-OVERRIDABLE = ("timeframe", "features", "model", "trade", "costs")
 STOP_ATRS = 2.0  # so far that a bar seldom touches both the stop and the target, which leaves their order unknown
-_NOTHING = ("", "~", "null", "none", "off", "auto")
-
-
-def setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default, description=description, **limits)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-        defer_build=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        """Refuses unknown keys by name, and reads an empty value as unset."""
-        if not isinstance(given, dict):
-            return given
-        kept: dict[str, Any] = {}
-        for key, value in given.items():
-            if key not in cls.model_fields:
-                raise ValueError(_unknown(key, cls))
-            optional = type(None) in get_args(cls.model_fields[key].annotation)
-            if optional and isinstance(value, str) and value.lower() in _NOTHING:
-                kept[key] = None
-            elif value != "":
-                kept[key] = value
-        return kept
 
 
 class TerminalSettings(Section):
@@ -67,72 +32,6 @@ class TerminalSettings(Section):
         """Arguments for `Terminal.connect`."""
         password = (os.environ.get(PASSWORD_VARIABLE) or None) if self.login else None
         return {"path": self.path, "login": self.login, "server": self.server, "password": password}
-
-
-class Stochastic(Section):
-    k: v.Period = setting(5, "%K period.")
-    d: v.Period = setting(3, "%D period, of the signal line.")
-    slowing: v.Period = setting(3, "Slowing.")
-
-
-class Indicator(Section):
-    """A pandas-ta indicator, written as `cci` or as `{name: cci, length: 20}`."""
-
-    name: Annotated[str, v.Lower]
-    parameters: tuple[tuple[str, Any], ...] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            return {"name": given}
-        if not isinstance(given, dict) or "parameters" in given:
-            return given
-        if "name" not in given:
-            raise ValueError("write an indicator as cci or as {name: cci, length: 20}")
-        parameters = tuple((key, _typed(value)) for key, value in given.items() if key != "name")
-        return {"name": given["name"], "parameters": parameters}
-
-
-class Features(Section):
-    rsi_period: int = setting(14, "RSI period.", ge=2, le=1000)
-    stochastic: Stochastic = Stochastic.model_construct()
-    candles: Annotated[tuple[v.Period, ...], v.Listed] = setting(
-        (), "Also give the last bar's body, and the close's place in the range of this many bars.", max_length=20
-    )
-    indicators: Annotated[tuple[Indicator, ...], v.Listed] = setting(
-        (), "More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].", max_length=50
-    )
-    lags: Annotated[tuple[v.Period, ...], v.Listed] = setting(
-        (), "Also give each input as it was this many bars ago, such as [1, 2].", max_length=20
-    )
-    changes: Annotated[tuple[v.Period, ...], v.Listed] = setting(
-        (), "Also give each input's change over this many bars, such as [1].", max_length=20
-    )
-
-
-class Model(Section):
-    kind: Annotated[Literal["tree", "forest", "id3", "c45", "verb"], v.Lower] = setting(
-        "tree", "tree, forest, id3, c45 or verb."
-    )
-    criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
-    max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
-    min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2, le=10**7)
-    min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1, le=10**7)
-    trees: int = setting(100, "Trees in a forest.", ge=1, le=2000)
-    seed: int = setting(0, "Seeds a forest.", ge=0, lt=2**31)
-    bins: int = setting(3, "Categories that id3 cuts each input into.", ge=2, le=20)
-    verb_bars: int = setting(3, "Bars over which a verb tree watches each input.", ge=3, le=20)
-    train_bars: int = setting(1000, "Bars to train on.", ge=20, le=2_000_000)
-    min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20, le=10**7)
-    retrain_every: v.Interval = setting("1d", "4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.")
-    retrain_wait_seconds: v.Amount = setting(5, "If retraining takes longer, the previous model takes that bar.")
-    verdict_bars: int = setting(5000, "Bars that the verdict at start-up is taken on.", ge=100, le=1_000_000)
-    require_edge: bool | None = setting(None, "No entries unless that verdict is an edge. Unset: on for real money.")
-
-    @property
-    def least_train_bars(self) -> int:
-        return min(self.min_train_bars or self.train_bars, self.train_bars)
 
 
 class Trade(Section):
@@ -211,24 +110,33 @@ class Alerts(Section):
 
 
 class Settings(Section):
-    symbols: Annotated[tuple[Annotated[str, Field(min_length=1, max_length=29)], ...], v.Listed] = setting(
+    symbols: Annotated[tuple[v.SymbolName, ...], v.Listed, Scope.OPERATION] = setting(
         ("EURUSD",), "What to trade. A broker's suffix is found for you.", min_length=1, max_length=200
     )
-    timeframe: v.Timeframe = setting("H1", "M1 to W1. Unset, a bar file keeps its own timeframe.")
-    magic: int = setting(20230101, "Marks our positions. Give each advisor its own.", gt=0, lt=2**63)
-    poll_seconds: float = setting(0.25, "How often to look at the terminal.", ge=0.001, le=60)
-    state_dir: Path = setting(Path("state"), "Where the journal and the log go, relative to this file.")
-    terminal: TerminalSettings = TerminalSettings.model_construct()
-    features: Features = Features.model_construct()
-    model: Model = Model.model_construct()
-    trade: Trade = Trade.model_construct()
-    risk: Risk = Risk.model_construct()
-    costs: CostSettings = CostSettings.model_construct()
-    account: SimulatedAccount = SimulatedAccount.model_construct()
-    data: Data = Data.model_construct()
-    alerts: Alerts = Field(Alerts.model_construct(), exclude=True)
-    overrides: dict[str, dict[str, Any]] = setting(
-        {}, "One symbol's own timeframe, features, model, trade or costs: {XAUUSD: {trade: {stop_loss_points: 900}}}."
+    timeframe: Annotated[v.Timeframe, Scope.MODEL] = setting(
+        "H1", "M1 to W1. Unset, a bar file keeps its own timeframe."
+    )
+    magic: Annotated[int, Scope.OPERATION] = setting(
+        20230101, "Marks our positions. Give each advisor its own.", gt=0, lt=2**63
+    )
+    poll_seconds: Annotated[float, Scope.OPERATION] = setting(
+        0.25, "How often to look at the terminal.", ge=0.001, le=60
+    )
+    state_dir: Annotated[Path, Scope.OPERATION] = setting(
+        Path("state"), "Where the journal and the log go, relative to this file."
+    )
+    terminal: Annotated[TerminalSettings, Scope.OPERATION] = TerminalSettings.model_construct()
+    features: Annotated[FeatureSettings, Scope.MODEL] = FeatureSettings.model_construct()
+    label: Annotated[LabelSettings, Scope.MODEL] = LabelSettings.model_construct()
+    model: Annotated[ModelSettings, Scope.MODEL] = ModelSettings.model_construct()
+    trade: Annotated[Trade, Scope.TRADES] = Trade.model_construct()
+    risk: Annotated[Risk, Scope.LIMITS] = Risk.model_construct()
+    costs: Annotated[CostSettings, Scope.COSTS] = CostSettings.model_construct()
+    account: Annotated[SimulatedAccount, Scope.REPLAY] = SimulatedAccount.model_construct()
+    data: Annotated[Data, Scope.OPERATION] = Data.model_construct()
+    alerts: Annotated[Alerts, Scope.OPERATION] = Field(Alerts.model_construct(), exclude=True)
+    overrides: Annotated[dict[str, dict[str, Any]], Scope.REPLAY] = setting(
+        {}, "One symbol's own timeframe, model, trade and so on: {XAUUSD: {trade: {stop_loss_points: 900}}}."
     )
 
     @model_validator(mode="after")
@@ -258,6 +166,15 @@ class Settings(Section):
         return self.changed(self.overrides[key]) if key else self
 
 
+def sections(scope: Scope) -> set[str]:
+    """The names of the top-level settings within `scope`."""
+    return {name for name, field in Settings.model_fields.items() if any(part in field.metadata for part in scope)}
+
+
+Section.root = Settings
+OVERRIDABLE = tuple(name for name in Settings.model_fields if name in sections(Scope.SYMBOL))
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in changes.items():
@@ -266,40 +183,3 @@ def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         elif value != "":
             result[key] = value
     return result
-
-
-def keys_of(section: type[Section], prefix: str = "") -> list[str]:
-    """The dotted name of every setting."""
-    keys = []
-    for name, field in section.model_fields.items():
-        inner = field.default
-        keys += keys_of(type(inner), f"{prefix}{name}.") if isinstance(inner, Section) else [prefix + name]
-    return keys
-
-
-def named(key: str) -> str:
-    """A key for a message. A misplaced alert URL must not be echoed."""
-    return "that key" if "/" in key else f"`{key}`"
-
-
-def _unknown(key: str, section: type[Section]) -> str:
-    if "password" in key:
-        return (
-            f"a password never goes in this file: remove `{key}` and set the {PASSWORD_VARIABLE} environment variable"
-        )
-    homes = [dotted for dotted in keys_of(Settings) if dotted.rsplit(".", 1)[-1] == key]
-    nearest = homes or difflib.get_close_matches(key, section.model_fields, 1, 0.5)
-    cure = f"did you mean `{nearest[0]}`?" if nearest else f"the keys here are {', '.join(section.model_fields)}"
-    return f"{named(key)} is not a setting here; {cure}"
-
-
-def _typed(value: Any) -> Any:
-    """An indicator's parameter, which the file gives as text."""
-    if isinstance(value, list | dict):
-        raise ValueError("an indicator's parameter is one number or word")
-    if not isinstance(value, str):
-        return value
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(value)
-    return {"true": True, "false": False}.get(value.lower(), value)

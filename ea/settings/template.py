@@ -6,7 +6,8 @@ from typing import Any
 import yaml
 from pydantic_core import to_jsonable_python
 
-from ea.settings.schema import Section, Settings
+from ea.settings.schema import Settings
+from ea.settings.section import Section
 
 _HEADER = """\
 # Settings of the Expert Advisor. Every setting has a default, shown here behind "# ".

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pandas_ta_classic as ta
 
-from ea.settings.schema import Indicator
+from ea.settings.learning import Indicator
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 

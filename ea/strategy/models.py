@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import model as trees
-from ea.settings.schema import Model
+from ea.settings.learning import ModelSettings
 from model import metrics
 from mt5bridge.errors import UserError
 
@@ -14,7 +14,7 @@ CLASS_NAMES = ("down", "up")
 _TRAINING_SHARE = 0.8
 
 
-def estimator(settings: Model) -> Any:
+def estimator(settings: ModelSettings) -> Any:
     shape: dict[str, Any] = {
         "max_depth": settings.max_depth,
         "min_samples_split": settings.min_samples_split,
@@ -34,7 +34,7 @@ def estimator(settings: Model) -> Any:
             return trees.VerbTreeClassifier(window=settings.verb_bars, **shape)
 
 
-def fit(settings: Model, inputs: np.ndarray, labels: np.ndarray) -> Any:
+def fit(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray) -> Any:
     if labels.min() == labels.max():
         way = "up" if labels[0] > 0 else "down or nowhere"
         raise UserError(f"All {len(labels):,} training bars go {way}: a model needs both classes. Check the history.")
@@ -61,7 +61,7 @@ class Holdout(NamedTuple):
         )
 
 
-def holdout(settings: Model, inputs: np.ndarray, labels: np.ndarray) -> Holdout:
+def holdout(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray) -> Holdout:
     """Splits by time. One row between the parts is left out, because a label reaches one bar ahead."""
     cut = int(len(labels) * _TRAINING_SHARE)
     model = fit(settings, inputs[: cut - 1], labels[: cut - 1])

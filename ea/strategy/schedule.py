@@ -5,12 +5,12 @@ It depends on the settings and the calendar alone, so a restart, a backtest and 
 
 import numpy as np
 
-from ea.settings.schema import Model
+from ea.settings.learning import ModelSettings
 from ea.settings.values import interval
 from mt5bridge.timeframes import bar_start
 
 
-def boundaries(model: Model, times: np.ndarray, anchor: int) -> np.ndarray:
+def boundaries(model: ModelSettings, times: np.ndarray, anchor: int) -> np.ndarray:
     """For bars that open at `times`, when their model was due. A model that is never retrained was due at `anchor`."""
     seconds, months = interval(model.retrain_every)
     if seconds:
@@ -21,13 +21,15 @@ def boundaries(model: Model, times: np.ndarray, anchor: int) -> np.ndarray:
     return np.full_like(times, anchor)
 
 
-def training_rows(model: Model, times: np.ndarray, due: np.ndarray, warm_up: int) -> tuple[np.ndarray, np.ndarray]:
+def training_rows(
+    model: ModelSettings, times: np.ndarray, due: np.ndarray, warm_up: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The starts and stops of the rows to train on: the newest whose outcome was known when the model was due."""
     stop = np.searchsorted(times, due) - 1
     return np.maximum(warm_up, stop - model.train_bars), stop
 
 
-def first_tradable(model: Model, times: np.ndarray, warm_up: int) -> int:
+def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int) -> int:
     """The first bar whose model has enough rows, or len(times)."""
     earliest = warm_up + model.least_train_bars + 1
     if earliest >= len(times):

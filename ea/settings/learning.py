@@ -1,0 +1,99 @@
+"""The settings that shape the model: its inputs, its label and its kind."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import model_validator
+
+from ea.settings import values as v
+from ea.settings.section import Section, setting
+
+
+class Stochastic(Section):
+    k: v.Period = setting(5, "%K period.")
+    d: v.Period = setting(3, "%D period, of the signal line.")
+    slowing: v.Period = setting(3, "Slowing.")
+
+
+class Indicator(Section):
+    """A pandas-ta indicator, written as `cci` or as `{name: cci, length: 20}`."""
+
+    name: Annotated[str, v.Lower]
+    parameters: tuple[tuple[str, Any], ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given}
+        if not isinstance(given, dict) or "parameters" in given:
+            return given
+        if "name" not in given:
+            raise ValueError("write an indicator as cci or as {name: cci, length: 20}")
+        parameters = tuple((key, _typed(value)) for key, value in given.items() if key != "name")
+        return {"name": given["name"], "parameters": parameters}
+
+
+class FeatureSettings(Section):
+    rsi_period: int = setting(14, "RSI period.", ge=2, le=1000)
+    stochastic: Stochastic = Stochastic.model_construct()
+    candles: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give the last bar's body, and the close's place in the range of this many bars.", max_length=20
+    )
+    indicators: Annotated[tuple[Indicator, ...], v.Listed] = setting(
+        (), "More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].", max_length=50
+    )
+    lags: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give each input as it was this many bars ago, such as [1, 2].", max_length=20
+    )
+    changes: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give each input's change over this many bars, such as [1].", max_length=20
+    )
+
+
+class LabelSettings(Section):
+    kind: Annotated[Literal["direction", "move", "barrier"], v.Lower] = setting(
+        "direction", "What to learn: direction, move (its size too) or barrier (the trade's own stop and target)."
+    )
+    bars: v.Period = setting(1, "How many bars it looks ahead.")
+
+    @property
+    def is_default(self) -> bool:
+        """Whether this is the article's label: the next bar's direction."""
+        return self.kind == "direction" and self.bars == 1
+
+
+class ModelSettings(Section):
+    kind: Annotated[Literal["tree", "forest", "id3", "c45", "verb"], v.Lower] = setting(
+        "tree", "tree, forest, id3, c45 or verb."
+    )
+    criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
+    max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
+    min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2, le=10**7)
+    min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1, le=10**7)
+    trees: int = setting(100, "Trees in a forest.", ge=1, le=2000)
+    seed: int = setting(0, "Seeds a forest.", ge=0, lt=2**31)
+    bins: int = setting(3, "Categories that id3 cuts each input into.", ge=2, le=20)
+    verb_bars: int = setting(3, "Bars over which a verb tree watches each input.", ge=3, le=20)
+    train_bars: int = setting(1000, "Bars to train on.", ge=20, le=2_000_000)
+    min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20, le=10**7)
+    retrain_every: v.Interval = setting("1d", "4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.")
+    retrain_wait_seconds: v.Amount = setting(5, "If retraining takes longer, the previous model takes that bar.")
+    verdict_bars: int = setting(5000, "Bars that the verdict at start-up is taken on.", ge=100, le=1_000_000)
+    require_edge: bool | None = setting(None, "No entries unless that verdict is an edge. Unset: on for real money.")
+
+    @property
+    def least_train_bars(self) -> int:
+        return min(self.min_train_bars or self.train_bars, self.train_bars)
+
+
+def _typed(value: Any) -> Any:
+    """An indicator's parameter, which the file gives as text."""
+    if isinstance(value, list | dict):
+        raise ValueError("an indicator's parameter is one number or word")
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(value)
+    return {"true": True, "false": False}.get(value.lower(), value)
