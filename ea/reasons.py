@@ -22,11 +22,13 @@ WORDS = {
     "stopped": "the advisor was stopped before it acted",
     # What is held
     "same_side": "a {side:side} is already open",
-    "other_side": "a {side:side} is already open on this netting account",
-    "foreign_position": "a manual or foreign position is open on this netting account",
+    "other_side": "a {side:side} is already open, and this account cannot hedge",
+    "foreign_position": "a manual or foreign position is open, and this account cannot hedge",
     "already_entered": "history shows that an earlier run has already entered on this bar",
     # Halts
     "paused": "paused; `ea resume` lifts this",
+    "second_advisor": "stopped: {symbol} has had an entry with our magic number that we did not send. Stop the other "
+    "advisor, which may be on another computer, or give it its own `magic`; then run `ea resume`",
     "no_edge": "model.require_edge is on, and the verdict at start-up was no edge",
     "drawdown": "halted: the drawdown reached {percent:g}%; `ea resume` lifts this",
     "daily_loss": "halted until {until:time}: the daily loss reached {percent:g}%",

@@ -65,7 +65,7 @@ class Entry:
             return self._finish(check, Reason("same_side", side=side))
         if check == Check.OTHER_SIDE:
             return self._finish(check, Reason("other_side", side=-side))
-        if not session.reconciler.account.hedging and session.reconciler.foreign(feed.name):
+        if not session.reconciler.may_hedge and session.reconciler.foreign(feed.name):
             return self._finish(Check.OTHER_SIDE, Reason("foreign_position"))
         # With a new journal, only the broker's history knows what this bar has had.
         if session.journal.has_unclaimed_entry(feed.name, self._settings.magic, self._prediction.time):
@@ -87,9 +87,7 @@ class Entry:
     def _judge_signal(self) -> Check:
         reconciler, side = self._session.reconciler, self._side
         held = {position.side for position in reconciler.ours(self._feed.name)}
-        return rules.judge_signal(
-            self._plan, side, self._age(), side in held, -side in held, reconciler.account.hedging
-        )
+        return rules.judge_signal(self._plan, side, self._age(), side in held, -side in held, reconciler.may_hedge)
 
     def _holdup(self, check: Check) -> Reason | None:
         """Says what the decision must wait for, if anything."""

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ea.journal import Journal
-from ea.journal.records import exit_of
+from ea.journal.records import Intent, exit_of
 from ea.live.health import alerts
 from ea.reasons import SIDE_NAMES
 from mt5bridge.records import Deal, Position
 
-_BY_THE_BROKER = ("stop", "target", "stop out", "broker")
+_SERVICE = ("reopening", "broker")  # reasons of deals that bring in nobody's volume
+_BY_THE_BROKER = ("stop", "target", "stop out", *_SERVICE)
 DUST = 1e-9  # lots
 
 
@@ -20,10 +21,13 @@ class Holding(NamedTuple):
     net: float  # the volume held, negative for a sell
     ours: float  # the volume that our own deals opened
     shared: bool  # someone else's deal added to it, which only a netting account allows
+    surplus: float  # what it holds beyond our first entry, after a later one of ours added to it
+    reopened: Deal | None  # its first deal, if the broker has since closed and reopened it at the same size
 
 
 class Ledger:
     def __init__(self, journal: Journal, magic: int) -> None:
+        self.unclaimed: list[Deal] = []  # entries with our magic number that no request of ours caused
         self._journal, self._magic = journal, magic
 
     def holdings(self, symbols: Iterable[str]) -> dict[int, Holding]:
@@ -48,48 +52,63 @@ class Ledger:
             alerts.info(text)
 
     def write_off(self, position: int) -> None:
-        """For one that is no longer listed, whatever its deals say."""
+        """Ends a position that is no longer listed, whatever its deals say."""
         deals = self._journal.deals_of(position)
-        self._journal.set_position_state(position, "closed" if deals and not _net(deals) else "lost")
+        self._journal.set_position_state(position, "closed" if deals and not _sum(deals) else "lost")
 
     def _holding(self, position: int, symbol: str) -> Holding:
         deals = self._journal.deals_of(position)
-        opening = [deal for deal in deals if deal.kind in ("in", "turn")]
-        ours = sum(deal.volume for deal in opening if deal.magic == self._magic)
-        return Holding(symbol, _net(deals), ours, any(deal.magic != self._magic for deal in opening))
+        net, opening = _net(deals), _opening(deals)
+        ours = [deal for deal in opening if deal.magic == self._magic]
+        alike = [deal for deal in ours if deal.side * net > 0]
+        first = sum(deal.volume for deal in alike if deal.order == alike[0].order)
+        surplus = max(0.0, round(abs(net) - first, 8)) if len({deal.order for deal in alike}) > 1 else 0.0
+        service = [deal for deal in deals if deal.reason == "reopening"]
+        split = _net(service)  # its old prices then mean nothing
+        volume, shared = sum(deal.volume for deal in ours) + abs(split), len(ours) < len(opening)
+        return Holding(symbol, net, volume, shared, surplus, ours[0] if ours and service and not split else None)
+
+    def opened_by_us(self, deals: list[Deal]) -> bool:
+        """Tells from a position's deals whether we, and nobody else, opened it."""
+        return {deal.magic for deal in _opening(deals)} == {self._magic}
 
     def _adopt(self, position: Position) -> str:
-        """A position may be listed before its deal is in history."""
+        """Books a listed position, whose deal may not be in history yet."""
         state = self._journal.position_state(position.id)
         if state == "lost":
             self._journal.set_position_state(position.id, "open")
         if state:
             return ""
         self._journal.add_position(position.id, position.symbol)
-        return self._claim_entry(position.symbol, position.side, position.id, position.id, position.time)
+        entry = self._journal.entry_behind(position.symbol, position.side, position.id, position.id, position.time)
+        return self._confirm(entry, position.id, position.id)
 
     def _claim(self, deal: Deal) -> list[str]:
-        """Comments may be wiped, so this goes by order ticket, then by what is in doubt."""
+        """Matches a deal to its request. Comments may be wiped, so it goes by ticket, then by what is in doubt."""
         if deal.kind != "in":
             if close := self._journal.close_behind(deal):
                 self._journal.set_filled(close.id, deal.order, deal.position)
             # Otherwise it is an entry, which on a netting account met someone else's position.
             if close or self._holding(deal.position, deal.symbol).ours > (deal.volume if deal.kind == "turn" else 0):
                 return []
+        # The entry that opened a netting position is not the cause of a later order that adds to it.
+        first = next(each for each in self._journal.deals_of(deal.position) if each.magic == self._magic) == deal
+        entry = self._journal.entry_behind(deal.symbol, deal.side, deal.order, deal.position if first else 0, deal.time)
+        if not entry and deal.kind != "out":
+            self.unclaimed.append(deal)
         return [
-            self._claim_entry(deal.symbol, deal.side, deal.order, deal.position, deal.time),
+            self._confirm(entry, deal.order, deal.position),
             f"{deal.symbol} filled: {SIDE_NAMES[deal.side]} {deal.volume:g} at {deal.price}, position {deal.position}",
         ]
 
-    def _claim_entry(self, symbol: str, side: int, order: int, position: int, time: int) -> str:
-        """A symbol has at most one entry in doubt. A fill of ours on or after its bar that nothing claims is that."""
-        intent = self._journal.entry_behind(symbol, side, order, position, time)
+    def _confirm(self, intent: Intent | None, order: int, position: int) -> str:
+        """Marks an entry as filled. Returns what the user should be told of that, if anything."""
         if not intent:
             return ""
         self._journal.set_filled(intent.id, order, position)
         if intent.state != "expired":
             return ""
-        return f"{symbol}: an order that we had given up on was filled after all. Raise terminal.settle_seconds."
+        return f"{intent.symbol}: an order that we had given up on was filled after all. Raise terminal.settle_seconds."
 
     def _review(self, position: int) -> str:
         deals = self._journal.deals_of(position)
@@ -102,5 +121,16 @@ class Ledger:
         return f"{last.symbol} closed ({why}) at {last.price}: {net:+.2f}, position {position}"
 
 
+def _opening(deals: list[Deal]) -> list[Deal]:
+    return [deal for deal in deals if deal.kind in ("in", "turn") and deal.reason not in _SERVICE]
+
+
 def _net(deals: list[Deal]) -> float:
+    """Returns the volume held, negative for a sell. What the broker has closed only to reopen it is still held."""
+    trades = [deal for deal in deals if deal.side]
+    halfway = trades and (trades[-1].kind, trades[-1].reason) == ("out", "reopening")
+    return _sum(trades[:-1] if halfway else trades)
+
+
+def _sum(deals: list[Deal]) -> float:
     return round(sum(deal.side * deal.volume for deal in deals), 8)

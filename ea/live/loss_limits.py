@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, replace
 
 from ea.journal import Journal
 from ea.live.connection import Connection
+from ea.live.controls import Controls
 from ea.live.health import Clock
 from ea.live.reconciler import Reconciler
 from ea.reasons import Reason
-from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.days import day_of
 from ea.strategy.rules import Limits, day_anchor, loss_floor
@@ -37,7 +37,7 @@ class LossLimits:
         connection: Connection,
         journal: Journal,
         reconciler: Reconciler,
-        folder: StateDir,
+        folder: Controls,
         clock: Clock,
     ) -> None:
         self.limits = Limits.of(settings)

@@ -1,12 +1,12 @@
 """The only way by which a request reaches the terminal: saved first, on the right account, and its answer saved."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
-from ea.journal import Journal, JournalError
+from ea.journal import JournalError
+from ea.journal.fallback import FallbackJournal
 from ea.journal.records import Intent, IntentState
 from ea.live.connection import Connection
-from ea.live.health import PATIENCE, Clock, Health, alerts, log
+from ea.live.health import PATIENCE, Health, alerts, log
 from ea.live.reconciler import Reconciler
 from mt5bridge.errors import TerminalError
 from mt5bridge.orders import Request, filling_modes
@@ -23,17 +23,15 @@ class OrderSender:
     def __init__(
         self,
         connection: Connection,
-        journal: Journal,
+        journal: FallbackJournal,
         reconciler: Reconciler,
         health: Health,
-        clock: Clock,
         may_send: MaySend,
     ) -> None:
         self._connection, self._journal, self._reconciler, self._health = connection, journal, reconciler, health
-        self._clock, self._may_send = clock, may_send
+        self._may_send = may_send
         self.requests = 0  # how many have been sent
         self._filling: dict[str, int] = {}  # for each symbol, the mode that worked when the usual one did not
-        self._unsaved: dict[tuple[str, int], tuple[str, float]] = {}  # exits in doubt: their state, and until when
 
     def send(self, symbol: Symbol, request: Request, quote: Quote, intent: Intent) -> Reply:
         """Saves the intent and sends the request. If the filling mode is refused, each other one is tried once."""
@@ -46,51 +44,35 @@ class OrderSender:
                     break
         else:
             reply = self._send_once(request, intent)
+        if reply.bars_hedging:
+            self._reconciler.learn_no_hedging()
         self._report(symbol.name, intent.kind, reply)
         return reply
 
-    def in_doubt(self, kind: str, position: int) -> set[str]:
-        """The states of our requests on the position that may yet take effect."""
-        state, until = self._unsaved.get((kind, position), ("", float("-inf")))
-        states = {state} if self._clock() < until else set()
-        with suppress(JournalError):
-            states |= self._journal.states_in_doubt(position, kind)
-        return states
-
     def _send_once(self, request: Request, intent: Intent) -> Reply:
-        saved = None
+        if intent.kind == "open":
+            self._require_file()
+        saved = self._journal.add_intent(intent)
         try:
-            saved = self._journal.add_intent(intent)
-        except JournalError:
-            if intent.kind == "open":  # an exit names its position, so it is safe to send unrecorded
-                raise
-        self._reconciler.expect_change(intent.symbol)
-        try:
+            if intent.kind == "open":  # an exit names its position, so it is safe to send with no record on disk
+                self._require_file()
             if not self._may_send(intent.kind):
                 raise TerminalError("nothing is sent, because the advisor is stopping")
+            self._reconciler.expect_change(intent.symbol)
             self._connection.account()
         except Exception as error:
-            self._record(saved, "denied", str(error))
+            self._journal.set_answer(saved, "denied", str(error))
             raise
         self.requests += 1
         reply = self._connection.terminal.send(request)
         state = _STATES.get(reply.outcome, "refused")
-        ticket = 0 if state == "refused" else reply.order
-        self._record(saved, state, reply.comment, reply.code, ticket)
-        if saved is None and state != "refused":
-            self._unsaved[intent.kind, intent.position or 0] = state, self._clock() + self._reconciler.settle
+        self._journal.set_answer(saved, state, reply.comment, reply.code, 0 if state == "refused" else reply.order)
         log.debug("Sent %s and got %s", request, reply)
         return reply
 
-    def _record(
-        self, intent: int | None, state: IntentState, comment: str, code: int | None = None, ticket: int = 0
-    ) -> None:
-        """If this fails the row stays in doubt, and is settled as after a crash."""
-        if intent is not None:
-            try:
-                self._journal.set_answer(intent, state, comment, code, ticket)
-            except JournalError as error:
-                log.warning(f"The answer to request {intent} could not be saved ({error}): {state} {code} {comment}")
+    def _require_file(self) -> None:
+        if trouble := self._journal.file.trouble:
+            raise JournalError(str(trouble))
 
     def _report(self, symbol: str, kind: str, reply: Reply) -> None:
         if reply.outcome == Outcome.ACCEPTED:

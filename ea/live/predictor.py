@@ -135,9 +135,8 @@ class Predictor:
         self._due = self._due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         model = self._settings.model
-        patient = self._model is None or self._session.folder.mode == "demo"  # the demo's market waits for us
         fit = partial(models.fit, model, inputs[rows], labels(bars)[rows])
-        future = self._session.train(fit, None if patient else model.retrain_wait_seconds)
+        future = self._session.train(fit, None if self._model is None else model.retrain_wait_seconds)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")

@@ -10,7 +10,7 @@ from ea.live.ledger import DUST, Holding, Ledger
 from ea.live.transfers import Transfers
 from ea.reasons import Reason
 from ea.settings import Settings
-from mt5bridge.records import Order, Position
+from mt5bridge.records import Account, Deal, Order, Position
 from mt5bridge.timeframes import DAY, HOUR, WEEK
 
 _OVERLAP = 6 * HOUR  # history is read again from this far back, for deals that show late and clocks that change
@@ -18,6 +18,7 @@ _ROUTINE = 30.0  # seconds between reads of history when nothing seems to have c
 _LONGEST_POLL = 60.0  # a longer gap between reads was sleep or a hang, and counts for no more than this
 _ACCEPTED = 5  # settling periods for an entry that the broker said it took, since that is evidence of a fill
 
+_NO_HEDGING = "no hedging"
 _REQUESTS = {"open": "entry", "close": "close", "stops": "change of stop"}
 _DOUBTS = {  # the code of the reason for which each holds entries up
     "open": "entry_unconfirmed",
@@ -26,6 +27,11 @@ _DOUBTS = {  # the code of the reason for which each holds entries up
     "missing": "position_missing",
     "lingering": "position_lingering",
 }
+
+ONE_SIDE_ONLY = (
+    "No entry is made beside another position on its symbol. To turn round on an opposite signal, set "
+    "trade.on_opposite: reverse."
+)
 
 
 class Unconfirmed(NamedTuple):
@@ -36,13 +42,19 @@ class Unconfirmed(NamedTuple):
 
 
 class Reconciler:
-    def __init__(self, connection: Connection, journal: Journal, settings: Settings, clock: Clock) -> None:
-        self.account = connection.account()
+    def __init__(
+        self, connection: Connection, journal: Journal, settings: Settings, clock: Clock, account: Account
+    ) -> None:
+        self.account = account
+        self.now = 0  # market time: that of the newest tick from our own account
         self.everyone: list[Position] = []  # on every symbol
+        self._raw: list[Position] = []  # the same, as the terminal lists them
         self.current = False  # whether history has been read since the account last changed
         self.funds, self.settle = Transfers(journal, clock), settings.terminal.settle_seconds
         self._connection, self._journal, self._clock, self._magic = connection, journal, clock, settings.magic
         self._ledger = Ledger(journal, settings.magic)
+        self._no_hedging = journal.recall(_NO_HEDGING, False)
+        self._unmarked: dict[int, bool] = {}  # whether each listed position with no magic number is ours by its deals
         self._read_to: dict[str, int] = {}  # for each of our symbols, the time up to which its deals are booked
         self._holdings: dict[int, Holding] = {}
         self._orders: list[Order] = []
@@ -53,9 +65,37 @@ class Reconciler:
         self._synced_at = 0.0
         self._healthy_at: float | None = None  # when history was last read, unless a read has failed since
 
+    @property
+    def symbols(self) -> list[str]:
+        """The symbols that are followed."""
+        return list(self._read_to)
+
+    @property
+    def longest_wait(self) -> float:
+        """The most seconds of healthy reads for which a request stays in doubt."""
+        return _ACCEPTED * self.settle
+
+    @property
+    def may_hedge(self) -> bool:
+        """Whether positions on one symbol are independent, so that ours can be opened and closed beside others."""
+        return self.account.hedging and not (self.account.fifo or self._no_hedging)
+
+    def learn_no_hedging(self) -> None:
+        if self.may_hedge:
+            self._no_hedging = True
+            self._journal.remember(_NO_HEDGING, True)
+            alerts.warning(f"The broker prohibits hedging on this account. {ONE_SIDE_ONLY}")
+
     def follow(self, symbol: str, now: int, period: int) -> None:
-        """A new journal looks back over the day and the bar, to find what an earlier run did in them."""
+        """Books a symbol's deals from now on. A new journal looks back over the day and the bar."""
         self._read_to[symbol] = self._journal.recall(f"deals read to:{symbol}", now - min(2 * DAY + period, WEEK))
+        self._start_again()
+
+    def unfollow(self, symbol: str) -> None:
+        if self._read_to.pop(symbol, None) is not None:
+            self._start_again()
+
+    def _start_again(self) -> None:
         self._holdings = self._ledger.holdings(self._read_to)
         self._booked.clear()
         self._synced = None
@@ -77,11 +117,16 @@ class Reconciler:
         self.current = False
         if self.sent:  # otherwise the poll has just checked
             self._connection.account()
-        self.everyone, self.account = self._connection.terminal.positions(), self._connection.account()
+        self._raw, self.account = self._connection.terminal.positions(), self._connection.account()
+        self._recognise()
 
-    def reconcile(self, now: int) -> None:
-        """Follows `read_positions`. Exits need only that; entries need this too."""
-        seen = self.account.balance, [(p.id, p.side, p.volume) for p in self.everyone]
+    def refresh(self) -> None:
+        self.read_positions()
+        self.reconcile()
+
+    def reconcile(self) -> None:
+        """Books new deals and settles requests, after `read_positions`. Exits need only that; entries need this too."""
+        seen = self.account.balance, [(p.ticket, p.side, p.volume) for p in self.everyone]
         waiting = self.sent or self._doubts or self._orders or not self.funds.explains(self.account.balance)
         if seen == self._synced and not waiting and self._clock() < self._synced_at + _ROUTINE:
             self.current = True
@@ -93,13 +138,33 @@ class Reconciler:
         self._weigh_doubts(0.0 if before is None else min(self._healthy_at - before, _LONGEST_POLL))
         self.sent.clear()
         for symbol, time in self._read_to.items():
-            if now > time + HOUR and not self.doubt(symbol):
-                self._journal.remember(f"deals read to:{symbol}", now)
-                self._read_to[symbol] = now
+            if self.now > time + HOUR and not self.doubt(symbol):
+                self._journal.remember(f"deals read to:{symbol}", self.now)
+                self._read_to[symbol] = self.now
         self.current, self._synced = steady, seen if steady else None
 
+    def symbols_held(self) -> set[str]:
+        """Lists the symbols, followed or not, that have a position with our magic number."""
+        return {p.symbol for p in self.everyone if p.magic == self._magic}
+
+    def settled(self, symbol: str) -> bool:
+        """Tells whether history has been read, and shows nothing of ours open or in doubt on the symbol."""
+        held = symbol in self.symbols_held() or any(each.symbol == symbol for each in self._holdings.values())
+        return self._synced is not None and not held and not self.doubt(symbol)
+
+    def take_unclaimed(self) -> list[Deal]:
+        """Returns, once each, the entries with our magic number that no request in the journal caused."""
+        found, self._ledger.unclaimed = self._ledger.unclaimed, []
+        return found
+
+    def surplus(self, position: Position) -> float:
+        """Returns the volume that a second entry of ours has added to a netting position."""
+        held = self._holdings.get(position.id)
+        return held.surplus if held and abs(held.net - position.side * position.volume) < DUST else 0.0
+
     def ours(self, symbol: str) -> list[Position]:
-        return [p for p in self.everyone if p.symbol == symbol and self._is_ours(p)]
+        """Lists our positions on the symbol, oldest first."""
+        return sorted(p for p in self.everyone if p.symbol == symbol and self._is_ours(p))
 
     def foreign(self, symbol: str) -> bool:
         return any(p.symbol == symbol and not self._is_ours(p) for p in self.everyone)
@@ -122,6 +187,30 @@ class Reconciler:
             return Reason("order_working")
         return next((Reason(_DOUBTS[d.kind]) for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), None)
 
+    def _recognise(self) -> None:
+        """Gives a position that the broker has reopened its magic number, price and time again."""
+        listed = {}  # by id, since one may show under its old ticket and its new one
+        for p in self._raw:
+            held = self._holdings.get(p.id)
+            if not p.magic and (self._unmarked.get(p.id) if not held else held.ours and not held.shared):
+                # On a netting account, a person's deal that is not in history yet also takes the number away.
+                unchanged = not held or self.account.hedging or 0 < p.volume <= held.net * p.side + DUST
+                p = p._replace(magic=self._magic) if unchanged else p
+            if held and held.reopened:
+                p = p._replace(price=held.reopened.price, time=held.reopened.time)
+            listed[p.id] = p
+        self.everyone = list(listed.values())
+
+    def _trace_unmarked(self) -> None:
+        """Reads the deals of each new position with no magic number, which the broker may have taken from ours."""
+        self._unmarked = {p.id: self._unmarked[p.id] for p in self._raw if p.id in self._unmarked}
+        for p in self._raw:
+            if not (p.magic or p.id in self._holdings or self._unmarked.get(p.id) is False):
+                deals = self._connection.terminal.deals_of(p.id)
+                if deals:
+                    self._unmarked[p.id] = self._ledger.opened_by_us(deals)
+        self._recognise()
+
     def _is_ours(self, position: Position) -> bool:
         if position.magic != self._magic or Unconfirmed("lingering", position.id, position.symbol) in self._doubts:
             return False
@@ -137,6 +226,9 @@ class Reconciler:
 
     def _read_history(self) -> bool:
         """Whether the account stood still meanwhile."""
+        self._trace_unmarked()
+        if not self._read_to:
+            return True
         terminal, listed = self._connection.terminal, self._listed()
         orders = [o for o in terminal.orders() if o.magic == self._magic and o.symbol in self._read_to]
         recent = terminal.deals_since(min(self._read_to.values()) - _OVERLAP)
@@ -156,6 +248,7 @@ class Reconciler:
         if deals or odd:
             self._ledger.book(deals, unknown)
             self._holdings = self._ledger.holdings(self._read_to)
+            self._recognise()
         self._orders, self._booked = orders, {deal.ticket for deal in recent}
         return steady
 

@@ -18,10 +18,12 @@ def check_startup(session: Session, settings: Settings, feed: Feed, predictor: P
     """Records the start, and returns why entries are barred for want of an edge, if they are."""
     account, model = session.reconciler.account, settings.model
     required = account.kind == "real" if model.require_edge is None else model.require_edge
-    judged = required or session.folder.mode != "demo"  # the demo ends with the verdict on the bars that it traded
+    judged = required or not session.replay  # the demo ends with the verdict on the bars that it traded
     history = predictor.history(model.verdict_bars if judged else 0)
     rows, features = predictor.training_rows(history), predictor.features
-    holdout = models.holdout(model, features.inputs(features.table(history))[rows], labels(history)[rows])
+    holdout = session.train(
+        lambda: models.holdout(model, features.inputs(features.table(history))[rows], labels(history)[rows])
+    ).result()
     symbol, closed = session.terminal.priced_symbol(feed.name), history[:-1]
 
     retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
@@ -34,7 +36,9 @@ def check_startup(session: Session, settings: Settings, feed: Feed, predictor: P
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
         dataset = Dataset.of(funded, [Instrument(symbol, closed, feed.period)], account.currency, account.hedging)
         try:
-            verdict = backtest(dataset, int(closed.time[-model.verdict_bars :][0])).verdict
+            verdict = session.train(
+                lambda: backtest(dataset, int(closed.time[-model.verdict_bars :][0])).verdict
+            ).result()
             edge = verdict.edge
             log.info(f"{feed.name} verdict. {verdict}")
         except UserError as error:

@@ -1,4 +1,6 @@
-"""Everything that the advisor does on one symbol."""
+"""Takes one symbol from its start-up check to a decision on each new bar."""
+
+from collections.abc import Callable
 
 from ea.live.entry import Entry, abandon
 from ea.live.feed import Feed
@@ -13,10 +15,10 @@ from mt5bridge.timeframes import stamp
 
 
 class Trader:
-    def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
+    def __init__(self, session: Session, settings: Settings, feed: Feed, manager: PositionManager) -> None:
         self.name, self.feed = feed.name, feed
         self.started = False
-        self.manager = PositionManager(session, settings, self.feed)
+        self.manager = manager
         self.entry: Entry | None = None
         self.retry = Backoff(session.clock, 0.05)
         self._session, self._settings = session, settings
@@ -26,18 +28,7 @@ class Trader:
         self._interrupted = last if last and last.state == "pending" else None
         # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
         self._decided = last.time - 1 if last else 0
-        self._trailed = last.time if last else 0
-
-    def keep(self, close_all: str) -> None:
-        """Exits, which nothing but the wrong account holds up."""
-        session, feed, before = self._session, self.feed, self._session.sender.requests
-        self.manager.poll(close_all)
-        if self._trailed < feed.forming <= feed.quote.time:
-            feed.read_symbol()
-            self.manager.trail()
-            self._trailed = feed.forming
-        if session.sender.requests > before:
-            session.refresh()
+        manager.trailed = last.time if last else 0
 
     def start(self) -> None:
         self._barred = check_startup(self._session, self._settings, self.feed, self.predictor)
@@ -45,15 +36,16 @@ class Trader:
         if self.feed.forming < self._decided:
             log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
 
-    def decide(self, paused: bool) -> None:
+    def decide(self, barred: Callable[[], Reason | None]) -> None:
+        """Carries the newest bar's decision on. `barred` gives the account's reason for no entries, if any."""
         if self.feed.forming > self._decided:
             self._begin()
         if self.entry and not self.entry.done:
             before = self._session.sender.requests
-            self.entry.advance(Reason("paused") if paused else self._barred)
+            self.entry.advance(barred() or self._barred)
             if self._settings.trade.stops_after_fill and self._session.sender.requests > before:
                 self._session.refresh()
-                self.keep("")
+                self.manager.manage_exits("")
 
     def _begin(self) -> None:
         if self.entry and not self.entry.done:

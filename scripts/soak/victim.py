@@ -45,7 +45,7 @@ def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) 
     advisor.on_deinit()
 
 
-def _trust_the_list(self: Reconciler, now: int) -> None:
+def _trust_the_list(self: Reconciler) -> None:
     """As a robot does that looks at its positions and at nothing else."""
     self.sent.clear()
     self.current = True

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import numpy as np
 
 from ea.live.advisor import Advisor
+from ea.runtime.state_dir import StateDir
 from ea.settings.schema import merged
 from mt5bridge import constants as c
 from mt5bridge.bars import Bars
@@ -79,8 +80,16 @@ class Rig:
 
     def stop(self):
         if self.advisor:
-            self.advisor.on_deinit()
+            self.advisor.on_deinit(self.sleep)
         self.advisor = None
+
+    def sleep(self, seconds):
+        self.seconds += seconds
+        self.mt5.advance(seconds)
+
+    @property
+    def folder(self):
+        return StateDir(self.settings, self.mode)
 
     def crash(self):
         """Frees the locks as the system would, with no last look at the terminal."""

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from mt5bridge.errors import UserError
 from mt5bridge.simulator import Costs, Fault, Quirks
 from mt5bridge.timeframes import DAY, HOUR
 from tests.live.rig import FIRST, NAME, REVERSE
@@ -237,8 +236,9 @@ def test_a_pause_bars_entries_until_it_is_lifted(rig):
     assert r.kinds == "buy"
 
 
-def test_a_journal_from_a_later_release_is_refused(rig):
+def test_a_journal_from_a_later_release_bars_entries(rig):
     r = rig()
     r.sql("PRAGMA user_version = 99")
-    with pytest.raises(UserError, match="later release"):
-        r.restart()
+    r.restart()
+    r.bar()
+    assert not r.sent and "later release" in r.problems and r.sql("PRAGMA user_version") == [99]

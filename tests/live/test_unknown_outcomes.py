@@ -220,13 +220,14 @@ def test_a9_a_second_copy_refuses_and_a_dead_one_does_not_block(rig, tmp_path):
     assert r.kinds == "buy"
 
 
-def test_a10_a_damaged_journal_stops_the_start_and_is_kept(rig):
+def test_a10_a_damaged_journal_bars_entries_and_is_kept(rig):
     r = rig()
     r.stop()
     r.journal.write_bytes(b"not a journal" * 500)
     r.bar()
-    with pytest.raises(UserError, match=r"cannot be used.*move it away"):
-        r.start()
+    r.start()
+    r.wait(20)
+    assert len(r.alerts("move it away")) == 1
     assert (r.sent, r.journal.read_bytes()[:13]) == ([], b"not a journal")
 
 

@@ -1,0 +1,256 @@
+"""Trading on one account: the steps of a poll, in order, over all of its symbols."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ea.journal import JournalError
+from ea.journal.fallback import FallbackJournal
+from ea.live.close_all import CloseAll
+from ea.live.connection import Connection, WrongAccount
+from ea.live.controls import Controls
+from ea.live.feed import Feed
+from ea.live.health import Backoff, Clock, Health, log
+from ea.live.loss_limits import LossLimits
+from ea.live.orders import MaySend, OrderSender
+from ea.live.other_advisors import OtherAdvisors
+from ea.live.positions import PositionManager
+from ea.live.reconciler import ONE_SIDE_ONLY, Reconciler
+from ea.live.session import Session
+from ea.live.trader import Trader
+from ea.live.trainer import Trainer
+from ea.live.unlisted import UnlistedSymbols
+from ea.reasons import Reason
+from ea.settings import Settings
+from ea.strategy.days import day_of
+from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.records import Account, Position
+
+
+class Portfolio:
+    def __init__(
+        self,
+        settings: Settings,
+        controls: Controls,
+        connection: Connection,
+        health: Health,
+        trainer: Trainer,
+        clock: Clock,
+        may_send: MaySend,
+        replay: bool,
+    ) -> None:
+        self.traders: dict[str, Trader] = {}  # by the names in the settings
+        self._settings, self._controls, self._connection, self._health = settings, controls, connection, health
+        self._trainer, self._clock, self._replay = trainer, clock, replay
+        account, self._identity = connection.account(), str(connection.identity)
+        self.journal = FallbackJournal(controls.journal(self._identity), durable=not replay)
+        try:
+            self._load(account)
+        except (ValueError, TypeError, LookupError) as error:
+            self.journal.file.reject(error)
+            self._load(account)
+        self._sender = OrderSender(connection, self.journal, self.reconciler, health, may_send)
+        self._unlisted = UnlistedSymbols(
+            controls, self.reconciler, self._unlisted_manager, self.journal, settings, clock
+        )
+        self._close_all = CloseAll(controls, self.journal)
+        self._retries = {wanted: Backoff(clock) for wanted in settings.symbols}
+        self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
+        self._failed: set[str] = set()  # the parts of this poll that met trouble
+        self._connections, self._mending, self._locks = 0, Backoff(clock, 0.5, 10), ExitStack()
+        self._session = Session(
+            controls,
+            connection,
+            health,
+            clock,
+            self.journal,
+            self.reconciler,
+            self._limits,
+            self._sender,
+            trainer,
+            replay,
+        )
+        log.info(
+            f"Account {account.identity} ({account.kind}, {'hedging' if account.hedging else 'netting'}): "
+            f"balance {account.balance:,.2f} {account.currency}, leverage 1:{account.leverage}."
+        )
+        if account.hedging and not self.reconciler.may_hedge:
+            log.info(f"This account {'is FIFO' if account.fifo else 'prohibits hedging'}. {ONE_SIDE_ONLY}")
+
+    def _load(self, account: Account) -> None:
+        """Makes the parts that begin from what the journal remembers."""
+        settings, connection, journal, clock = self._settings, self._connection, self.journal, self._clock
+        self.reconciler = Reconciler(connection, journal, settings, clock, account)
+        self._limits = LossLimits(settings, connection, journal, self.reconciler, self._controls, clock)
+        self._others = OtherAdvisors(self._controls, journal, self.reconciler, self._health)
+
+    def close(self) -> None:
+        self._mending.reset()
+        self.mend_journal()
+        self._locks.close()
+        self.journal.close()
+
+    def mend_journal(self) -> bool:
+        """Returns the journal to its file if it is in memory. False means that this portfolio must be made anew."""
+        file = self.journal.file
+        file.check_file()
+        if not file.trouble:
+            return True
+        self._health.failure("journal", file.trouble)
+        if self._mending.due():
+            with suppress(JournalError), self._mending:
+                same = file.write_back()
+                self._health.clear("journal")
+                return same
+        return True
+
+    def poll(self) -> None:
+        """Looks after what is open, then makes the entries that are due."""
+        if not self.poll_exits():
+            return
+        # Those yet to start come last, because their training takes time.
+        for trader in sorted(self.traders.values(), key=lambda trader: not trader.started):
+            if trader.name not in self._failed and trader.retry.due():
+                with self._apart(f"{trader.name} entries"), trader.retry:
+                    trader.decide(self._barred) if trader.started else trader.start()
+        for trader in self.traders.values():
+            trader.predictor.write_model()
+
+    def poll_exits(self) -> bool:
+        """Reads the market and the account, then closes, protects and trails. False if positions cannot be read."""
+        self._failed.clear()
+        switch = self._connection.trading_disabled
+        self._health.state("switch", switch, f"Nothing can be sent, because {switch}.")
+        self._add_traders()
+        if not self._read_market():
+            return False
+        with ExitStack() as locks:
+            managers = [trader.manager for trader in self.traders.values()]
+            for name in self._unlisted.symbols({manager.name for manager in managers}):
+                with self._apart(name):
+                    managers += self._unlisted.take(name, locks)
+            self._read_account()
+            self._manage_exits(managers)
+        if self.journal.file.trouble:
+            self._health.failure("journal", self.journal.file.trouble)
+        if len(self._unknown) == len(self._retries) and self._flat():
+            raise UserError(" ".join(self._unknown.values()))
+        return True
+
+    def positions(self) -> list[Position]:
+        return [position for name in self.reconciler.symbols for position in self.reconciler.ours(name)]
+
+    def closed_today(self) -> float:
+        return round(self.journal.profit_since(day_of(self._settings, self.reconciler.now)[0]), 2)
+
+    def awaits_stop(self) -> bool:
+        """Tells whether a position that was, or may yet be, opened without its stop can still be given one."""
+        return any(trader.manager.awaits_stop() for trader in self.traders.values())
+
+    def _read_market(self) -> bool:
+        """Reads prices and then positions, so that a new bar is never judged on positions from before it."""
+        for trader in self.traders.values():
+            with self._apart(trader.name):
+                if self._connections != self._connection.connections:
+                    self._connection.terminal.select(trader.name)
+                trader.feed.look()
+        self._connections = self._connection.connections
+        with self._apart("positions"):
+            self.reconciler.read_positions()
+        if "positions" in self._failed:
+            self.reconciler.missed_read()
+            return False
+        times = [trader.feed.quote.time for trader in self.traders.values() if trader.name not in self._failed]
+        self.reconciler.now = max([self.reconciler.now, *times])
+        return True
+
+    def _read_account(self) -> None:
+        with self._apart("history"):
+            self.reconciler.reconcile()
+        with self._apart("other advisors"):
+            self._others.review()
+        with self._apart("limits"):
+            if self.reconciler.now:
+                self._limits.update(self.reconciler.now)
+        halt = self._limits.halt
+        self._health.state("halt", halt and halt.code, f"Entries are {halt}.")
+
+    def _manage_exits(self, managers: list[PositionManager]) -> None:
+        asked, halted = self._controls.close_all_asked, self._limits.breached and self._limits.limits.close_on_halt
+        if asked:
+            self._close_all.note(self.positions())
+        for manager in managers:
+            with self._apart(f"{manager.name} exits"):
+                manager.manage_exits("close-all" if asked else "halt" if halted else "")
+        if asked and self._flat():
+            self._others.name_earlier_positions()
+            self._close_all.finish()
+
+    def _flat(self) -> bool:
+        """Tells whether nothing is open or in doubt, leaving out the symbols that another advisor has."""
+        reconciler = self.reconciler
+        unseen = reconciler.symbols_held() - set(reconciler.symbols) - self._unlisted.elsewhere
+        doubts = any(reconciler.doubt(name) for name in reconciler.symbols)
+        return reconciler.current and not (unseen or doubts or self.positions())
+
+    def _barred(self) -> Reason | None:
+        return Reason("paused") if self._controls.paused or self._controls.close_all_asked else self._others.halt
+
+    @contextmanager
+    def _apart(self, scope: str) -> Iterator[None]:
+        """Keeps trouble with one part from stopping the others. Trouble with the terminal ends the poll."""
+        try:
+            yield
+        except (LinkLost, WrongAccount):
+            raise
+        except Exception as error:
+            self._failed.add(scope)
+            self._health.failure(scope, error)
+        else:
+            self._health.clear(scope)
+
+    def _add_traders(self) -> None:
+        """Adds the symbols of the settings. One that cannot be had is tried again, unless another advisor has it."""
+        for wanted, retry in self._retries.items():
+            if wanted not in self.traders and retry.due():
+                retry.tried()
+                try:
+                    self.traders[wanted] = self._trader(wanted)
+                except (LinkLost, WrongAccount, UserError):
+                    raise
+                except Exception as error:
+                    self._health.failure(wanted, error)
+                else:
+                    self._health.clear(wanted)
+
+    def _trader(self, wanted: str) -> Trader:
+        settings = self._settings.for_symbol(wanted)
+        manager = self._manager(self._find(wanted), settings)
+        feed = manager.feed
+        self._connection.account()
+        with ExitStack() as lock:
+            lock.callback(self._controls.claim_symbol(self._identity, feed.name).release)
+            trader = Trader(self._session, settings, feed, manager)
+            self.reconciler.follow(feed.name, feed.quote.time, settings.period)
+            self._locks.push(lock.pop_all())
+        self._others.watch(feed.name, feed.quote.time)
+        self.reconciler.now = max(self.reconciler.now, feed.quote.time)
+        return trader
+
+    def _manager(self, name: str, settings: Settings) -> PositionManager:
+        feed = Feed(self._session, settings, name)
+        parts = self._connection, self.journal, self.reconciler, self._sender, self._health, self._clock
+        return PositionManager(settings, feed, *parts)
+
+    def _unlisted_manager(self, name: str, settings: Settings) -> PositionManager:
+        self._connection.terminal.select(name)
+        return self._manager(name, settings)
+
+    def _find(self, wanted: str) -> str:
+        try:
+            name = self._connection.terminal.find(wanted)
+        except UserError as error:
+            self._connection.account()  # it may only be another account that lacks it
+            self._unknown[wanted] = str(error)
+            raise TerminalError(str(error)) from None
+        self._unknown.pop(wanted, None)
+        return name
