@@ -89,6 +89,7 @@ const EXITS = {
   expert: "a program closed it",
   broker: "the broker closed it",
   "close-all": "the close-all command closed it",
+  surplus: "a second entry had doubled it",
   "no stop": "it could not be given its stop",
   "stop out": "the margin ran out",
 };
