@@ -17,6 +17,8 @@ from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
 
 OPEN, STOP, TARGET = 0, 1, 2  # what a bar did to a position
+STOP_OUT_LEVEL = 50.0  # equity, in percent of margin
+SWAP_IN_DEPOSIT = 4  # the swap mode whose rates are in the account's currency
 _POWERS = 10.0 ** np.arange(11)
 
 # Marks a plain function that compiled code may also call.
@@ -50,7 +52,15 @@ def _compiled_floor(value: float) -> Callable[[float], float]:
 
 @rule
 def money(amount: float) -> float:
-    return _floor(amount * 100.0 + 0.5) / 100.0
+    """A sum of amounts, without its float noise. No account has more than eight decimals."""
+    return _floor(amount * 1e8 + 0.5) / 1e8
+
+
+@rule
+def booked(symbol: Symbol, amount: float) -> float:
+    """An amount as the broker books it: rounded to the decimals of the account's currency."""
+    scale = float(_POWERS[symbol.currency_digits])
+    return _floor(amount * scale + 0.5) / scale
 
 
 @rule
@@ -102,27 +112,46 @@ def in_account_currency(symbol: Symbol, amount: float, price: float) -> float:
 
 @rule
 def profit(symbol: Symbol, side: int, volume: float, opened: float, closed: float) -> float:
-    return money(in_account_currency(symbol, side * (closed - opened) * volume * symbol.trade_contract_size, closed))
+    gain = side * (closed - opened) * volume * symbol.trade_contract_size
+    return booked(symbol, in_account_currency(symbol, gain, closed))
 
 
 @rule
 def margin(symbol: Symbol, volume: float, price: float) -> float:
-    return money(in_account_currency(symbol, volume * symbol.trade_contract_size * price, price) * symbol.margin_rate)
+    value = in_account_currency(symbol, volume * symbol.trade_contract_size * price, price)
+    return booked(symbol, value * symbol.margin_rate)
 
 
 @rule
-def commission(volume: float, per_lot: float) -> float:
+def stopped_out(equity: float, margin: float) -> bool:
+    """Whether the broker closes a position for want of margin."""
+    return equity < margin * STOP_OUT_LEVEL / 100.0
+
+
+@rule
+def commission(symbol: Symbol, volume: float, per_lot: float) -> float:
     """The charge on one deal, as the negative number that the terminal shows."""
-    return 0.0 - money(volume * per_lot)
+    return 0.0 - booked(symbol, volume * per_lot)
+
+
+@rule
+def _is_forex(symbol: Symbol) -> bool:
+    return symbol.trade_calc_mode == 0 or symbol.trade_calc_mode == 5
 
 
 @rule
 def swap_nights(symbol: Symbol, since: int, until: int) -> int:
-    """The nights charged for holding from `since` to `until`: none for a weekend's, three for the triple day's."""
+    """The nights charged for holding from `since` to `until`: none for a weekend's, three for the triple day's.
+
+    A triple day of 7 names none. Forex then triples Wednesday, and anything else is charged every night.
+    """
+    triple = symbol.swap_rollover3days
+    if triple == 7 and not _is_forex(symbol):
+        return until // DAY - since // DAY
     nights = 0
     for day in range(since // DAY, until // DAY):
         weekday = (day + 4) % 7  # from Sunday = 0, as the terminal counts
-        if weekday == symbol.swap_rollover3days:
+        if weekday == (3 if triple == 7 else triple):
             nights += 3
         elif 1 <= weekday <= 5:
             nights += 1
@@ -130,18 +159,21 @@ def swap_nights(symbol: Symbol, since: int, until: int) -> int:
 
 
 @rule
-def swap(symbol: Symbol, side: int, volume: float, opened: float, price: float, nights: int) -> float:
-    """The swap for `nights`, with `price` the bid at which the new day opens."""
+def swap_amount(symbol: Symbol, side: int, volume: float, opened: float, price: float, nights: int) -> float:
+    """The swap for `nights` in the profit currency or, in mode `SWAP_IN_DEPOSIT`, the account's."""
     units = (symbol.swap_long if side > 0 else symbol.swap_short) * volume * nights
     mode = symbol.swap_mode
     if mode == 1 or mode == 7 or mode == 8:  # points
-        amount = units * symbol.point * symbol.trade_contract_size
-    elif mode == 2 or mode == 3:  # the base or margin currency, which off forex is the profit currency
-        amount = units * price if symbol.trade_calc_mode == 0 or symbol.trade_calc_mode == 5 else units
-    elif mode == 4:  # the account's currency
-        return money(units)
-    elif mode == 5 or mode == 6:  # yearly percent, on a 360-day year
-        amount = units / 36_000.0 * symbol.trade_contract_size * (price if mode == 5 else opened)
-    else:
-        return 0.0
-    return money(in_account_currency(symbol, amount, price))
+        return units * symbol.point * symbol.trade_contract_size
+    if mode == 2 or mode == 3:  # the base or margin currency, which off forex is the profit currency
+        return units * price if _is_forex(symbol) else units
+    if mode == 5 or mode == 6:  # yearly percent, on a 360-day year
+        return units / 36_000.0 * symbol.trade_contract_size * (price if mode == 5 else opened)
+    return units if mode == SWAP_IN_DEPOSIT or mode == 9 else 0.0
+
+
+@rule
+def swap(symbol: Symbol, side: int, volume: float, opened: float, price: float, nights: int) -> float:
+    """The swap for `nights`, with `price` the bid at which the new day opens."""
+    amount = swap_amount(symbol, side, volume, opened, price, nights)
+    return booked(symbol, amount if symbol.swap_mode == SWAP_IN_DEPOSIT else in_account_currency(symbol, amount, price))

@@ -34,3 +34,4 @@ class Symbol(NamedTuple):
     rate: float = 1.0  # account currency per unit of the profit currency
     inverse: bool = False  # the account is in the base currency (USDJPY in dollars), so the rate is 1 / price
     margin_rate: float = 0.01  # margin as a share of a position's value: 0.01 is a leverage of 1:100
+    currency_digits: int = 2  # the decimals of the account's money

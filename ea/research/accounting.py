@@ -9,26 +9,28 @@ from ea.strategy.rules import Check
 from mt5bridge import fills
 from mt5bridge.fills import rule
 
-EXITS = ("", "stop", "target", "reverse", "halt", "end")
-REVERSE, HALT, END = 3, 4, 5
+EXITS = ("", "stop", "target", "reverse", "halt", "end", "time", "stop out")
+REVERSE, HALT, END, TIME, STOP_OUT = 3, 4, 5, 6, 7
 
 
 def _layout(integers: str, floats: str) -> np.dtype:
     return np.dtype([(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()])
 
 
-# A trade's row is its position while it is open. `exit` is then why it is to be closed, or 0.
+# A trade's row is its position while it is open. `exit` is then why it is to be closed, or 0. `assumed` marks a stop in
+# a bar that also touched the target. With a balance above the sum of `reserve`, no stop-out can come before the stops.
 TRADE = _layout(
-    "market side open_time close_time exit bar",
-    "volume open_price close_price sl tp open_commission close_commission swap profit margin",
+    "market side open_time close_time exit bar assumed",
+    "volume open_price close_price sl tp open_commission close_commission swap profit margin reserve",
 )
-# `row` to `end` are the bars still to open, and the signals are `count` rows from `first`, rotated by `shift`.
-# `long` and `short` are rows of the trades, or -1. `bar` is the signal's row: `fresh` in its first step,
-# and `waiting` until it is decided. `live` is whether the bar that opened at `seen` is still going.
-MARKET = _layout(
-    "row end period first count shift seen live bar fresh waiting long short", "bid ask commission slippage"
+# `row` to `end` are the bars still to open, and the signals begin at row `first`. `long` and `short` are rows of the
+# trades, or -1. `bar` is the signal's row: `fresh` in its first step, and `waiting` until it is decided. `live` is
+# whether the bar that opened at `seen` is still going.
+MARKET = _layout("row end first seen live bar fresh waiting long short", "bid ask commission slippage")
+# An `unlimited` account never runs out of money, and sizes trades on its deposit.
+ACCOUNT = _layout(
+    "hedging unlimited targets_first day_began trades halted_for_day halted", "deposit balance today anchor peak"
 )
-ACCOUNT = _layout("hedging day_began trades halted_for_day halted", "balance today anchor peak")
 
 
 @rule
@@ -59,6 +61,10 @@ def check_stops(
     account: Any, market: Any, symbol: Any, trade: Any, time: int, first: float, high: float, low: float
 ) -> None:
     why, price = fills.exit_fill(symbol, trade.side, trade.sl, trade.tp, first, high, low, market.slippage)
+    if why == fills.STOP and trade.side * (first - trade.sl) > 0.0:
+        trade.assumed = fills.exit_fill(symbol, trade.side, 0.0, trade.tp, first, high, low, 0.0)[0] == fills.TARGET
+        if trade.assumed and account.targets_first:
+            why, price = fills.TARGET, trade.tp
     if why != fills.OPEN:
         close(account, market, symbol, trade, time, price, why)
 
@@ -84,24 +90,77 @@ def standing(account: Any, markets: Any, symbols: Any, trades: Any) -> tuple[flo
 
 
 @rule
+def reserve(market: Any, trades: Any) -> float:
+    total = 0.0
+    if market.long >= 0:
+        total += trades[market.long].reserve - trades[market.long].swap
+    if market.short >= 0:
+        total += trades[market.short].reserve - trades[market.short].swap
+    return total
+
+
+@rule
+def stop_out(account: Any, markets: Any, symbols: Any, trades: Any, time: int) -> None:
+    """Closes the worst position in an open market until the margin level is restored."""
+    while True:
+        equity, margin = standing(account, markets, symbols, trades)
+        worst, least = -1, np.inf
+        for m in range(len(markets)):
+            market = markets[m]
+            for held, price in ((market.long, market.bid), (market.short, market.ask)):
+                if held >= 0 and market.live:
+                    trade = trades[held]
+                    profit = fills.profit(symbols[m], trade.side, trade.volume, trade.open_price, price)
+                    worst, least = (held, profit) if profit < least else (worst, least)
+        if worst < 0 or not fills.stopped_out(equity, fills.money(margin)):
+            return
+        trade = trades[worst]
+        market, symbol = markets[trade.market], symbols[trade.market]
+        price = fills.market_fill(symbol, -trade.side, market.bid, market.ask, market.slippage)
+        close(account, market, symbol, trade, time, price, STOP_OUT)
+
+
+@rule
+def profit_per_lot(symbol: Any, side: int, opened: float, closed: float) -> float:
+    """As `Terminal.profit_per_lot` asks for it."""
+    return fills.profit(symbol, side, symbol.volume_max, opened, closed) / symbol.volume_max
+
+
+@rule
+def floor(account: Any, markets: Any, symbols: Any, limits: Any, trades: Any) -> float:
+    """The equity at which the nearer loss limit is reached, plus what the open positions still have at risk."""
+    total = max(rules.loss_floor(account.anchor, limits.daily), rules.loss_floor(account.peak, limits.drawdown))
+    for m in range(len(markets)):
+        market, symbol = markets[m], symbols[m]
+        for held, price in ((market.long, market.bid), (market.short, market.ask)):
+            if held >= 0:
+                trade = trades[held]
+                now = profit_per_lot(symbol, trade.side, trade.open_price, price)
+                at_stop = profit_per_lot(symbol, trade.side, trade.open_price, trade.sl)
+                total += trade.volume * rules.still_at_risk(now, at_stop)
+    return total
+
+
+@rule
 def enter(
-    account: Any, market: Any, symbol: Any, plan: Any, limits: Any, trade: Any, atr: float, equity: float, used: float
-) -> bool:
+    account: Any, market: Any, symbol: Any, plan: Any, trade: Any, atr: float, equity: float, used: float, floor: float
+) -> Check:
     """Fills in `trade`, whose side and time are set, if the account can take it."""
     side, bid, ask = trade.side, market.bid, market.ask
     asked = ask if side > 0 else bid
     sl, tp = rules.levels(plan, symbol, side, asked, bid, ask, atr)
-    loss_per_lot = -(fills.profit(symbol, side, symbol.volume_max, asked, sl) / symbol.volume_max)
-    volume = rules.size(plan, symbol, equity, loss_per_lot)
-    if rules.judge_size(plan, symbol, sl, volume) != Check.PASSED:
-        return False
-    floor = max(rules.loss_floor(account.anchor, limits.daily), rules.loss_floor(account.peak, limits.drawdown))
-    needed, free = fills.margin(symbol, volume, asked), fills.money(equity - used)
-    if rules.judge_funds(volume * loss_per_lot, needed, free, equity, floor) != Check.PASSED:
-        return False
+    loss_per_lot = -profit_per_lot(symbol, side, asked, sl)
+    volume = rules.size(plan, symbol, account.deposit if account.unlimited else equity, loss_per_lot)
+    check = rules.judge_size(plan, symbol, sl, volume)
+    if check == Check.PASSED and not account.unlimited:
+        needed, free = fills.margin(symbol, volume, asked), fills.money(equity - used)
+        check = rules.judge_funds(volume * loss_per_lot, needed, free, equity, floor)
+    if check != Check.PASSED:
+        return check
     trade.open_price = fills.market_fill(symbol, side, bid, ask, market.slippage)
-    trade.volume, trade.sl, trade.tp, trade.swap, trade.exit = volume, sl, tp, 0.0, 0
+    trade.volume, trade.sl, trade.tp, trade.swap, trade.exit, trade.assumed = volume, sl, tp, 0.0, 0, 0
     trade.margin = fills.margin(symbol, volume, trade.open_price)
-    trade.open_commission = fills.commission(volume, market.commission)
+    trade.reserve = trade.margin - fills.profit(symbol, side, volume, trade.open_price, sl)
+    trade.open_commission = fills.commission(symbol, volume, market.commission)
     _book(account, trade.open_commission, trade.open_time)
-    return True
+    return Check.PASSED

@@ -25,22 +25,18 @@ _ACTIONS = (Check.PASSED, Check.CLOSE_FIRST)
 class BarArrays(NamedTuple):
     """The symbols' bars end to end, and then their signals likewise."""
 
-    time: np.ndarray
+    time: np.ndarray  # of the bar's first tick
+    ends: np.ndarray
     open: np.ndarray
     high: np.ndarray
     low: np.ndarray
     close: np.ndarray
     spread: np.ndarray
-    signal_row: np.ndarray  # -1 unless the bar begins one of the timeframe that is traded
+    signal_row: np.ndarray  # -1 unless this is the first bar on which a signal can be acted on
     side: np.ndarray
-    closed_at: np.ndarray  # when the bar before the signal's closed
+    due: np.ndarray  # when the signal's life begins
     atr: np.ndarray
-
-
-@rule
-def _side(arrays: BarArrays, market: Any, signal_row: int) -> int:
-    row = signal_row + market.shift
-    return int(arrays.side[_index(row - market.count * (row >= market.first + market.count))])
+    gain: np.ndarray
 
 
 @rule
@@ -48,8 +44,8 @@ def _move(arrays: BarArrays, account: Any, market: Any, symbol: Any, trades: Any
     """The terminal's step: the bar that has ended meets the stops, and a bar that opens now is quoted."""
     row = _index(market.row - 1)
     opens = market.row < market.end and arrays.time[_index(market.row)] == now
-    if market.live and market.seen + market.period <= now:
-        market.live, ended, spread = 0, market.seen + market.period - 1, arrays.spread[row]
+    if market.live and arrays.ends[row] <= now:
+        market.live, ended, spread = 0, arrays.ends[row] - 1, arrays.spread[row]
         first, high, low = arrays.open[row], arrays.high[row], arrays.low[row]
         if market.long >= 0:
             accounting.check_stops(account, market, symbol, trades[market.long], ended, first, high, low)
@@ -94,49 +90,80 @@ def _watch_limits(account: Any, limits: Any, equity: float, new_day: bool) -> bo
 
 
 @rule
-def _keep(account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: bool) -> None:
+def _manage_exits(
+    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: bool
+) -> None:
     if close_all and trade.exit == 0:
         trade.exit = accounting.HALT
     if trade.exit != 0:
         accounting.close_at_market(account, market, symbol, trade, now)
-    elif market.fresh and plan.trailing_points + plan.break_even_points > 0.0:
-        trade.sl = rules.moved_stop(
-            plan, symbol, trade.side, trade.open_price, trade.sl, trade.tp, market.bid, market.ask
-        )
+    elif market.fresh and not plan.holds_on:
+        _close_if_overdue(arrays, account, market, symbol, plan, trade, now)
+    if market.fresh and trade.exit == 0 and rules.moves_stops(plan):
+        held, atr = trade.side, arrays.atr[_index(market.bar)]
+        trade.sl = rules.moved_stop(plan, symbol, held, trade.open_price, trade.sl, trade.tp, market.bid, market.ask, atr)
+
+
+@rule
+def _close_if_overdue(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int) -> None:
+    bars = market.bar - market.first - trade.bar
+    if trade.exit == 0 and rules.time_is_up(plan, trade.side, bars, arrays.side[_index(market.bar)]):
+        trade.exit = accounting.TIME
+        accounting.close_at_market(account, market, symbol, trade, now)
 
 
 @rule
 def _decide(
     arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any, now: int, halted: bool
-) -> int:
-    """The side to enter on, or 0. A reversal whose close is refused goes on waiting."""
-    side, age = _side(arrays, market, market.bar), now - arrays.closed_at[_index(market.bar)]
+) -> Check:
+    """The first check that the signal fails, short of its size. A reversal whose close is refused goes on waiting."""
+    side, age = int(arrays.side[_index(market.bar)]), now - arrays.due[_index(market.bar)]
+    if market.fresh and plan.holds_on:
+        for held in (market.long, market.short):
+            if held >= 0:
+                _close_if_overdue(arrays, account, market, symbol, plan, trades[held], now)
     same, other = (market.long, market.short) if side > 0 else (market.short, market.long)
     check = rules.judge_signal(plan, side, age, same >= 0, other >= 0, account.hedging != 0)
     if check == Check.CLOSE_FIRST:
         trades[other].exit = trades[other].exit or accounting.REVERSE
         accounting.close_at_market(account, market, symbol, trades[other], now)
         if (market.short if side > 0 else market.long) >= 0:
-            return 0
+            return check
         check = rules.judge_signal(plan, side, age, same >= 0, False, account.hedging != 0)
-    market.waiting = 0
+    market.waiting, bid, ask = 0, market.bid, market.ask
     if check == Check.PASSED:
-        check = rules.judge_market(plan, symbol, side, halted, now, market.bid, market.ask)
-    return side if check == Check.PASSED else 0
+        check = rules.judge_market(plan, symbol, side, halted, now, bid, ask)
+    if check == Check.PASSED and plan.min_gain > 0.0:
+        value = accounting.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid)
+        cost = rules.round_trip(plan, symbol, side, now, bid, ask, value)
+        check = rules.judge_gain(plan, side, arrays.gain[_index(market.bar)], cost)
+    return check
+
+
+@rule
+def _settled(account: Any, market: Any, trades: Any) -> bool:
+    """Whether no close is outstanding, and no stop-out can come."""
+    closing = market.long >= 0 and trades[market.long].exit != 0
+    closing |= market.short >= 0 and trades[market.short].exit != 0
+    return not closing and (account.unlimited or account.balance >= accounting.reserve(market, trades))
 
 
 @rule
 def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
-    """The next bar at whose opening anything can happen: a level is near, a night has passed, or a signal asks."""
+    """The next bar at which anything can happen: a level is near, a night or `max_bars` has passed, or a signal asks."""
     long, short, hedging, row = market.long >= 0, market.short >= 0, account.hedging != 0, market.row
     least_bid, most_bid, least_ask, most_ask, midnight = 0.0, np.inf, 0.0, np.inf, _NEVER
+    oldest = _NEVER
     if long:
         least_bid, most_bid = trades[market.long].sl, trades[market.long].tp or np.inf
+        oldest = trades[market.long].bar
     if short:
         least_ask, most_ask = trades[market.short].tp + symbol.point, trades[market.short].sl - symbol.point
+        oldest = min(oldest, trades[market.short].bar)
     if long or short:
         midnight = market.seen - market.seen % DAY + DAY
-    moving = (long or short) and plan.trailing_points + plan.break_even_points > 0.0
+    overdue = market.first + oldest + plan.max_bars if plan.max_bars else _NEVER
+    moving = (long or short) and rules.moves_stops(plan)
     buy = rules.judge_signal(plan, 1, 0.0, long, short, hedging)
     sell = rules.judge_signal(plan, -1, 0.0, short, long, hedging)
     # Bits for the sides -1, 0 and 1, because a test of each would be a branch that cannot be predicted.
@@ -151,7 +178,8 @@ def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan
         if (
             near
             | (arrays.time[at] >= midnight)
-            | (signal_row >= 0 and (asks >> (_side(arrays, market, signal_row) + 1)) & 1)
+            | (signal_row >= overdue)
+            | (signal_row >= 0 and (asks >> (arrays.side[_index(signal_row)] + 1)) & 1)
         ):
             break
         row += 1
@@ -164,85 +192,76 @@ def _compiled(rules_version: int) -> Any:
     @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
     def run(
         steps: Any, arrays: BarArrays, resets: Any, symbols: Any, plans: Any, limits: Any,
-        markets: Any, account: Any, trades: Any, keep: bool, curve: Any, stride: int,
+        markets: Any, account: Any, trades: Any, curve: Any, checks: Any,
     ) -> int:  # fmt: skip
-        """Writes the equity at every `stride`-th step, and at the end, to `curve`.
-
-        Unless `keep` is set, each position's row in `trades` is used again.
-        """
-        guarded = limits.daily > 0.0 or limits.drawdown > 0.0
-        step, day, written, halted = 0, 0, 0, False
+        """Writes the equity at every step and at the end to `curve`, and each signal's fate to `checks` if it has rows."""
+        guarded = not account.unlimited and (limits.daily > 0.0 or limits.drawdown > 0.0)
+        skips = len(markets) == 1 and not guarded and not len(checks)
+        step, day, halted = 0, 0, False
         while True:
             now, new_day = steps[step] if step < len(steps) else _NEVER, False  # a last step ends every bar
             while guarded and resets[day] <= now < _NEVER:
                 account.day_began, account.today, account.halted_for_day, new_day = resets[day], 0.0, 0, True
                 day += 1
+            reserve = 0.0
             for m in range(len(markets)):
                 _move(arrays, account, markets[m], symbols[m], trades, now)
+                reserve += accounting.reserve(markets[m], trades)
             if now == _NEVER:
                 break
+            if account.balance < reserve and not account.unlimited:
+                accounting.stop_out(account, markets, symbols, trades, now)
+            curve[step] = accounting.standing(account, markets, symbols, trades)[0]
+            halted = guarded and _watch_limits(account, limits, curve[step], new_day)
+            close_all = halted and limits.close_on_halt
 
-            if guarded or step == written * stride:
-                equity = accounting.standing(account, markets, symbols, trades)[0]
-                halted = guarded and _watch_limits(account, limits, equity, new_day)
-                if step == written * stride:
-                    curve[written], written = equity, written + 1
-
-            closing = False
             for m in range(len(markets)):
                 market, symbol, plan = markets[m], symbols[m], plans[m]
                 if market.long >= 0:
-                    _keep(account, market, symbol, plan, trades[market.long], now, halted and limits.close_on_halt)
+                    _manage_exits(arrays, account, market, symbol, plan, trades[market.long], now, close_all)
                 if market.short >= 0:
-                    _keep(account, market, symbol, plan, trades[market.short], now, halted and limits.close_on_halt)
+                    _manage_exits(arrays, account, market, symbol, plan, trades[market.short], now, close_all)
+
+            for m in range(len(markets)):
+                market, symbol, plan = markets[m], symbols[m], plans[m]
+                if not (market.waiting and market.live):
+                    continue
+                check = _decide(arrays, account, market, symbol, plan, trades, now, halted)
                 market.fresh = 0
-                side = (
-                    market.waiting
-                    and market.live
-                    and _decide(arrays, account, market, symbol, plan, trades, now, halted)
-                )
-                if side:
+                if check == Check.PASSED:
                     equity, used = accounting.standing(account, markets, symbols, trades)
-                    held = account.trades if keep else 2 * m + (side > 0)
-                    trade = trades[held]
+                    floor = accounting.floor(account, markets, symbols, limits, trades) if guarded else -np.inf
+                    held, side = account.trades, arrays.side[market.bar]
+                    trade, atr = trades[held], arrays.atr[market.bar]
                     trade.market, trade.side, trade.open_time, trade.bar = m, side, now, market.bar - market.first
-                    if accounting.enter(
-                        account, market, symbol, plan, limits, trade, arrays.atr[market.bar], equity, used
-                    ):
+                    check = accounting.enter(account, market, symbol, plan, trade, atr, equity, used, floor)
+                    if check == Check.PASSED:
                         account.trades += 1
                         market.long, market.short = (held, market.short) if side > 0 else (market.long, held)
-                closing |= market.long >= 0 and trades[market.long].exit != 0
-                closing |= market.short >= 0 and trades[market.short].exit != 0
+                if len(checks):
+                    checks[market.bar] = check.value
             step += 1
 
-            # With one symbol and no limit to watch, most bars change nothing but the equity.
-            if len(markets) == 1 and not (guarded or closing):
-                market, symbol = markets[0], symbols[0]
-                step = market.row = _quiet_until(arrays, account, market, symbol, plans[0], trades)
-                market.seen = arrays.time[step - 1]
-                while written * stride < step:
-                    row, equity = _index(written * stride), account.balance
+            # With one symbol and nothing to watch or count, most bars change nothing but the equity.
+            market, symbol = markets[0], symbols[0]
+            if skips and _settled(account, market, trades):
+                market.row = _quiet_until(arrays, account, market, symbol, plans[0], trades)
+                market.seen = arrays.time[market.row - 1]
+                while step < market.row:
+                    row, equity = _index(step), account.balance
                     if market.long >= 0:
                         equity += accounting.floating(symbol, trades[market.long], 1, arrays.open[row])
                     if market.short >= 0:
                         ask = fills.ask_price(symbol, arrays.open[row], arrays.spread[row])
                         equity += accounting.floating(symbol, trades[market.short], -1, ask)
-                    curve[_index(written)], written = fills.money(equity), written + 1
+                    curve[row], step = fills.money(equity), step + 1
 
         for m in range(len(markets)):
-            market = markets[m]
+            market, ended = markets[m], arrays.ends[markets[m].end - 1] - 1
             for held, price in ((market.long, market.bid), (market.short, market.ask)):
                 if held >= 0:
-                    accounting.close(
-                        account,
-                        market,
-                        symbols[m],
-                        trades[held],
-                        market.seen + market.period - 1,
-                        price,
-                        accounting.END,
-                    )
-        curve[written] = account.balance
+                    accounting.close(account, market, symbols[m], trades[held], ended, price, accounting.END)
+        curve[step] = account.balance
         return rules_version
 
     return run

@@ -1,47 +1,68 @@
 """Lays a dataset out as the arrays that the compiled loop takes, and runs it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, get_type_hints
+from copy import copy
+from typing import Any, get_type_hints
 
 import numpy as np
 import pandas as pd
 
-from ea.data.dataset import Dataset
+from ea.data.dataset import Dataset, Instrument
 from ea.research import accounting, loop
 from ea.research.forecast import Forecast
-from ea.strategy import days
+from ea.research.outcome import Fates, Outcome
+from ea.strategy import days, timing
 from ea.strategy.indicators import atr
-from ea.strategy.rules import Limits, Plan, signal
+from ea.strategy.plan import Limits, Plan
+from ea.strategy.rules import Check, signal
 from mt5bridge.fills import spreads
 
 
-class Outcome(NamedTuple):
-    trades: pd.DataFrame
-    equity: np.ndarray  # at each of the replay's steps, and after the last close
+def first_ticks(instrument: Instrument) -> np.ndarray:
+    """When each bar is first quoted. A long bar hides the rollover, so its opening stands for the prices after it."""
+    bars = instrument.bars
+    return _after_rollover(instrument, bars.time) if timing.is_long(bars.period) else bars.time
+
+
+def _after_rollover(instrument: Instrument, times: np.ndarray) -> np.ndarray:
+    return timing.after_rollover(times, instrument.clock.rollovers(int(times[0]), int(times[-1])))
+
+
+def _timetable(instrument: Instrument, f: Forecast, opens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When each signal falls due, and the first of the bars quoted at `opens` on which it can be acted on, or -1."""
+    rows = instrument.bars[-len(opens) :].first_rows(instrument.period)
+    if not timing.is_long(instrument.period):
+        return f.bars.time[f.first - 1 : -1] + instrument.period, rows
+    due = _after_rollover(instrument, opens[rows])
+    acting = np.searchsorted(opens, due)
+    return due, np.where(acting < np.append(rows[1:], len(opens)), acting, -1)
 
 
 class Replay:
     def __init__(self, dataset: Dataset, forecasts: Sequence[Forecast]) -> None:
-        self.dataset = dataset
+        self.dataset, self._forecasts = dataset, forecasts
         own = [dataset.settings_of(each) for each in dataset.instruments]
         self.sides = [
             signal(f.p_up, s.trade.min_confidence).astype(np.int8) for f, s in zip(forecasts, own, strict=True)
         ]
+        self._account = np.zeros(1, accounting.ACCOUNT)
+        self._account["deposit"] = self._account["balance"] = dataset.settings.account.deposit
+        self._account["hedging"] = dataset.hedging
         self._markets = np.zeros(len(own), accounting.MARKET)
         bar_columns, signal_columns, row, first = [], [], 0, 0
         for m, (instrument, settings, f) in enumerate(zip(dataset.instruments, own, forecasts, strict=True)):
-            bars, costs = instrument.bars[instrument.bars.index(f.times[0]) :], dataset.costs_of(instrument)
+            traded, costs = slice(instrument.bars.index(f.times[0]), None), dataset.costs_of(instrument)
+            bars, opens = instrument.bars[traded], first_ticks(instrument)[traded]
+            due, acting = _timetable(instrument, f, opens)
             signal_row = np.full(len(bars), -1)
-            signal_row[bars.first_rows(instrument.period)] = first + np.arange(len(f.times))
-            bar_columns.append(
-                (bars.time, bars.open, bars.high, bars.low, bars.close, spreads(bars, costs), signal_row)
-            )
-            before = slice(f.first - 1, -1)
-            closed_at = f.bars.time[before] + instrument.period
-            signal_columns.append((self.sides[m], closed_at, atr(f.bars, settings.trade.atr_period)[before]))
+            signal_row[acting[acting >= 0]] = first + np.flatnonzero(acting >= 0)
+            prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)
+            bar_columns.append((opens, bars.time + bars.period, *prices, signal_row))
+            ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
+            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain))
             market = self._markets[m]
-            market["row"], market["end"], market["period"] = row, row + len(bars), bars.period
-            market["first"], market["count"], market["long"], market["short"] = first, len(f.times), -1, -1
+            market["row"], market["end"], market["first"] = row, row + len(bars), first
+            market["long"], market["short"] = -1, -1
             market["commission"], market["slippage"] = costs.commission, costs.slippage
             row, first = row + len(bars), first + len(f.times)
         self._arrays = loop.BarArrays(*_joined(bar_columns), *_joined(signal_columns))
@@ -53,34 +74,40 @@ class Replay:
             _records([Limits.of(dataset.settings)])[0],
         )
 
+    def unlimited(self) -> "Replay":
+        """The same signals with no margin, stop-out or loss limits, and with percentages sized on the deposit."""
+        return self._with("unlimited")
+
+    def targets_first(self) -> "Replay":
+        """The same signals, where a bar that touches both levels reaches the target first."""
+        return self._with("targets_first")
+
     def run(self) -> Outcome:
-        rows, equity = self.trade()
-        trades = pd.DataFrame(rows).drop(columns="margin")
+        checks = np.full(len(self._arrays.side), Check.AGE, np.int8)  # for a signal that no bar lets us act on
+        rows, equity, halted = self._loop(checks)
         names = np.array([each.symbol.name for each in self.dataset.instruments], dtype=object)
-        return Outcome(
-            trades.assign(symbol=names[rows["market"]], exit=np.array(accounting.EXITS)[rows["exit"]]), equity
+        trades = pd.DataFrame(rows).drop(columns=["margin", "reserve"])
+        trades = trades.assign(
+            symbol=names[rows["market"]], exit=np.array(accounting.EXITS)[rows["exit"]], assumed=rows["assumed"] != 0
         )
+        parts = zip(names, self._forecasts, np.split(checks, self._markets["first"][1:]), strict=True)
+        return Outcome(trades, equity, {name: Fates(f.times, own) for name, f, own in parts}, halted)
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""
+        return self._loop(np.empty(0, np.int8))[:2]
+
+    def _with(self, switch: str) -> "Replay":
+        other = copy(self)
+        other._account = self._account.copy()
+        other._account[switch] = 1
+        return other
+
+    def _loop(self, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
         trades, equity = np.empty(len(self._arrays.side) + 1, accounting.TRADE), np.empty(len(self.steps) + 1)
-        return trades[: self._loop(trades, True, 0, equity, 1)], equity
-
-    def rotated(self, shifts: np.ndarray, stride: int) -> np.ndarray:
-        """For each shift of the signals, the equity at every `stride`-th step and at the end."""
-        curves = np.empty((len(shifts), -(-len(self.steps) // stride) + 1))
-        positions = np.empty(2 * len(self._markets), accounting.TRADE)
-        for shift, curve in zip(shifts, curves, strict=True):
-            self._loop(positions, False, int(shift), curve, stride)
-        return curves
-
-    def _loop(self, trades: np.ndarray, keep: bool, shift: int, curve: np.ndarray, stride: int) -> int:
-        account = np.zeros(1, accounting.ACCOUNT)[0]
-        account["balance"], account["hedging"] = self.dataset.settings.account.deposit, self.dataset.hedging
-        markets = self._markets.copy()
-        markets["shift"] = shift % markets["count"]
-        loop.run(self.steps, self._arrays, *self._rules, markets, account, trades, keep, curve, stride)
-        return int(account["trades"])
+        account = self._account.copy()[0]
+        loop.run(self.steps, self._arrays, *self._rules, self._markets.copy(), account, trades, equity, checks)
+        return trades[: account["trades"]], equity, bool(account["halted"])
 
 
 def _joined(rows: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:

@@ -4,80 +4,13 @@ The live loop runs them as Python and the backtest compiles the same ones. `side
 """
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-from ea.settings import Settings
-from ea.settings.schema import STOP_ATRS
-from ea.settings.values import hours, lots_and_percent
-from mt5bridge.fills import frozen, rule
+from ea.strategy.plan import Limits, Plan
+from mt5bridge.fills import SWAP_IN_DEPOSIT, frozen, rule, swap_amount, swap_nights
 from mt5bridge.orders import fit_volume, may_open, snap
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY
-
-
-class Plan(NamedTuple):
-    """One symbol's trade settings as numbers, with 0 for what is unset."""
-
-    lots: float
-    risk_percent: float
-    max_lots: float
-    sl_points: float
-    tp_points: float
-    sl_atr: float
-    tp_atr: float
-    break_even_points: float
-    trailing_points: float
-    reverse: bool
-    max_spread: float
-    opens: int  # seconds after the server's midnight
-    closes: int
-    life: float  # seconds
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Plan":
-        t = settings.trade
-        lots, risk_percent = lots_and_percent(t.lots)
-        opens, closes = hours(t.hours) if t.hours else (0, DAY)
-        stop = _distance(t.stop_loss_points, t.stop_loss_atr) or (0.0, STOP_ATRS)
-        target = _distance(t.take_profit_points, t.take_profit_atr) or stop
-        return cls(
-            lots=lots,
-            risk_percent=risk_percent,
-            max_lots=settings.risk.max_lots,
-            sl_points=stop[0],
-            tp_points=target[0],
-            sl_atr=stop[1],
-            tp_atr=target[1],
-            break_even_points=t.break_even_points or 0.0,
-            trailing_points=t.trailing_points or 0.0,
-            reverse=t.on_opposite == "reverse",
-            max_spread=t.max_spread_points or 0.0,
-            opens=opens,
-            closes=closes,
-            life=t.signal_life * settings.period,
-        )
-
-
-def _distance(points: float | None, atrs: float | None) -> tuple[float, float] | None:
-    """A level's distance as points and ATRs, of which one is 0, or None if neither is set. ATRs win."""
-    if atrs is not None:
-        return 0.0, atrs
-    return None if points is None else (points, 0.0)
-
-
-class Limits(NamedTuple):
-    """The account's loss limits as fractions, with 0 for none."""
-
-    daily: float
-    drawdown: float
-    from_higher: bool
-    close_on_halt: bool
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Limits":
-        r = settings.risk
-        daily, drawdown = (r.daily_loss_percent or 0) / 100, (r.max_drawdown_percent or 0) / 100
-        return cls(daily, drawdown, r.daily_anchor == "higher", r.close_on_halt)
 
 
 class Check(IntEnum):
@@ -86,18 +19,20 @@ class Check(IntEnum):
     CONFIDENCE = 0
     AGE = 1
     CLOSE_FIRST = 2
-    SAME_SIDE = 3
-    OTHER_SIDE = 4
-    HALT = 5
-    SYMBOL = 6
-    HOURS = 7
-    SPREAD = 8
-    STOP = 9
-    VOLUME = 10
-    LOT_CAP = 11
-    MARGIN = 12
-    LOSS_LIMIT = 13
-    PASSED = 14
+    DIRECTION = 3
+    SAME_SIDE = 4
+    OTHER_SIDE = 5
+    HALT = 6
+    SYMBOL = 7
+    HOURS = 8
+    SPREAD = 9
+    GAIN = 10
+    STOP = 11
+    VOLUME = 12
+    LOT_CAP = 13
+    MARGIN = 14
+    LOSS_LIMIT = 15
+    PASSED = 16
 
 
 def signal(p_up: Any, min_confidence: float) -> Any:
@@ -108,13 +43,15 @@ def signal(p_up: Any, min_confidence: float) -> Any:
 
 @rule
 def judge_signal(plan: Plan, side: int, age: float, same: bool, other: bool, hedging: bool) -> Check:
-    """What a signal asks for, given our positions. `age` is the seconds since its bar closed."""
+    """What a signal asks for, given our positions. `age` is the seconds since it fell due."""
     if side == 0:
         return Check.CONFIDENCE
     if age >= plan.life:
         return Check.AGE
     if other and plan.reverse:
         return Check.CLOSE_FIRST
+    if side == -plan.only_side:
+        return Check.DIRECTION
     if same:
         return Check.SAME_SIDE
     if other and not hedging:
@@ -135,6 +72,33 @@ def judge_market(plan: Plan, symbol: Symbol, side: int, halted: bool, time: int,
     if plan.max_spread > 0.0 and ask - bid > (plan.max_spread + 0.01) * symbol.point:
         return Check.SPREAD
     return Check.PASSED
+
+
+@rule
+def _nights_ahead(symbol: Symbol, time: int, seconds: int) -> int:
+    """The nights charged in the next `seconds` of trading. A night that is not charged is one of a weekend."""
+    nights, left = 0, (time % DAY + seconds) // DAY
+    while left:
+        charged = swap_nights(symbol, time, time + DAY)
+        nights, left, time = nights + charged, left - (charged > 0), time + DAY
+    return nights
+
+
+@rule
+def round_trip(plan: Plan, symbol: Symbol, side: int, time: int, bid: float, ask: float, value: float) -> float:
+    """What a trade made now would cost, in price: spread, slippage, commission and swap, and never less than 0.
+
+    `value` is what one lot gains, in the account's currency, for each unit of price.
+    """
+    swap = swap_amount(symbol, side, 1.0, bid, bid, _nights_ahead(symbol, time, plan.horizon))
+    swap /= value if symbol.swap_mode == SWAP_IN_DEPOSIT else symbol.trade_contract_size
+    return max(ask - bid + 2.0 * (plan.slippage * symbol.point + plan.commission / value) - swap, 0.0)
+
+
+@rule
+def judge_gain(plan: Plan, side: int, gain: float, cost: float) -> Check:
+    """Whether the trade is worth its `cost`. `gain` is what a buy is expected to make, in price."""
+    return Check.PASSED if side * gain > 0.0 and side * gain >= plan.min_gain * cost else Check.GAIN
 
 
 @rule
@@ -176,8 +140,17 @@ def judge_size(plan: Plan, symbol: Symbol, sl: float, volume: float) -> Check:
 
 
 @rule
+def still_at_risk(floating: float, at_stop: float) -> float:
+    """What an open position would yet lose, given its profit now and at its stop."""
+    return max(floating - at_stop, 0.0)
+
+
+@rule
 def judge_funds(loss: float, margin: float, free_margin: float, equity: float, floor: float) -> Check:
-    """Whether the account can bear a trade that loses `loss` at its stop."""
+    """Whether the account can bear a trade that loses `loss` at its stop.
+
+    `floor` is the equity at which a loss limit is reached, plus what the open positions still have at risk.
+    """
     if not margin + loss <= free_margin:
         return Check.MARGIN
     if equity - loss <= floor:
@@ -186,17 +159,28 @@ def judge_funds(loss: float, margin: float, free_margin: float, equity: float, f
 
 
 @rule
+def time_is_up(plan: Plan, side: int, bars: int, signalled: int) -> bool:
+    """Whether a position is to be closed `bars` bars after the one that opened it, given the new signal's side."""
+    return 0 < plan.max_bars <= bars and not (plan.holds_on and signalled == side)
+
+
+@rule
+def moves_stops(plan: Plan) -> bool:
+    return plan.trailing_points + plan.trailing_atr + plan.break_even_points > 0.0
+
+
+@rule
 def moved_stop(
-    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float
+    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float, atr: float
 ) -> float:
     """The stop after the break-even and trailing rules. It only tightens, and only where the broker would let it."""
     closing, gap, half = (bid if side > 0 else ask), _least_gap(symbol, bid, ask), 0.5 * symbol.point
     if frozen(symbol, sl, tp, closing) or (tp > 0.0 and side * (tp - closing) < gap - half):
         return sl
     gain = side * (closing - opened) / symbol.point + 0.01
-    wanted = sl
-    if 0.0 < plan.trailing_points <= gain:
-        wanted = closing - side * max(plan.trailing_points * symbol.point, gap)
+    wanted, behind = sl, plan.trailing_atr * atr / symbol.point if plan.trailing_atr > 0.0 else plan.trailing_points
+    if 0.0 < behind <= gain:
+        wanted = closing - side * max(behind * symbol.point, gap)
     elif 0.0 < plan.break_even_points <= gain:
         wanted = opened
     wanted = snap(symbol, wanted, -side)
@@ -212,4 +196,4 @@ def day_anchor(limits: Limits, balance: float, floating: float) -> float:
 @rule
 def loss_floor(reference: float, limit: float) -> float:
     """The equity at or below which a limit halts trading."""
-    return reference * (1.0 - limit) + 1e-6 if limit > 0.0 else -1e300
+    return reference * (1.0 - limit) * (1.0 + 1e-10) if limit > 0.0 else -1e300

@@ -1,0 +1,58 @@
+"""What a run of the compiled loop did: its trades, its equity, and what became of each signal."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.strategy.rules import Check
+
+# These are the strategy at work. Any other check keeps it from a trade that it wanted.
+_ROUTINE = (Check.CONFIDENCE, Check.AGE, Check.CLOSE_FIRST, Check.DIRECTION, Check.SAME_SIDE, Check.OTHER_SIDE)
+_LEAST_REFUSALS = 20  # fewer at the end of a run are a pause
+
+
+class Ending(NamedTuple):
+    """Trading stopped before the bars did."""
+
+    time: int  # of the last entry's bar, or of the first signal if there was no entry
+    reason: str  # the code of the check that refused most signals after it
+    signals: int  # how many it refused
+
+
+class Fates(NamedTuple):
+    """What became of one symbol's signals."""
+
+    times: np.ndarray
+    checks: np.ndarray  # the `Check` that stopped each, or `PASSED`
+
+
+class Outcome(NamedTuple):
+    trades: pd.DataFrame
+    equity: np.ndarray  # at each of the replay's steps, and after the last close
+    fates: dict[str, Fates]  # by symbol
+    halted: bool  # by the drawdown limit, for good
+
+    @property
+    def skipped(self) -> dict[str, dict[str, int]]:
+        """For each symbol, how many signals each check stopped."""
+        counts = {name: np.bincount(checks, minlength=len(Check)) for name, (_, checks) in self.fates.items()}
+        return {
+            name: {check.name.lower(): int(count[check]) for check in Check if check != Check.PASSED and count[check]}
+            for name, count in counts.items()
+        }
+
+    @property
+    def ending(self) -> Ending | None:
+        """Trading has ended if it is halted, or if signals are refused for longer than any pause before."""
+        times, checks = (np.concatenate(column) for column in zip(*self.fates.values(), strict=True))
+        entries = np.sort(times[checks == Check.PASSED])
+        last = int(entries[-1] if len(entries) else times.min())
+        refused = np.bincount(checks[times >= last], minlength=len(Check))
+        refused[[*_ROUTINE, Check.PASSED]] = 0
+        if self.halted:
+            return Ending(last, Check.HALT.name.lower(), int(refused[Check.HALT]))
+        lasting = times.max() - last > np.diff(entries).max(initial=0)
+        if not lasting or refused.sum() < (_LEAST_REFUSALS if len(entries) else 1):
+            return None
+        return Ending(last, Check(refused.argmax()).name.lower(), int(refused.max()))

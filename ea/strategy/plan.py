@@ -1,0 +1,90 @@
+"""The trade and risk settings as plain numbers, which compiled code can read."""
+
+from typing import NamedTuple
+
+from ea.settings import Settings
+from ea.settings.schema import STOP_ATRS
+from ea.settings.values import hours, lots_and_percent
+from mt5bridge.timeframes import DAY
+
+
+class Plan(NamedTuple):
+    """One symbol's trade settings as numbers, with 0 for what is unset."""
+
+    lots: float
+    risk_percent: float
+    max_lots: float
+    sl_points: float
+    tp_points: float
+    sl_atr: float
+    tp_atr: float
+    break_even_points: float
+    trailing_points: float
+    trailing_atr: float
+    max_bars: int
+    holds_on: bool  # past `max_bars`, while the signals ask for the same side
+    reverse: bool
+    only_side: int
+    max_spread: float
+    opens: int  # seconds after the server's midnight
+    closes: int
+    life: float  # seconds
+    min_gain: float
+    horizon: int  # the seconds of trading for which a position is expected to be held
+    commission: float
+    slippage: float
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Plan":
+        t, label = settings.trade, settings.label
+        lots, risk_percent = lots_and_percent(t.lots)
+        opens, closes = hours(t.hours) if t.hours else (0, DAY)
+        stop = _distance(t.stop_loss_points, t.stop_loss_atr) or (0.0, STOP_ATRS)
+        target = _distance(t.take_profit_points, t.take_profit_atr) or stop
+        max_bars = (0 if label.is_default else label.bars) if t.max_bars is None else t.max_bars
+        return cls(
+            lots=lots,
+            risk_percent=risk_percent,
+            max_lots=settings.risk.max_lots,
+            sl_points=stop[0],
+            tp_points=target[0],
+            sl_atr=stop[1],
+            tp_atr=target[1],
+            break_even_points=t.break_even_points or 0.0,
+            trailing_points=t.trailing_points or 0.0,
+            trailing_atr=t.trailing_atr or 0.0,
+            max_bars=max_bars,
+            holds_on=t.on_max_bars == "hold",
+            reverse=t.on_opposite == "reverse",
+            only_side={"both": 0, "long": 1, "short": -1}[t.sides],
+            max_spread=t.max_spread_points or 0.0,
+            opens=opens,
+            closes=closes,
+            life=t.signal_life * settings.period,
+            min_gain=float(label.kind != "direction") if t.min_gain is None else t.min_gain,
+            horizon=(max_bars or label.bars) * settings.period,
+            commission=settings.costs.commission_per_lot,
+            slippage=settings.costs.slippage_points,
+        )
+
+
+def _distance(points: float | None, atrs: float | None) -> tuple[float, float] | None:
+    """A level's distance as points and ATRs, of which one is 0, or None if neither is set. ATRs win."""
+    if atrs is not None:
+        return 0.0, atrs
+    return None if points is None else (points, 0.0)
+
+
+class Limits(NamedTuple):
+    """The account's loss limits as fractions, with 0 for none."""
+
+    daily: float
+    drawdown: float
+    from_higher: bool
+    close_on_halt: bool
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Limits":
+        r = settings.risk
+        daily, drawdown = (r.daily_loss_percent or 0) / 100, (r.max_drawdown_percent or 0) / 100
+        return cls(daily, drawdown, r.daily_anchor == "higher", r.close_on_halt)
