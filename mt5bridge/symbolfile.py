@@ -15,8 +15,8 @@ from mt5bridge.symbol import Symbol
 FORMAT = 1
 _POSITIVE = ("point", "trade_tick_size", "trade_contract_size", "volume_min", "volume_step", "volume_max", "rate")
 _SIGNED = ("swap_long", "swap_short")
-_MOST = {"digits": 10, "swap_rollover3days": 7}
-_OPTIONAL: tuple[str, ...] = ()  # the rest are required: their defaults are EURUSD's, and would misprice anything else
+_MOST = {"digits": 10, "currency_digits": 8, "swap_rollover3days": 7}
+_OPTIONAL = ("currency_digits",)  # the rest are required: their defaults are EURUSD's, and would misprice others
 _RULES = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 

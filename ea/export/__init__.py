@@ -11,7 +11,7 @@ from ea.research.training import Training
 from ea.settings import Settings
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
-from ea.strategy.rules import Plan
+from ea.strategy.plan import Plan
 from model import export
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError

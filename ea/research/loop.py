@@ -101,11 +101,15 @@ def _manage_exits(
         _close_if_overdue(arrays, account, market, symbol, plan, trade, now)
     if market.fresh and trade.exit == 0 and rules.moves_stops(plan):
         held, atr = trade.side, arrays.atr[_index(market.bar)]
-        trade.sl = rules.moved_stop(plan, symbol, held, trade.open_price, trade.sl, trade.tp, market.bid, market.ask, atr)
+        trade.sl = rules.moved_stop(
+            plan, symbol, held, trade.open_price, trade.sl, trade.tp, market.bid, market.ask, atr
+        )
 
 
 @rule
-def _close_if_overdue(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int) -> None:
+def _close_if_overdue(
+    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int
+) -> None:
     bars = market.bar - market.first - trade.bar
     if trade.exit == 0 and rules.time_is_up(plan, trade.side, bars, arrays.side[_index(market.bar)]):
         trade.exit = accounting.TIME

@@ -1,6 +1,7 @@
 """What a run of the compiled loop did: its trades, its equity, and what became of each signal."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,11 +28,15 @@ class Fates(NamedTuple):
     checks: np.ndarray  # the `Check` that stopped each, or `PASSED`
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     trades: pd.DataFrame
     equity: np.ndarray  # at each of the replay's steps, and after the last close
     fates: dict[str, Fates]  # by symbol
     halted: bool  # by the drawdown limit, for good
+
+    def __iter__(self) -> Any:
+        return iter((self.trades, self.equity))
 
     @property
     def skipped(self) -> dict[str, dict[str, int]]:

@@ -59,7 +59,9 @@ class Replay:
             prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)
             bar_columns.append((opens, bars.time + bars.period, *prices, signal_row))
             ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
-            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain))
+            signal_columns.append(
+                (self.sides[m], due, ranges, np.zeros(len(due)) if getattr(f, "gain", None) is None else f.gain)
+            )
             market = self._markets[m]
             market["row"], market["end"], market["first"] = row, row + len(bars), first
             market["long"], market["short"] = -1, -1
@@ -96,6 +98,15 @@ class Replay:
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""
         return self._loop(np.empty(0, np.int8))[:2]
+
+    def rotated(self, shifts: np.ndarray, stride: int) -> np.ndarray:
+        """For each shift of the signals, the equity at every `stride`-th step and at the end."""
+        other, curves = copy(self), np.empty((len(shifts), -(-len(self.steps) // stride) + 1))
+        for shift, curve in zip(shifts, curves, strict=True):
+            other._arrays = self._arrays._replace(side=np.concatenate([np.roll(s, -shift) for s in self.sides]))
+            equity = other.trade()[1]
+            curve[:-1], curve[-1] = equity[:-1:stride], equity[-1]
+        return curves
 
     def _with(self, switch: str) -> "Replay":
         other = copy(self)

@@ -171,7 +171,7 @@ def moves_stops(plan: Plan) -> bool:
 
 @rule
 def moved_stop(
-    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float, atr: float
+    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float, atr: float = 0.0
 ) -> float:
     """The stop after the break-even and trailing rules. It only tightens, and only where the broker would let it."""
     closing, gap, half = (bid if side > 0 else ask), _least_gap(symbol, bid, ask), 0.5 * symbol.point

@@ -12,8 +12,6 @@ from mt5bridge.simulator.quirks import Quirks
 from mt5bridge.simulator.records import Request, TradeDeal, TradeOrder
 from mt5bridge.symbol import Symbol
 
-STOP_OUT_LEVEL = 50.0  # equity, in percent of margin
-
 
 @dataclass
 class Quote:
@@ -159,7 +157,7 @@ class Account:
         else:
             closed = min(volume, position.volume)
             profit = fills.profit(quote.symbol, position.side, closed, position.price_open, price)
-            swap = money(position.swap * closed / position.volume)
+            swap = fills.booked(quote.symbol, position.swap * closed / position.volume)
             entry = c.DEAL_ENTRY_OUT if closed == volume else c.DEAL_ENTRY_INOUT
             position.swap, position.volume = money(position.swap - swap), lots(position.volume - volume)
             if position.volume <= 0:
@@ -172,7 +170,7 @@ class Account:
         position.time_update = time
 
         charged = 2 * volume * (entry != c.DEAL_ENTRY_OUT) if self.quirks.commission_on_entry else volume
-        commission = fills.commission(charged, quote.costs.commission)
+        commission = fills.commission(quote.symbol, charged, quote.costs.commission)
         self.balance = money(self.balance + profit + swap + commission)
         self.last_deal += 1
         head = self.last_deal, order.ticket, time, time * 1000, request.type % 2, entry, request.magic

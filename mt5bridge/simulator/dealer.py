@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mt5bridge import constants as c
 from mt5bridge import fills
 from mt5bridge.simulator import checks
-from mt5bridge.simulator.account import STOP_OUT_LEVEL, Account, Order, Position, Quote, lots
+from mt5bridge.simulator.account import Account, Order, Position, Quote, lots
 from mt5bridge.simulator.records import Request
 from mt5bridge.timeframes import DAY
 
@@ -157,7 +157,7 @@ def stop_out(account: Account) -> None:
     """Close the worst position in an open market until the margin level is restored."""
     while account.positions:
         funds = account.funds()
-        if funds.equity >= funds.margin * STOP_OUT_LEVEL / 100:
+        if not fills.stopped_out(funds.equity, funds.margin):
             return
         closable = [position for position in account.positions.values() if account.quotes[position.symbol].trading]
         if not closable:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mt5bridge import constants as c
-from mt5bridge.simulator.account import STOP_OUT_LEVEL, Account, Position
+from mt5bridge.fills import STOP_OUT_LEVEL
+from mt5bridge.simulator.account import Account, Position
 from mt5bridge.simulator.records import AccountInfo, TradePosition
 
 COMPANY = "Simulated broker"
@@ -34,8 +35,9 @@ class View:
         a = self.account
         terms = a.login, a.trade_mode, a.leverage, 0, c.ACCOUNT_STOPOUT_MODE_PERCENT, a.trade_allowed, a.trade_expert
         money = a.balance, 0.0, *a.funds(), 100.0, STOP_OUT_LEVEL, 0.0, 0.0, 0.0, 0.0, 0.0
+        digits = max((quote.symbol.currency_digits for quote in a.quotes.values()), default=2)
         return AccountInfo(
-            (*terms, a.margin_mode, 2, a.quirks.fifo, *money, "Simulated account", a.server, a.currency, COMPANY)
+            (*terms, a.margin_mode, digits, a.quirks.fifo, *money, "Simulated account", a.server, a.currency, COMPANY)
         )
 
     def positions(self) -> list[Any]:
