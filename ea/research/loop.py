@@ -154,7 +154,7 @@ def _settled(account: Any, market: Any, trades: Any) -> bool:
 
 @rule
 def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
-    """The next bar at which anything can happen: a level is near, a night or `max_bars` has passed, or a signal asks."""
+    """The next bar at which anything can happen: a level is near, a night or the time is over, a signal asks."""
     long, short, hedging, row = market.long >= 0, market.short >= 0, account.hedging != 0, market.row
     least_bid, most_bid, least_ask, most_ask, midnight = 0.0, np.inf, 0.0, np.inf, _NEVER
     oldest = _NEVER
@@ -198,7 +198,7 @@ def _compiled(rules_version: int) -> Any:
         steps: Any, arrays: BarArrays, resets: Any, symbols: Any, plans: Any, limits: Any,
         markets: Any, account: Any, trades: Any, curve: Any, checks: Any,
     ) -> int:  # fmt: skip
-        """Writes the equity at every step and at the end to `curve`, and each signal's fate to `checks` if it has rows."""
+        """Writes the equity at each step and at the end to `curve`, and signals' fates to `checks` if it has rows."""
         guarded = not account.unlimited and (limits.daily > 0.0 or limits.drawdown > 0.0)
         skips = len(markets) == 1 and not guarded and not len(checks)
         step, day, halted = 0, 0, False
