@@ -1,0 +1,50 @@
+"""Tells when the forming bar's signal falls due. Time exits and trailing wait for the same moment."""
+
+from ea.data.clock import USUAL_ZONE, Clock
+from ea.live import health
+from ea.live.feed import Feed
+from ea.settings import Settings
+from ea.strategy import timing
+from mt5bridge.errors import LinkLost, TerminalError
+from mt5bridge.terminal import Terminal
+from mt5bridge.timeframes import MINUTE, PERIODS, stamp
+
+
+class BarTimer:
+    def __init__(self, settings: Settings, feed: Feed, terminal: Terminal, clock: health.Clock) -> None:
+        self._feed, self._terminal, self._clock = feed, terminal, clock
+        self._server = Clock(settings.terminal.server_zone or USUAL_ZONE)
+        self._patience = settings.terminal.stale_seconds
+        self._bar, self._due, self._looked = 0, 0, float("-inf")
+
+    def ready(self) -> bool:
+        """Tells whether the forming bar has been quoted and, if it is a long one, the rollover has passed."""
+        feed = self._feed
+        if timing.is_long(feed.period) and self._bar != feed.forming <= feed.quote.time:
+            opened = self._opened()
+            self._bar, self._due = feed.forming, int(timing.after_rollover(opened, self._server.rollovers(opened, opened)))
+            if feed.quote.time < self._due:
+                health.log.info(f"{feed.name}: waiting until {stamp(self._due)[:16]}, for the rollover to pass.")
+        self._looked = self._clock()
+        return feed.quote.time >= max(feed.forming, self._due)
+
+    def due(self, closed_at: int) -> int:
+        """When the signal's life begins, given when the bar before the forming one closed."""
+        return max(self._due, self._feed.forming) if timing.is_long(self._feed.period) else closed_at
+
+    def _opened(self) -> int:
+        """When the market opened in the forming bar: by the finest history there is, or else by what we saw."""
+        feed = self._feed
+        elapsed = feed.quote.time - feed.forming
+        if elapsed < MINUTE:
+            return feed.forming
+        for period in (period for period in PERIODS.values() if period < feed.period and not feed.period % period):
+            try:
+                finer = self._terminal.bars(feed.name, period, elapsed // period + 2)
+            except LinkLost:
+                raise
+            except TerminalError:
+                continue
+            if finer.time[0] < feed.forming <= finer.time[-1]:
+                return int(finer.time[finer.index(feed.forming)])
+        return feed.quote.time if self._clock() - self._looked <= self._patience else feed.forming

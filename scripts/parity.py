@@ -1,0 +1,181 @@
+"""Draws random settings and markets, and checks that `ea demo` and `ea backtest` make the same trades on each.
+
+    python scripts/parity.py [--cases 500] [--first 0] [--jobs 2]
+
+A case is a function of its seed, so `--first SEED --cases 1` repeats one. To cover a new setting, add it to `settings_of`.
+"""
+
+import argparse
+import logging
+import os
+import random
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import numpy as np
+
+from ea.data.clock import Clock
+from ea.data.dataset import Dataset, Instrument
+from ea.research.files import trades_text
+from ea.research.forecast import forecasts, start_of
+from ea.research.replay import Replay
+from ea.runtime.demo import Demo
+from ea.runtime.machine import SANDBOX_VARIABLE
+from ea.settings import settings_from
+from mt5bridge.bars import Bars
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import DAY, HOUR, PERIODS
+from tests.markets import EURUSD, MONDAY, USDJPY, walk
+
+HISTORY = 90  # bars, which cover the warm-up and the training window
+STEPS = 100  # about how many bars of the finest market are traded
+GOLD = Symbol(
+    "XAUUSD", 2, 0.01, 0.05, 100.0, trade_stops_level=60, trade_freeze_level=150, trade_calc_mode=2, swap_mode=5,
+    swap_long=-4.0, swap_short=1.0, swap_rollover3days=5, currency_base="XAU",
+)  # fmt: skip
+SHARE = Symbol("SHARE", 2, 0.01, 0.01, 10.0, 1.0, 1.0, trade_calc_mode=2, swap_mode=9, swap_long=-0.3, margin_rate=0.2)
+COIN = Symbol("BTCUSD", 2, 0.01, 0.01, 1.0, trade_calc_mode=2, swap_mode=4, swap_long=-9.0, swap_rollover3days=7)
+
+
+class Kind(NamedTuple):
+    symbol: Symbol
+    price: float
+    opens: float = 0  # the session, in hours
+    closes: float = 24
+    weekends: bool = False
+
+
+KINDS = (Kind(EURUSD, 1.1), Kind(USDJPY, 150), Kind(GOLD, 2000, 1), Kind(SHARE, 400, 16.5, 23), Kind(COIN, 9e4, 0, 24, True))
+# Timeframes that are traded side by side, each with those of the files that may settle its fills.
+TIMEFRAMES = (
+    {"M5": ["M5"], "M15": ["M5", "M15"]},
+    {"H1": ["H1"]},
+    {"H1": ["H1", "M30"], "H4": ["H4", "H1"]},
+    {"H2": ["H2", "H1"], "H4": ["H4", "H1"]},
+    {"H4": ["H4"], "D1": ["D1", "H4"]},
+    {"D1": ["D1", "H1"]},
+    {"D1": ["D1"], "W1": ["W1", "D1"]},
+)
+
+
+class Case(NamedTuple):
+    dataset: Dataset
+    start: int | None
+    restart: int  # the step after which the advisor is restarted
+
+
+def settings_of(draw: random.Random) -> dict[str, Any]:
+    def pick(*options: Any) -> Any:
+        return draw.choice(options)
+
+    return {
+        "account": {"hedging": pick(True, False), "deposit": pick(1500, 10_000, 10_000)},
+        "features": {"rsi_period": 2, **pick({}, {}, {"lags": [2], "changes": [1]}, {"candles": [1]})},
+        "label": pick({}, {}, {"bars": 3}),
+        "model": {"train_bars": 40, "verdict_bars": 100, "max_depth": 3, "retrain_every": pick("1d", "1w", "never")},
+        "costs": {"commission_per_lot": pick(0, 3.5), "slippage_points": pick(0, 1, 2.5)},
+        "trade": {
+            "lots": pick("min", "1", "1%", "30%"),
+            "on_opposite": pick("hold", "reverse"),
+            "signal_life": pick(0.5, 0.5, 0.1, 1),
+            **pick({}, {"stop_loss_points": 150}, {"stop_loss_atr": 1, "take_profit_atr": 3}, {"take_profit_atr": 0}),
+            **pick({}, {"trailing_points": 90}, {"trailing_atr": 0.7}, {"break_even_points": 40}),
+            **pick({}, {}, {"max_bars": 1}, {"max_bars": 3}, {"max_bars": 2, "on_max_bars": "hold"}),
+            **pick({}, {}, {}, {"sides": "long"}, {"sides": "short"}),
+            **pick({}, {}, {"min_confidence": 0.51}, {"max_spread_points": 21}, {"hours": "20:00-09:30"}),
+        },
+        "risk": {
+            "max_lots": pick(10, 100),
+            "daily_loss_percent": pick(None, None, 2, 4),
+            "daily_anchor": pick("balance", "higher"),
+            "reset_time": pick("00:00", "17:30"),
+            "max_drawdown_percent": pick(None, None, 6),
+            "close_on_halt": pick(True, False),
+        },
+    }
+
+
+def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
+    """A walk in the kind's sessions, with a few bars missing."""
+    fine = min(period, DAY)
+    count, seed = (until - MONDAY) // fine + 1, draw.randrange(2**32)
+    volatility = 0.001 * min(1.0, (4 * HOUR / period) ** 0.5)
+    bars = walk(count, seed, fine, kind.price, kind.symbol.digits, volatility, kind.weekends)
+    of_day, present = bars.time % DAY, np.random.default_rng(seed).random(len(bars)) > draw.choice((0, 0, 0.05))
+    in_session = (of_day + fine > kind.opens * HOUR) & (of_day < kind.closes * HOUR)
+    return bars[in_session & present & (bars.time < until)].resample(period)
+
+
+def case_of(seed: int) -> Case:
+    draw = random.Random(seed)
+    family, kinds = draw.choice(TIMEFRAMES), draw.sample(KINDS, draw.choice((1, 1, 2, 3)))
+    traded = [draw.choice(list(family)) for _ in kinds]
+    periods = [PERIODS[draw.choice(family[name])] for name in traded]
+    longest = max(PERIODS[name] for name in traded)
+    begins = MONDAY + 7 * (HISTORY * longest + DAY) + draw.randrange(7 * DAY)  # sessions and weekends thin out history
+    while longest < HOUR and (begins - MONDAY) // DAY % 7 > 4:
+        begins += DAY
+    until = begins + max(STEPS * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
+    own = {kind.symbol.name: {"timeframe": name} for kind, name in zip(kinds, traded, strict=True)}
+    settings = settings_from(settings_of(draw) | {"symbols": list(own), "overrides": own})
+    clock, digits = Clock(draw.choice(("America/New_York+7",) * 3 + ("UTC",)), "set"), draw.choice((2, 2, 0, 8))
+    instruments = tuple(
+        Instrument(
+            kind.symbol._replace(currency_digits=digits),
+            bars_of(kind, period, until + DAY * (kind.opens > 1) * 3 * (longest < HOUR), draw),
+            PERIODS[name],
+            clock,
+        )
+        for kind, name, period in zip(kinds, traded, periods, strict=True)
+    )
+    dataset = Dataset(settings, instruments, "USD", bool(settings.account.hedging))
+    return Case(dataset, begins, draw.randrange(STEPS))
+
+
+def compare(seed: int) -> tuple[int, str]:
+    """The number of trades in a case, and the first difference, if there is one."""
+    dataset, start, restart = case_of(seed)
+    replay = Replay(dataset, forecasts(dataset, start_of(dataset, start), 1))
+    tested = replay.run()
+    if not np.array_equal(tested.equity, replay.trade()[1]):
+        return len(tested.trades), "skipping quiet bars changes the backtest's equity"
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        demo, step = Demo(dataset, start, Path(folder)), 0
+        while demo.step():
+            if (step := step + 1) == restart:
+                demo.advisor.on_deinit()
+                demo.start_advisor()
+        live = demo.finish()
+    pairs = zip_longest(trades_text(live).splitlines(), trades_text(tested.trades).splitlines())
+    return len(live), next((f"\n  demo     {a}\n  backtest {b}" for a, b in pairs if a != b), "")
+
+
+def _isolate(folder: str) -> None:
+    os.environ[SANDBOX_VARIABLE] = tempfile.mkdtemp(dir=folder)
+    logging.disable()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--cases", type=int, default=500)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    given = parser.parse_args()
+    seeds, trades, different = range(given.first, given.first + given.cases), 0, 0
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(given.jobs, None, _isolate, (folder,)) as pool:
+        for seed, (count, difference) in zip(seeds, pool.map(compare, seeds), strict=True):
+            trades, different = trades + count, different + bool(difference)
+            if difference:
+                print(f"Seed {seed}: {difference}", flush=True)
+    print(f"{different} of {len(seeds)} cases differ, over {trades:,} trades.")
+    return int(different > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
