@@ -8,17 +8,19 @@ from collections.abc import Callable
 from string import Formatter
 from typing import TypeAlias
 
+from ea.wording import counted
 from mt5bridge.replies import Reply
 from mt5bridge.timeframes import span, stamp
 
 SIDE_NAMES = {1: "buy", -1: "sell"}
 
-# Templates for `str.format`, with four more formats: side, span (seconds), time, and reply (a code and a comment).
+# Templates for `str.format`, with five more formats: side, bars, span (seconds), time, and reply (a code and a comment).
 WORDS = {
     # The signal
     "confidence": "below trade.min_confidence ({least:.0%})",
     "age": "the signal is too old: its bar closed {age:span} ago",
     "expired": "the signal expired while {waiting}",
+    "direction": "trade.sides allows no {side:side}",
     "stopped": "the advisor was stopped before it acted",
     # What is held
     "same_side": "a {side:side} is already open",
@@ -37,13 +39,17 @@ WORDS = {
     "symbol": "the broker does not allow a {side:side} with a stop on this symbol now",
     "hours": "outside trade.hours ({hours})",
     "spread": "the spread is {spread:g} points, over trade.max_spread_points ({most:g})",
+    "gain": "{outlook}, and trade.min_gain is {least:g}",
+    "outlook": "expects {gain:+.0f} points over {bars:bars}, costs {cost:.0f}",
     # The order's size
     "stop": "the stop would be at {sl}: its distance is more than the price",
     "volume": "trade.lots gives a size under the broker's minimum of {least:g}",
     "lot_cap": "{volume:g} lots is over risk.max_lots ({most:g})",
     "margin": "margin {margin:.2f} and risk {loss:.2f} exceed the {free:.2f} free",
     "loss_limit": "a loss of {loss:.2f} at the stop would reach a loss limit",
+    "open_risk": "losing {loss:.2f} at the stop, and {held:.2f} more on open positions, would reach a loss limit",
     # Waiting
+    "rollover": "the rollover lasts until {until:time}",
     "close_first": "the opposite position is not closed yet",
     "old_tick": "the tick is older than the bar",
     "stale_price": "the price is stale: no tick for {quiet:span}, since {since:time}",
@@ -61,6 +67,7 @@ WORDS = {
     # The order
     "order": "{side:side} {volume:g} at {price}, stop {sl}, target {tp}",
     "order_without_target": "{side:side} {volume:g} at {price}, stop {sl}",
+    "worth_it": "{outlook}: {order}",
     "unknown_outcome": "{order}: the outcome is unknown ({reply:reply}), and it will not be sent again",
     "interrupted": "{side:side} order sent before an interruption",
     "rejected": "the broker rejected it: {reply:reply}",
@@ -75,12 +82,14 @@ _CHECKS = {
     "confidence": "the model is confident enough",
     "age": "the signal is fresh",
     "close_first": "our exposure is known, and no close is outstanding",
+    "direction": "trade.sides allows this side",
     "same_side": "no position of ours is open on this side",
     "other_side": "the account can hold this position beside those that are open",
     "halt": "entries are not halted or paused",
     "symbol": "the broker allows this side",
     "hours": "within trading hours",
     "spread": "the spread is narrow enough",
+    "gain": "the expected gain is worth the costs",
     "stop": "a stop can be placed",
     "volume": "the size reaches the broker's minimum",
     "lot_cap": "the size is under the lot cap",
@@ -138,6 +147,7 @@ def check_words(code: str) -> str:
 
 _FORMATS: dict[str, Callable[..., str]] = {
     "side": SIDE_NAMES.__getitem__,
+    "bars": lambda count: counted(count, "bar"),
     "span": span,
     "time": stamp,
     "reply": lambda reply: str(Reply.of_error(*reply)),

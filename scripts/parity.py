@@ -2,7 +2,7 @@
 
     python scripts/parity.py [--cases 500] [--first 0] [--jobs 2]
 
-A case is a function of its seed, so `--first SEED --cases 1` repeats one. To cover a new setting, add it to `settings_of`.
+A case is a function of its seed, so `--first SEED --cases 1` repeats one. A new setting goes in `settings_of`.
 """
 
 import argparse
@@ -51,7 +51,13 @@ class Kind(NamedTuple):
     weekends: bool = False
 
 
-KINDS = (Kind(EURUSD, 1.1), Kind(USDJPY, 150), Kind(GOLD, 2000, 1), Kind(SHARE, 400, 16.5, 23), Kind(COIN, 9e4, 0, 24, True))
+KINDS = (
+    Kind(EURUSD, 1.1),
+    Kind(USDJPY, 150),
+    Kind(GOLD, 2000, 1),
+    Kind(SHARE, 400, 16.5, 23),
+    Kind(COIN, 9e4, 0, 24, True),
+)
 # Timeframes that are traded side by side, each with those of the files that may settle its fills.
 TIMEFRAMES = (
     {"M5": ["M5"], "M15": ["M5", "M15"]},

@@ -22,7 +22,10 @@ class BarTimer:
         feed = self._feed
         if timing.is_long(feed.period) and self._bar != feed.forming <= feed.quote.time:
             opened = self._opened()
-            self._bar, self._due = feed.forming, int(timing.after_rollover(opened, self._server.rollovers(opened, opened)))
+            self._bar, self._due = (
+                feed.forming,
+                int(timing.after_rollover(opened, self._server.rollovers(opened, opened))),
+            )
             if feed.quote.time < self._due:
                 health.log.info(f"{feed.name}: waiting until {stamp(self._due)[:16]}, for the rollover to pass.")
         self._looked = self._clock()

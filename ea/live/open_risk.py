@@ -8,7 +8,7 @@ from mt5bridge.terminal import Terminal
 
 
 def open_risk(terminal: Terminal, in_doubt: Iterable[Intent]) -> float:
-    """Counts everyone's positions that have a stop, and those of our entries `in_doubt` that are not listed with one."""
+    """Counts everyone's positions that have a stop, and our entries `in_doubt` that are not listed with one."""
     total, stopped = 0.0, [position for position in terminal.positions() if position.sl]
     for p in stopped:
         symbol, closing = terminal.symbol(p.symbol), terminal.quote(p.symbol).price(-p.side)

@@ -1,11 +1,15 @@
 """An entry's stops, size and request at one price. `ea run` sends it, and `ea doctor` has the terminal check it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ea.journal.records import Intent
+from ea.live.open_risk import open_risk
 from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy import rules
-from ea.strategy.rules import Check, Plan
+from ea.strategy.plan import Plan
+from ea.strategy.rules import Check
 from mt5bridge import orders
 from mt5bridge.records import Account, Quote
 from mt5bridge.symbol import Symbol
@@ -31,20 +35,23 @@ class OrderPlan(NamedTuple):
         volume = rules.size(plan, symbol, equity, loss_per_lot)
         return cls(symbol, side, quote, sl, tp, volume, volume * loss_per_lot)
 
-    def judge(self, terminal: Terminal, plan: Plan, account: Account, floor: float) -> tuple[Check, Reason]:
+    def judge(
+        self, terminal: Terminal, plan: Plan, account: Account, floor: float, in_doubt: Sequence[Intent] = ()
+    ) -> tuple[Check, Reason]:
         """Returns the first check that it fails and why, or PASSED and the order. A loss limit lies at `floor`."""
         symbol, volume, loss, margin = self.symbol, self.volume, self.loss, 0.0
+        held = open_risk(terminal, in_doubt) if floor > 0 else 0.0
         check = rules.judge_size(plan, symbol, self.sl, volume)
         if check == Check.PASSED:
             margin = terminal.margin(symbol.name, self.side, volume, self.quote.price(self.side))
-            check = rules.judge_funds(loss, margin, account.free_margin, account.equity, floor)
+            check = rules.judge_funds(loss, margin, account.free_margin, account.equity, floor + held)
         return check, {
             Check.PASSED: self.summary(),
             Check.STOP: Reason("stop", sl=self.sl),
             Check.VOLUME: Reason("volume", least=symbol.volume_min),
             Check.LOT_CAP: Reason("lot_cap", volume=volume, most=plan.max_lots),
             Check.MARGIN: Reason("margin", margin=margin, loss=loss, free=account.free_margin),
-            Check.LOSS_LIMIT: Reason("loss_limit", loss=loss),
+            Check.LOSS_LIMIT: Reason("open_risk", loss=loss, held=held) if held else Reason("loss_limit", loss=loss),
         }[check]
 
     def request(self, settings: Settings) -> orders.Request:

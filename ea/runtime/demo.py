@@ -8,6 +8,7 @@ from ea.data.dataset import Dataset
 from ea.journal.trades import closed_trades
 from ea.live.advisor import Advisor
 from ea.research.forecast import start_of
+from ea.research.replay import first_ticks
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
@@ -17,7 +18,9 @@ _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for
 
 
 def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal:
-    markets = [Market(each.symbol, each.bars, dataset.costs_of(each)) for each in dataset.instruments]
+    markets = [
+        Market(each.symbol, each.bars, dataset.costs_of(each), first_ticks(each)) for each in dataset.instruments
+    ]
     deposit, leverage = dataset.settings.account.deposit, int(dataset.settings.account.leverage)
     return SimulatedTerminal(
         markets, start, deposit=deposit, currency=dataset.currency, leverage=leverage, hedging=dataset.hedging

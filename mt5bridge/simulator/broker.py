@@ -22,10 +22,10 @@ def _first_opening(markets: Sequence[Market], start: int | None) -> int:
     names = [market.symbol.name for market in markets]
     if not names or len(set(names)) < len(names):
         raise UserError(f"The simulator needs one market or more, each with a symbol of its own. It was given {names}.")
-    for symbol, bars, _ in markets:
+    for symbol, bars, *_ in markets:
         if not len(bars) or np.any(np.diff(bars.time) < bars.period):
             raise UserError(f"{symbol.name} needs bars, oldest first and at least {bars.period} seconds apart.")
-    later = [m.bars.time[0 if start is None else m.bars.index(start) :] for m in markets]
+    later = [m.opens[0 if start is None else m.bars.index(start) :] for m in markets]
     if not any(len(times) for times in later):
         last = max(market.bars.time[-1] for market in markets)
         raise UserError(f"The last bar opens at {stamp(last)}, before the start. Choose an earlier start.")

@@ -29,6 +29,11 @@ class Market(NamedTuple):
     symbol: Symbol
     bars: Bars
     costs: Costs = Costs()
+    first_ticks: np.ndarray | None = None  # when each bar is first quoted, if that can be later than its stamp
+
+    @property
+    def opens(self) -> np.ndarray:
+        return self.bars.time if self.first_ticks is None else self.first_ticks
 
 
 class Chart(NamedTuple):
@@ -58,14 +63,15 @@ class Feed(Quote):
         """Stands after the last bar that opens before `start`, or inside it if it lasts that long."""
         super().__init__(market.symbol, market.costs)
         self.bars, self.period = market.bars, market.bars.period
+        self._opens = market.opens
         self.spreads = fills.spreads(market.bars, market.costs)
         self._own = _chart(market.bars, self.period)
         self._charts = {self.period: self._own}
         self._scripted: dict[int, tuple[float, float]] = {}  # by row: the high and low of a bar with scripted ticks
         self._info: tuple[Any, Any] = (None, None)
         self.ticks = self.began = 0
-        self.row = max(self.bars.index(start) - 2, -1)
-        self.next_opening = self.bars.time.item(self.row + 1)
+        self.row = max(int(self._opens.searchsorted(start)) - 2, -1)
+        self.next_opening = self._opens.item(self.row + 1)
         if self.next_opening < start:
             self.open_bar()
             if self.began + self.period <= start:
@@ -73,8 +79,8 @@ class Feed(Quote):
 
     def open_bar(self) -> None:
         self.row += 1
-        self.time = self.began = self.next_opening
-        self.next_opening = self.bars.time.item(self.row + 1) if self.row + 1 < len(self.bars) else NEVER
+        self.time, self.began = self.next_opening, self.bars.time.item(self.row)
+        self.next_opening = self._opens.item(self.row + 1) if self.row + 1 < len(self.bars) else NEVER
         self.spread: float = self.spreads.item(self.row)
         self.high = self.low = self.bars.open.item(self.row)
         self.trading, self.ticks = True, 1
@@ -140,11 +146,11 @@ class Feed(Quote):
         rows = slice(first, min(self.row + 1, self.bars.index(end + 1), first + count + 1))
         bars, spreads = self.bars[rows], self.spreads[rows]
         ticks = np.zeros(2 * len(bars), TICKS)
-        ticks["time"] = np.column_stack((bars.time, bars.time + self.period - 1)).ravel()
+        ticks["time"] = np.column_stack((self._opens[rows], bars.time + self.period - 1)).ravel()
         ticks["bid"] = np.column_stack((bars.open, bars.close)).ravel()
         ticks["ask"] = [fills.ask_price(self.symbol, *q) for q in zip(ticks["bid"], spreads.repeat(2), strict=True)]
         ticks["time_msc"], ticks["flags"] = ticks["time"] * 1000, QUOTE_FLAGS
-        newest = self.began if self.trading else self.time
+        newest = self._opens[self.row] if self.trading else self.time
         return np.frombuffer(
             ticks[(start <= ticks["time"]) & (ticks["time"] <= min(end, newest))][:count].tobytes(), TICKS
         )
