@@ -14,7 +14,7 @@ from mt5bridge.timeframes import span, stamp
 
 SIDE_NAMES = {1: "buy", -1: "sell"}
 
-# Templates for `str.format`, with five more formats: side, bars, span (seconds), time, and reply (a code and a comment).
+# Templates for `str.format`, with more formats: side, bars, span (seconds), time, and reply (a code and a comment).
 WORDS = {
     # The signal
     "confidence": "below trade.min_confidence ({least:.0%})",
