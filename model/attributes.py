@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 
 from model import inputs
-from model.outline import comparison, number
+from model.paths import Condition, comparison
 
 UNSEEN = -1.0
-
-_BAND_NAMES = {
-    2: ("low", "high"),
-    3: ("low", "middle", "high"),
-    4: ("very low", "low", "high", "very high"),
-    5: ("very low", "low", "middle", "high", "very high"),
-}
 
 
 def as_table(X: Any) -> np.ndarray:
@@ -49,7 +42,7 @@ class Numbers:
     def encode(self, column: np.ndarray) -> np.ndarray:
         return _floats(column)
 
-    def condition(self, name: str, code: int, threshold: float) -> str:
+    def condition(self, name: str, code: int, threshold: float) -> Condition:
         return comparison(name, code, threshold)
 
 
@@ -71,8 +64,10 @@ class Categories:
         _refuse_infinities(np.inf in codes or -np.inf in codes)
         return np.fromiter(map(codes.__getitem__, values), np.float64, len(values))
 
-    def condition(self, name: str, code: int, threshold: float) -> str:
-        return f"{name} is {self._values[code] if code < len(self._values) else 'missing'}"
+    def condition(self, name: str, code: int, threshold: float) -> Condition:
+        if code == len(self._values):
+            return Condition(name, "missing")
+        return Condition(name, "category", (str(self._values[code]),))
 
 
 class Bands:
@@ -92,14 +87,12 @@ class Bands:
         values = _floats(column)
         return np.where(np.isnan(values), len(self._tops) + 1, self._tops.searchsorted(values))
 
-    def condition(self, name: str, code: int, threshold: float) -> str:
+    def condition(self, name: str, code: int, threshold: float) -> Condition:
         bands = len(self._tops) + 1
         if code == bands:
-            return f"{name} is missing"
-        band = _BAND_NAMES[bands][code] if bands in _BAND_NAMES else f"in band {code + 1} of {bands}"
-        ends = [f"over {number(self._tops[code - 1])}"] if code else []
-        ends += [f"up to {number(self._tops[code])}"] if code < bands - 1 else []
-        return f"{name} is {band} ({', '.join(ends)})"
+            return Condition(name, "missing")
+        over, up_to = [None, *self._tops.tolist(), None][code : code + 2]
+        return Condition(name, "band", (int(code), bands, over, up_to))
 
 
 def _distinct(values: list[Any]) -> dict[Any, None]:

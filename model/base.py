@@ -11,6 +11,7 @@ import numpy as np
 
 from model import outline, picture
 from model.inputs import MAX_ROWS, as_labels, as_weights, count_or_share, whole_number
+from model.paths import TreePath
 
 Names = Sequence[Any] | np.ndarray | None
 
@@ -44,7 +45,7 @@ class Estimator(ABC):
     def _outline(self, features: list[str], classes: list[str]) -> outline.Outline: ...
 
     @abstractmethod
-    def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
+    def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
         """`row` is a table of one row."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -69,11 +70,15 @@ class Estimator(ABC):
 
     def explain(self, row: Any, feature_names: Names = None, class_names: Names = None) -> str:
         """One row's path in words, ending with what the training rows did there."""
+        return str(self.path(row, feature_names, class_names))
+
+    def path(self, row: Any, feature_names: Names = None, class_names: Names = None) -> TreePath:
+        """One row's path as values: the conditions that it met, and its leaf."""
         if not hasattr(row, "columns"):
             row = np.asarray(row, None if isinstance(row, np.ndarray) else object).reshape(1, -1)
         elif len(row) != 1:
             raise ValueError(f"explain takes one row, not {len(row)}.")
-        return self._explain(row, *self._naming(feature_names, class_names))
+        return self._path(row, *self._naming(feature_names, class_names))
 
     def __repr__(self) -> str:
         defaults = _defaults(type(self))

@@ -13,6 +13,7 @@ from model.grower import Grower
 from model.kernels.layout import ENTROPY, GINI, VARIANCE, Rules
 from model.kernels.sorting import sort_columns
 from model.outline import Outline
+from model.paths import TreePath
 from model.pruning import PruningPath, prune, pruning_path
 from model.tree import Tree
 
@@ -106,8 +107,8 @@ class _DecisionTree(BinaryEstimator):
     def _outline(self, features: list[str], classes: list[str]) -> Outline:
         return self.tree_.outline(features, classes)
 
-    def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
-        return self.tree_.explain(self._checked(row)[0], features, classes)
+    def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
+        return self.tree_.path(self._checked(row)[0], features, classes)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -15,6 +15,7 @@ from model.kernels.chance import bootstrap
 from model.kernels.layout import DRAWN_ONCE
 from model.kernels.sorting import sort_columns
 from model.outline import Outline
+from model.paths import Blend, TreePath
 from model.pruning import prune
 from model.threads import in_parts
 from model.tree import Tree, Trees
@@ -121,10 +122,10 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
         note = f"The first of the forest's {len(self.trees_)} trees"
         return self.trees_[0].outline(features, classes)._replace(note=note)
 
-    def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
+    def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
         shares = self.predict_proba(row)[0]
-        path = self.trees_[0].explain(self._checked(row)[0], features, classes)
-        return f"{len(self.trees_)} trees average {classes[shares.argmax()]} {shares.max():.1%}; in the first, {path}"
+        path = self.trees_[0].path(self._checked(row)[0], features, classes)
+        return path._replace(blend=Blend("trees", len(self.trees_), classes[shares.argmax()], float(shares.max())))
 
 
 def _draw(undrawn: np.ndarray, eligible: np.ndarray, draws: int, seed: int) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 from model import inputs
 from model.base import Classifier, as_shares
 from model.kernels.branches import BRANCH, MEMBER, SLACK, blend, count_classes
-from model.outline import Outline, sentence, verdict, verdict_with_counts
+from model.outline import Outline, by_class
+from model.paths import Blend, Condition, TreePath, verdict
 from model.tree import Arrays, row_shares
 
 GAIN_TIE = 1e-12  # bits
@@ -108,7 +109,7 @@ class MultiwayClassifier(Classifier):
     def _split(self, cells: np.ndarray, node: Node, min_leaf: float) -> Split | None: ...
 
     @abstractmethod
-    def _condition(self, name: str, feature: int, code: int, threshold: float) -> str: ...
+    def _condition(self, name: str, feature: int, code: int, threshold: float) -> Condition: ...
 
     def _prune(self, tree: MultiwayTree, rows: int) -> MultiwayTree:
         return tree
@@ -170,7 +171,7 @@ class MultiwayClassifier(Classifier):
             records[at] = (split.threshold, split.feature, first, len(records) - first, *records[at][4:6], gain)
         return MultiwayTree(np.array(records, BRANCH), np.array(values))
 
-    def _words(self, node: int, features: list[str]) -> str:
+    def _way_to(self, node: int, features: list[str]) -> Condition:
         split = self.tree_.nodes[self.tree_.parents[node]]
         feature = split["feature"]
         return self._condition(features[feature], feature, self.tree_.nodes["code"][node], split["threshold"])
@@ -178,26 +179,26 @@ class MultiwayClassifier(Classifier):
     def _outline(self, features: list[str], classes: list[str]) -> Outline:
         tree = self.tree_
         return Outline(
-            lambda node: [(self._words(child, features), child) for child in tree.children(node)],
-            lambda node: verdict(tree.values[node], classes),
+            lambda node: [(str(self._way_to(child, features)), child) for child in tree.children(node)],
+            lambda node: verdict(by_class(tree.values[node], classes)),
             lambda node: tree.gain[node],
             tree.values,
             classes,
         )
 
-    def _explain(self, row: Any, features: list[str], classes: list[str]) -> str:
+    def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
         tree = self.tree_
         (shares,), reached, fractions = tree.follow(self._cells(row))
         node = end = reached[fractions.argmax()]
-        conditions = [f"{features[tree.nodes['feature'][end]]} has no branch"] if tree.children(end) else []
+        conditions = [Condition(features[tree.nodes["feature"][end]], "no_branch")] if tree.children(end) else []
         while node:
-            conditions.append(self._words(node, features))
+            conditions.append(self._way_to(node, features))
             node = tree.parents[node]
-        path = sentence(conditions[::-1], verdict_with_counts(tree.values[end], classes))
-        if (paths := np.count_nonzero(fractions)) == 1:
+        path = TreePath(conditions[::-1], by_class(tree.values[end], classes))
+        if (paths := int(np.count_nonzero(fractions))) == 1:
             return path
-        blended = f"{paths} paths blend to {classes[shares.argmax()]} {shares.max():.1%}"
-        return f"{blended}; in the heaviest ({fractions.max():.0%}), {path}"
+        blend = Blend("paths", paths, classes[shares.argmax()], float(shares.max()), float(fractions.max()))
+        return path._replace(blend=blend)
 
 
 def _root(codes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> Node:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from model.paths import sentence
+
 
 class Outline(NamedTuple):
     branches: Callable[[int], list[tuple[str, int]]]  # a node's (condition, child) pairs; the root is node 0
@@ -54,32 +56,5 @@ def to_sentences(outline: Outline) -> str:
     return "\n".join(lines)
 
 
-def sentence(conditions: list[str], outcome: str) -> str:
-    return f"{' and '.join(conditions) or 'all rows'}: {outcome}"
-
-
-def comparison(subject: str, side: int, threshold: float) -> str:
-    if threshold == np.inf:
-        return f"{subject} is {'missing' if side else 'present'}"
-    return f"{subject} {'>' if side else '<='} {number(threshold)}"
-
-
-def number(value: float) -> str:
-    return f"{value:.6g}"
-
-
-def amount(weight: float) -> str:
-    """A count of rows, which weights can make fractional."""
-    return f"{weight:.0f}" if weight >= 100 else f"{weight:.3g}"
-
-
-def verdict(counts: np.ndarray, classes: list[str]) -> str:
-    """Such as "up, 56% of 212"."""
-    total = counts.sum()
-    return f"{classes[counts.argmax()]}, {counts.max() / total:.0%} of {amount(total)}"
-
-
-def verdict_with_counts(counts: np.ndarray, classes: list[str]) -> str:
-    """Such as "up, 56% of 212 (down 93, up 119)"."""
-    each = ", ".join(f"{name} {amount(count)}" for name, count in zip(classes, counts.tolist(), strict=True))
-    return f"{verdict(counts, classes)} ({each})"
+def by_class(counts: np.ndarray, classes: list[str]) -> dict[str, float]:
+    return dict(zip(classes, counts.tolist(), strict=True))

@@ -16,6 +16,7 @@ from model.attributes import Bands, Categories, Numbers, as_table, is_numeric
 from model.kernels.branches import NO_SPLIT, score_columns
 from model.kernels.sorting import sort_columns
 from model.multiway import GAIN_TIE, Branch, MultiwayClassifier, MultiwayTree, Node, Split, first_best
+from model.paths import Condition
 
 MAX_BINS = 1_000
 MAX_COPIES = 20_000_000  # of rows with a missing value, into the branches of one split
@@ -51,7 +52,7 @@ class _TableClassifier(MultiwayClassifier):
             cells[:, place, 0] = attribute.encode(table[:, place])
         return cells
 
-    def _condition(self, name: str, feature: int, code: int, threshold: float) -> str:
+    def _condition(self, name: str, feature: int, code: int, threshold: float) -> Condition:
         return self._attributes[feature].condition(name, code, threshold)
 
     def _split(self, cells: np.ndarray, node: Node, min_leaf: float) -> Split | None:

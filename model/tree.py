@@ -8,7 +8,8 @@ import numpy as np
 
 from model.kernels.descent import add_shares, find_leaves
 from model.kernels.layout import NODE
-from model.outline import Outline, amount, comparison, number, sentence, verdict, verdict_with_counts
+from model.outline import Outline, by_class
+from model.paths import Condition, TreePath, comparison, mean_of, verdict
 
 _CACHE_BYTES = 400_000  # of rows that go down every tree before the next rows are read
 
@@ -96,11 +97,11 @@ class Tree(Arrays):
             return [(self._condition(node, side, features), left + side) for side in (0, 1)] if left else []
 
         def outcome(node: int) -> str:
-            return verdict(self.values[node], classes) if classes else self._mean(node)
+            return verdict(by_class(self.values[node], classes)) if classes else self._mean(node)
 
         return Outline(branches, outcome, lambda node: self.gain[node], self.values if classes else None, classes)
 
-    def explain(self, row: np.ndarray, features: list[str], classes: list[str]) -> str:
+    def path(self, row: np.ndarray, features: list[str], classes: list[str]) -> TreePath:
         """The path of a checked table's only row."""
         leaf = int(self.leaves(row, True)[0])
         conditions = []
@@ -110,12 +111,14 @@ class Tree(Arrays):
             split = self.nodes[parent]
             name, value = features[split["feature"]], row[0, split["feature"]]
             if value != value:
-                conditions.append(f"{name} is missing")
+                conditions.append(Condition(name, "missing"))
             else:
-                conditions.append(comparison(f"{name} {number(value)}", node - split["left"], split["threshold"]))
+                conditions.append(comparison(name, node - split["left"], split["threshold"], float(value)))
             node = parent
-        ending = verdict_with_counts(self.values[leaf], classes) if classes else self._mean(leaf)
-        return sentence(conditions[::-1], ending)
+        if classes:
+            return TreePath(conditions[::-1], by_class(self.values[leaf], classes))
+        ending = {"mean": float(self.values[leaf, 0]), "rows": float(self.nodes["weight"][leaf])}
+        return TreePath(conditions[::-1], ending, regression=True)
 
     @cached_property
     def _parents(self) -> np.ndarray:
@@ -124,11 +127,11 @@ class Tree(Arrays):
     def _condition(self, node: int, side: int, features: list[str]) -> str:
         split = self.nodes[node]
         takes_missing = split["saw_missing"] and split["missing_left"] != side and split["threshold"] < np.inf
-        words = comparison(features[split["feature"]], side, split["threshold"])
+        words = str(comparison(features[split["feature"]], side, split["threshold"]))
         return f"{words} or missing" if takes_missing else words
 
     def _mean(self, node: int) -> str:
-        return f"mean {number(self.values[node, 0])} of {amount(self.nodes['weight'][node])}"
+        return mean_of(self.values[node, 0], self.nodes["weight"][node])
 
 
 @dataclass(eq=False)

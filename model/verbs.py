@@ -13,6 +13,7 @@ from model.kernels.branches import NO_SPLIT, score_verbs
 from model.kernels.likeness import liken, measure
 from model.multiway import Branch, MultiwayClassifier, Node, Split, first_best
 from model.outline import to_sentences
+from model.paths import Condition
 
 VERBS = ("rises", "falls", "stays", "peaks", "dips")
 
@@ -91,8 +92,8 @@ class VerbTreeClassifier(MultiwayClassifier):
             best, gains[best], np.nan, _branches(cells[node.rows["row"], best], tables[best, :, -1] >= min_leaf)
         )
 
-    def _condition(self, name: str, feature: int, code: int, threshold: float) -> str:
-        return f"{name} {VERBS[code]}"
+    def _condition(self, name: str, feature: int, code: int, threshold: float) -> Condition:
+        return Condition(name, "verb", (VERBS[code],))
 
     def _feature_names(self) -> Any:
         if hasattr(self, "feature_names_in_"):  # an attribute goes by the name of its newest column
