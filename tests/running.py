@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 import psutil
 import yaml
 
+from ea.journal.encoding import load_reason
 from ea.settings.schema import merged
 from mt5bridge.simulator import Market, SimulatedTerminal
 from scripts.standin.server import Server
@@ -74,8 +75,8 @@ class Workstation:
 
     def decided(self):
         """Waits for the decision on the forming bar, and returns its reason."""
-        query = f"SELECT reason FROM decisions WHERE time = {self.terminal.now} AND state != 'pending'"
-        return until(lambda: self.rows(query))[0][0]
+        query = f"SELECT reason, reason_values FROM decisions WHERE time = {self.terminal.now} AND state != 'pending'"
+        return str(load_reason(*until(lambda: self.rows(query))[0]))
 
     def trade(self, bars):
         for _ in range(bars):

@@ -1,16 +1,16 @@
 """Where one symbol's live decisions differ from the backtest's, and why."""
 
-import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ea.audit.run_history import NEVER, RunHistory, Segment
-from ea.reasons import SIDE_NAMES, check_words
+from ea.audit.run_history import HOLDING_CHECKS, NEVER, RunHistory, Segment
+from ea.journal.encoding import load_reason
+from ea.journal.records import IN_DOUBT
+from ea.reasons import SIDE_NAMES, Reason
 from ea.research.forecast import Forecast
 from ea.strategy import schedule
-from ea.strategy.rules import Check
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.timeframes import stamp
 
@@ -39,16 +39,38 @@ CAUSES = {
     "knock-on": "An earlier difference left one of the two with a position that the other lacks.",
 }
 _SIZE_TOLERANCE = 0.1
-_CHECKS = {check_words(check.name.lower()): check for check in Check}
+# The cause of an entry that only the backtest made: by the code of the live reason, or else by the check that failed.
+_BY_REASON = {"paused": "paused", "no_edge": "no edge", "foreign_position": "foreign position"}
+_BY_CHECK = {"halt": "halted", "age": "late", "spread": "spread", "": "advisor off"}
 
 
 class Difference(NamedTuple):
+    """One bar on which the live run and the backtest did not do the same."""
+
     time: int
     symbol: str
     live: str
     backtest: str
     cause: str
     detail: str
+
+
+class _Bar(NamedTuple):
+    """One bar, live and in the backtest. The fields of the one that has no decision for it are NaN."""
+
+    time: int
+    id: float  # of the live decision, whose fields follow
+    signal: float
+    p_up: float
+    volume: float
+    due: float
+    reason: str
+    reason_values: str
+    blocked_by: str
+    revised: bool
+    side: float  # the backtest's signal, chance and volume
+    chance: float
+    lots: float
 
 
 class _Position(NamedTuple):
@@ -71,16 +93,19 @@ class _Positions:
 
 
 class Comparison:
-    """A decision matches if its signal is the same, and both entered with about the same volume or neither did."""
+    """Compares one segment's decisions with the backtest's.
+
+    A decision matches if its signal is the same, and both entered with about the same volume or neither did.
+    """
 
     def __init__(
         self,
-        record: RunHistory,
+        history: RunHistory,
         segment: Segment,
         predicted: Forecast,
         sides: np.ndarray,
         trades: pd.DataFrame,
-        revised: Any,
+        revised: np.ndarray,
     ) -> None:
         """`revised` marks the decisions that saw other inputs."""
         self._segment, times = segment, predicted.times
@@ -89,34 +114,34 @@ class Comparison:
         tested = pd.DataFrame({"time": times, "side": sides, "chance": predicted.p_up, "lots": volumes})
         live = segment.decisions.assign(revised=revised)
         self._table = live[live.time <= times[-1]].merge(tested, how="outer", on="time", sort=True)
-        entries = record.intents[(record.intents.kind == "open") & (record.intents.symbol == segment.symbol.name)]
+        entries = history.intents[(history.intents.kind == "open") & (history.intents.symbol == segment.symbol.name)]
         self._answers = {intent.decision: intent for intent in entries.itertuples()}  # each decision's last
 
-        deals = record.deals[(record.deals.symbol == segment.symbol.name) & (record.deals.side != 0)].drop_duplicates(
-            "position"
-        )
-        held = deals[["position", "side", "time"]].merge(record.trades[["position", "close_time", "exit"]], "left")
+        deals = history.deals[
+            (history.deals.symbol == segment.symbol.name) & (history.deals.side != 0)
+        ].drop_duplicates("position")
+        held = deals[["position", "side", "time"]].merge(history.trades[["position", "close_time", "exit"]], "left")
         held = held[held.close_time.notna() | (deals.state == "open").to_numpy()]
-        decided = held.position.map(record.entries().time).fillna(held.time)
+        decided = held.position.map(history.entries().time).fillna(held.time)
         held = held.assign(decided=decided.astype(np.int64), close_time=held.close_time.fillna(NEVER).astype(np.int64))
         trades = trades.assign(decided=times[trades.bar.to_numpy()])
         self._live = {side: _Positions(held[held.side == side]) for side in (1, -1)}
         self._tested = {side: _Positions(trades[trades.side == side]) for side in (1, -1)}
 
     def run(self) -> tuple[int, list[Difference]]:
-        """How many bars were compared, and those that differ. A last decision that is still under way is left out."""
+        """Counts the bars compared, and lists those that differ. A last decision still under way is left out."""
         t, last = self._table, self._segment.decisions.iloc[-1]
-        awaited = last.id in self._answers and self._answers[last.id].state in ("sending", "accepted", "unknown")
+        awaited = last.id in self._answers and self._answers[last.id].state in IN_DOUBT
         if self._segment.until == NEVER and (last.state == "pending" or awaited):
             t = t[t.time != last.time]
         same = (t.signal == t.side) & ((t.volume - t.lots).abs() <= _SIZE_TOLERANCE * t.lots)
-        return len(t), [self._difference(row) for row in t[~same].itertuples()]
+        return len(t), [self._difference(_Bar(*row)) for row in t.loc[~same, list(_Bar._fields)].itertuples(False)]
 
-    def _difference(self, row: Any) -> Difference:
+    def _difference(self, row: _Bar) -> Difference:
         live, tested = _action(row.signal, row.volume), _action(row.side, row.lots)
         return Difference(int(row.time), self._segment.symbol.name, live, tested, *self._cause(row))
 
-    def _cause(self, row: Any) -> Cause:
+    def _cause(self, row: _Bar) -> Cause:
         if pd.isna(row.signal):
             return "advisor off", "the journal has no decision for this bar"
         if pd.isna(row.side):
@@ -128,7 +153,7 @@ class Comparison:
             return "other size", f"{asked:g} lots were asked for, and {row.volume:g} filled"
         return self._only_live(row) if row.volume else self._only_backtest(row)
 
-    def _other_signal(self, row: Any) -> Cause:
+    def _other_signal(self, row: _Bar) -> Cause:
         chances = f"the chance of a rise was {row.p_up:.1%} live and {row.chance:.1%} in the backtest"
         if row.revised:
             return "other inputs", chances
@@ -139,34 +164,29 @@ class Comparison:
             return "other model", f"{chances}; the live model was that of {_when(row.due)}, not of {_when(due[0])}"
         return "other model", f"{chances}; it was trained on other bars"
 
-    def _only_backtest(self, row: Any) -> Cause:
+    def _only_backtest(self, row: _Bar) -> Cause:
+        reason = str(load_reason(row.reason, row.reason_values) or Reason("stopped"))
         if answer := self._answers.get(row.id):
             if answer.state == "refused":
                 reply = Reply.of_error(int(answer.code), answer.comment)
                 return "requote" if reply.outcome == Outcome.REQUOTED else "rejected", f"the broker answered {reply}"
             if answer.state != "denied":
-                return "not filled", row.reason
-        reason = row.reason.removeprefix("no trade: ")
-        blocked = blocked_by(row.checks)
-        if blocked in (Check.SAME_SIDE, Check.OTHER_SIDE):
-            if "foreign" in reason:
-                return "foreign position", reason
-            side = int(row.side if blocked == Check.SAME_SIDE else -row.side)
+                return "not filled", reason
+        if row.reason in _BY_REASON:
+            return _BY_REASON[row.reason], reason
+        if row.blocked_by in HOLDING_CHECKS:
+            side = int(row.side if row.blocked_by == "same_side" else -row.side)
             return self._holding(row, side, live=True) or ("blocked", reason)
-        if blocked == Check.HALT:
-            return "paused" if "paused" in reason else "no edge" if "require_edge" in reason else "halted", reason
-        if blocked is None:
-            return "advisor off", reason or "the advisor was stopped before it acted"
-        return {Check.AGE: "late", Check.SPREAD: "spread"}.get(blocked, "blocked"), reason
+        return _BY_CHECK.get(row.blocked_by, "blocked"), reason
 
-    def _only_live(self, row: Any) -> Cause:
+    def _only_live(self, row: _Bar) -> Cause:
         side, segment = int(row.side), self._segment
         one_sided = not segment.account.hedging and segment.settings.trade.on_opposite == "hold"
         held = self._holding(row, side, live=False) or (one_sided and self._holding(row, -side, live=False))
         return held or ("backtest blocked", "its spread, hours, margin or loss limits did not allow the entry")
 
-    def _holding(self, row: Any, side: int, live: bool) -> Cause | None:
-        """Why one of the two, and not the other, held a position on `side`."""
+    def _holding(self, row: _Bar, side: int, live: bool) -> Cause | None:
+        """Says why one of the two, and not the other, held a position on `side`."""
         holder, other = (self._live, self._tested) if live else (self._tested, self._live)
         if not (position := holder[side].held_at(row.time)):
             return None
@@ -179,11 +199,6 @@ class Comparison:
             closer = "the backtest" if live else "the live run"
             return "other exit", f"{words}, which {closer} had closed ({twin.exit}) by {_when(twin.closed)}"
         return "knock-on", words
-
-
-def blocked_by(checks: str) -> Check | None:
-    """The check that stopped a decision, from the journal's list."""
-    return next((_CHECKS.get(name) for name, passed in json.loads(checks) if not passed), None)
 
 
 def _action(signal: float, volume: float) -> str:

@@ -26,9 +26,9 @@ class RealCosts(NamedTuple):
 _UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "per lot and deal"}
 
 
-def real_costs(record: RunHistory) -> list[RealCosts]:
-    """A cost that has not been met yet is left out."""
-    measured = [(segment.symbol.name, _samples(record, segment)) for segment in record.segments]
+def real_costs(history: RunHistory) -> list[RealCosts]:
+    """Measures each cost on each symbol. One that has not been met yet is left out."""
+    measured = [(segment.symbol.name, _samples(history, segment)) for segment in history.segments]
     found = []
     for name in dict(measured):
         for cost, unit in _UNITS.items():
@@ -39,21 +39,22 @@ def real_costs(record: RunHistory) -> list[RealCosts]:
     return found
 
 
-def _samples(record: RunHistory, segment: Segment) -> dict[str, np.ndarray]:
-    """For each cost, a row of real values and a row of assumed ones."""
+def _samples(history: RunHistory, segment: Segment) -> dict[str, np.ndarray]:
+    """Returns, for each cost, a row of real values and a row of assumed ones."""
     bars, decisions, point = segment.bars, segment.decisions, segment.symbol.point
     costs = costs_for(segment.settings.costs, segment.symbol, float(bars.close[0]))
     rows = segment.rows_in(segment.closed.time)  # what a backtest charges on a bar is known once it has closed
     spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
 
-    deals = record.deals[record.deals.position.isin(decisions.position) & (record.deals.side != 0)]
+    deals = history.deals[history.deals.position.isin(decisions.position) & (history.deals.side != 0)]
+    deals = deals[deals.reason != "reopening"]
     # From the price of the first request, so that what a requote costs is counted.
-    first = record.intents[record.intents.decision.isin(decisions.id)].drop_duplicates("decision")
+    first = history.intents[history.intents.decision.isin(decisions.id)].drop_duplicates("decision")
     asked = pd.Series(np.where(first.side > 0, first.ask, first.bid), first.decision)
     opened = deals[deals.kind == "in"]
-    quoted = opened.position.map(record.entries().id).map(asked)
+    quoted = opened.position.map(history.entries().id).map(asked)
 
-    levels = record.intents[(record.intents.kind != "close") & (record.intents.state == "filled")]
+    levels = history.intents[(history.intents.kind != "close") & (history.intents.state == "filled")]
     stopped = deals[deals.reason == "stop"]
     level = stopped.position.map(levels.drop_duplicates("position", keep="last").set_index("position").sl)
     # A backtest, too, fills at the opening price of a bar that gaps past the stop, so that much is no slippage.

@@ -1,9 +1,8 @@
-"""A journal as tables, cut into spells that a backtest can repeat."""
+"""A journal as tables, cut into segments that a backtest can repeat."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,27 +12,27 @@ from ea.data.dataset import Dataset, Instrument
 from ea.journal import JournalReader, reading, tables
 from ea.journal.records import Start
 from ea.journal.trades import closed_trades
-from ea.settings import Settings, settings_from
+from ea.settings import Scope, Settings, sections, settings_from
 from ea.settings.schema import OVERRIDABLE
 from mt5bridge.bars import Bars
 from mt5bridge.records import Account
 from mt5bridge.symbol import Symbol
 
 NEVER = 2**62
-_TRADING = {"timeframe", "features", "model", "trade", "risk", "costs"}  # the settings that a backtest reads
+HOLDING_CHECKS = ("same_side", "other_side")  # those that an open position fails
 
 
 @dataclass(frozen=True)
 class Segment:
     """One symbol's decisions under unchanged settings, across any restarts."""
 
-    era: int  # spells of one era shared the account, and are replayed together
+    era: int  # segments of one era shared the account, and are replayed together
     settings: Settings
     symbol: Symbol
     account: Account
     decisions: pd.DataFrame
     closed: Bars  # history included
-    until: int  # when the symbol's next spell began, or NEVER
+    until: int  # when the symbol's next segment began, or NEVER
     changed: bool  # whether the symbol had other settings before
 
     @property
@@ -45,7 +44,7 @@ class Segment:
         return self.with_forming(self.closed)
 
     def with_forming(self, bars: Bars) -> Bars:
-        """The last decision's bar had only just opened. Its quote stands in for it, so that a backtest decides too."""
+        """Adds the last decision's bar, which had only just opened, from its quote, so that a backtest decides too."""
         last = self.decisions.iloc[-1]
         if not self.closed.time[-1] <= bars.time[-1] < last.time:
             return bars
@@ -54,12 +53,20 @@ class Segment:
         return _bars([np.append(column, value) for column, value in zip(columns, row, strict=True)], bars.period)
 
     def rows_in(self, times: np.ndarray) -> np.ndarray:
-        """Where each decision's bar is among `times`, or -1."""
+        """Finds each decision's bar among `times`, with -1 for one that is not there."""
         return pd.Index(times).get_indexer(self.decisions.time)
+
+    def stood_aside(self) -> pd.Series:
+        """Lists the times of the decisions that made no entry, except where only a position of ours was in the way."""
+        d = self.decisions
+        own_position = d.blocked_by.isin(HOLDING_CHECKS) & (d.reason != "foreign_position")
+        return d.time[(d.position == 0) & ~own_position]
 
 
 @dataclass(frozen=True)
 class RunHistory:
+    """Everything that one journal holds, read at one moment."""
+
     account: Account  # as it was at the first start
     began: int
     segments: list[Segment]
@@ -89,21 +96,22 @@ class RunHistory:
             )
 
     def eras(self) -> list[list[Segment]]:
+        """Groups the segments that shared the account."""
         return [
             [s for s in self.segments if s.era == era] for era in sorted({segment.era for segment in self.segments})
         ]
 
     def latest(self) -> list[Segment]:
-        """Each symbol's last spell."""
+        """Returns each symbol's last segment."""
         return [segment for segment in self.segments if segment.until == NEVER]
 
     def entries(self) -> pd.DataFrame:
-        """The decisions that opened a position, by that position."""
+        """Returns the decisions that opened a position, by that position."""
         return self.decisions[self.decisions.position > 0].drop_duplicates("position").set_index("position")
 
 
 def dataset_of(segments: Sequence[Segment], bars: Sequence[Bars]) -> Dataset:
-    """The spells' own settings and account, on `bars`."""
+    """Builds a dataset of `bars` with the segments' own settings and account."""
     first = min(segments, key=lambda segment: segment.began)
     balance = float(first.decisions.balance.iloc[0])
     funded = first.settings.changed({"account": {"deposit": min(balance, 1e9)}} if balance > 0 else {})
@@ -131,12 +139,12 @@ def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFra
 
 
 def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
-    """The starts that made a decision, each with the restarts that changed nothing."""
+    """Groups the starts that made a decision, each with the restarts that changed nothing."""
     groups: list[list[Start]] = []
-    current: dict[str, tuple[dict[str, Any], list[Start]]] = {}
+    current: dict[str, tuple[object, list[Start]]] = {}
     for start in starts:
         if start.id in deciding:
-            trading = _settings(start).model_dump(include=_TRADING)
+            trading = _settings(start).model_dump(include=sections(Scope.TRADING))
             if start.symbol.name not in current or current[start.symbol.name][0] != trading:
                 groups.append([])
                 current[start.symbol.name] = trading, groups[-1]
@@ -145,7 +153,7 @@ def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
 
 
 def _settings(start: Start) -> Settings:
-    """The symbol's overrides were applied before they were saved."""
+    """Rebuilds the settings that a start ran with. The symbol's overrides were applied before they were saved."""
     return settings_from(start.settings | {"overrides": {}}, "the journal's settings")
 
 

@@ -120,19 +120,19 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show the reasons for one live decision."""
-    from ea.audit import explain as reasons
-    from ea.audit.journals import reading
+    from ea.audit import explain as explaining
+    from ea.journal import reading
 
     within = None if time is None else parse_time(time)
     found = _journal(settings_for(config, preset), paper, live, account)
     with reading(found.path) as journal:
-        facts = reasons.explain(journal, within, symbol)
+        explained = explaining.explain(journal, within, symbol)
     if as_json:
-        return print_json(_source(found) | facts)
-    print(_plain(f"{facts['symbol']} {facts['timeframe']}, the bar of {facts['time'][:16]}"))
-    print_pairs([(name, _plain(line)) for name, line in reasons.sections(facts)])
-    if facts["also"]:
-        print(_plain(f"--symbol shows the others: {', '.join(facts['also'])}."))
+        return print_json(_source(found) | explained.facts())
+    print(_plain(explained.title))
+    print_pairs([(name, _plain(line)) for name, line in explained.sections()])
+    if explained.also:
+        print(_plain(f"--symbol shows the others: {', '.join(explained.also)}."))
     return print("Next: `ea report` audits the whole run, and `ea export` takes the model to the Strategy Tester.")
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ea.journal import migrations
 from mt5bridge.errors import UserError
-
-VERSION = 1
 
 
 class JournalError(Exception):
@@ -32,23 +31,25 @@ class Database:
             raise
         except sqlite3.Error as error:
             self._db.close()
-            # Another program has the file for now, or another advisor is just creating the tables.
-            if not read_only and error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_ERROR):
+            # Another program has the file for now, or the disk has no room for an upgrade.
+            if not read_only and error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
                 raise JournalError(error) from error
             raise self._unusable(error) from None
 
     def _prepare(self, read_only: bool) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
+        if read_only:
+            self._db.execute("BEGIN")  # so that an upgrade by the advisor cannot change the tables under the reader
+        version = migrations.version_of(self._db)
+        if version > migrations.VERSION:
             raise UserError(f"{self._path} was written by a later release (version {version}). Upgrade to open it.")
         if read_only:
+            migrations.read_as_current(self._db)
             self._db.execute("PRAGMA query_only = ON")
             return
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute(f"PRAGMA synchronous = {'NORMAL' if self._durable else 'OFF'}")
-        if version == 0:
-            schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
-            self._db.executescript(f"BEGIN IMMEDIATE;\n{schema}\nPRAGMA user_version = {VERSION}; COMMIT;")
+        if version < migrations.VERSION:
+            migrations.upgrade(self._db)
 
     def _unusable(self, error: Exception) -> UserError:
         return UserError(

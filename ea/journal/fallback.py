@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ea.journal.database import VERSION, Database, JournalError
+from ea.journal.database import Database, JournalError
 from ea.journal.reader import JournalReader
+from ea.journal.records import VERSION
 from ea.journal.writer import Journal
 from mt5bridge.errors import UserError
 

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from ea.journal import encoding
 from ea.journal.database import Database, JournalError
 from ea.journal.records import IN_DOUBT, Decision, Intent, ModelRecord, PositionState, Start
-from ea.reasons import Reason
 from mt5bridge.errors import UserError
 from mt5bridge.records import Account, Deal
 from mt5bridge.symbol import Symbol
@@ -19,10 +19,11 @@ T = TypeVar("T")
 _IN_DOUBT = f"state IN {IN_DOUBT}"
 _TAKEN = "state NOT IN ('refused', 'denied')"  # the broker took it, or may have
 _NEVER = 2**62
+_DECISION = (*(name for name in Decision._fields if name != "path"), "tree_path", "reason_values")
 
 
 class JournalReader:
-    """Reads a journal. Every method can raise `JournalError`."""
+    """Reads a journal as it was when it was opened, without holding the advisor up. It can raise `JournalError`."""
 
     def __init__(self, path: Path, database: Database | None = None) -> None:
         self.path, self.db = path, database or Database(path, durable=False, read_only=True)
@@ -61,10 +62,17 @@ class JournalReader:
             names.append(name)
         return names[1:]
 
+    def newest_decisions(self, count: int, symbol: str | None = None) -> list[Decision]:
+        """Lists the last decisions, of one symbol or of all, newest first."""
+        if symbol:
+            return self._decisions("WHERE symbol = ? ORDER BY time DESC LIMIT ?", symbol, count)
+        return self._decisions("ORDER BY id DESC LIMIT ?", count)
+
     def decision(self, symbol: str, time: int) -> Decision | None:
         return _first(self._decisions("WHERE symbol = ? AND time = ?", symbol, time))
 
-    def last_decision(self, symbol: str, until: int = _NEVER) -> Decision | None:
+    def last_decision(self, symbol: str, until: int | None = None) -> Decision | None:
+        until = _NEVER if until is None else until
         return _first(self._decisions("WHERE symbol = ? AND time <= ? ORDER BY time DESC LIMIT 1", symbol, until))
 
     def next_decision(self, symbol: str, after: int) -> Decision | None:
@@ -134,7 +142,8 @@ class JournalReader:
     def has_unclaimed_entry(self, symbol: str, magic: int, since: int) -> bool:
         """Tells whether the broker's history holds an entry of ours that no request in this journal caused."""
         query = (
-            "SELECT 1 FROM deals WHERE time >= ? AND symbol = ? AND magic = ? AND kind = 'in' AND reason != 'broker' "
+            "SELECT 1 FROM deals WHERE time >= ? AND symbol = ? AND magic = ? AND kind = 'in' "
+            "AND reason NOT IN ('broker', 'reopening') "
             'AND NOT EXISTS (SELECT 1 FROM intents WHERE intents.ticket = deals."order")'
         )
         return bool(self.db.rows(query, since, symbol, magic))
@@ -150,15 +159,17 @@ class JournalReader:
         return _first(self.db.column("SELECT closing FROM positions WHERE id = ?", position)) or ""
 
     def _starts(self, clauses: str, *values: object) -> list[Start]:
-        rows = self.db.rows(f"SELECT time, settings, properties, account, id FROM starts {clauses}", *values)
+        rows = self.db.rows(
+            f"SELECT time, settings, properties, account, strategy, version, id FROM starts {clauses}", *values
+        )
         return [
-            Start(time, json.loads(settings), Symbol(**json.loads(symbol)), Account(**json.loads(account)), id)
-            for time, settings, symbol, account, id in rows
+            Start(time, json.loads(settings), Symbol(**json.loads(symbol)), Account(**json.loads(account)), *rest)
+            for time, settings, symbol, account, *rest in rows
         ]
 
     def _decisions(self, clauses: str, *values: object) -> list[Decision]:
-        rows = self.db.rows(f"SELECT {', '.join(Decision._fields)} FROM decisions {clauses}", *values)
-        return [_decision(dict(zip(Decision._fields, row, strict=True))) for row in rows]
+        rows = self.db.rows(f"SELECT {', '.join(_DECISION)} FROM decisions {clauses}", *values)
+        return [_decision(dict(zip(_DECISION, row, strict=True))) for row in rows]
 
     def _intents(self, clauses: str, *values: object) -> list[Intent]:
         rows = self.db.rows(f"SELECT {', '.join(Intent._fields)} FROM intents {clauses}", *values)
@@ -167,22 +178,18 @@ class JournalReader:
 
 @contextmanager
 def reading(path: Path) -> Iterator[JournalReader]:
-    """Opens a journal so that every query sees it as it was at the first one, and none holds the advisor up."""
+    """Opens a journal for a command, which stops with a message if it cannot be read."""
     with closing(JournalReader(path)) as journal:
         try:
-            journal.db.run("BEGIN")
             yield journal
         except JournalError as error:
             raise UserError(f"The journal {path} cannot be read ({error}). Restore it from a copy.") from None
 
 
 def _decision(row: dict) -> Decision:
-    row["inputs"], row["checks"] = json.loads(row["inputs"]), tuple(map(tuple, json.loads(row["checks"])))
-    row["reason"] = (
-        Reason("text", text=row["reason"].removeprefix("waiting: ").removeprefix("no trade: "))
-        if row["reason"]
-        else None
-    )
+    row["inputs"], row["checks"] = json.loads(row["inputs"]), encoding.load_checks(row["checks"])
+    row["reason"] = encoding.load_reason(row["reason"], row.pop("reason_values"))
+    row["path"] = encoding.load_path(row.pop("tree_path"))
     return Decision(**row)
 
 

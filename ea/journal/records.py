@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from ea.reasons import Reason
+from model.paths import TreePath
 from mt5bridge.records import Account, Deal
 from mt5bridge.symbol import Symbol
 
@@ -11,6 +12,7 @@ IntentKind = Literal["open", "close", "stops"]
 IntentState = Literal["sending", "accepted", "unknown", "filled", "refused", "denied", "expired"]
 PositionState = Literal["open", "closed", "lost"]
 
+VERSION = 2  # of the journal's format
 IN_DOUBT = ("sending", "accepted", "unknown")  # states of a request that may yet take effect
 
 
@@ -21,6 +23,8 @@ class Start(NamedTuple):
     settings: dict  # every setting, with the symbol's overrides applied
     symbol: Symbol
     account: Account
+    strategy: str | None = None  # the text of the user's strategy file
+    version: int = VERSION
     id: int = 0
 
 
@@ -45,12 +49,15 @@ class Decision(NamedTuple):
     inputs: dict[str, float | None]
     p_up: float
     signal: int
-    path: str
+    path: TreePath | str | None  # text where only words are known
     seen: int
     bid: float
     ask: float
     balance: float
     equity: float
+    gain: float | None = None
+    cost: float | None = None
+    raw_p_up: float | None = None
     state: DecisionState = "pending"
     reason: Reason | None = None
     checks: tuple[tuple[str, bool], ...] = ()  # each one's code, and whether it passed

@@ -2,7 +2,9 @@
 
 import pandas as pd
 
+from ea.journal import encoding
 from ea.journal.reader import JournalReader
+from ea.reasons import outcome_words
 from mt5bridge.bars import Bars
 
 _DECISIONS = """
@@ -10,14 +12,30 @@ _DECISIONS = """
     FROM decisions JOIN models ON models.id = model LEFT JOIN (
         SELECT decision, intents.position, total(deals.volume) AS volume
         FROM intents JOIN deals ON deals.position = intents.position AND deals.kind = 'in'
-        WHERE intents.kind = 'open' AND intents.state = 'filled' GROUP BY decision
+        WHERE deals.reason != 'reopening' AND intents.kind = 'open' AND intents.state = 'filled' GROUP BY decision
     ) AS entries ON entries.decision = decisions.id ORDER BY decisions.time, decisions.id
 """
 
 
 def all_decisions(journal: JournalReader) -> pd.DataFrame:
-    """Lists the decisions, with their model's `start` and `due`, and their entry's `position` and `volume`, or 0."""
-    return _table(journal, _DECISIONS)
+    """Lists the decisions, with their model's `start` and `due`, and their entry's `position` and `volume`, or 0.
+
+    `reason` is a code, and `blocked_by` that of the check which failed; either may be empty. What only a few rows are
+    ever asked for stays as JSON, which `encoding` reads: `inputs`, `tree_path` and `reason_values`.
+    """
+    table = _table(journal, _DECISIONS).fillna({"reason": "", "reason_values": "", "tree_path": ""})
+    failed = {
+        text: next((code for code, passed in encoding.load_checks(text) if not passed), "")
+        for text in table.checks.unique()
+    }
+    return table.assign(blocked_by=table.checks.map(failed)).drop(columns="checks")
+
+
+def in_words(decisions: pd.DataFrame) -> pd.DataFrame:
+    """Adds `outcome` and `path`, worded for display, to rows of `all_decisions`."""
+    ends = zip(decisions.state, decisions.reason, decisions.reason_values, strict=True)
+    outcomes = [outcome_words(state, encoding.load_reason(code, values)) for state, code, values in ends]
+    return decisions.assign(outcome=outcomes, path=[str(encoding.load_path(t) or "") for t in decisions.tree_path])
 
 
 def all_intents(journal: JournalReader) -> pd.DataFrame:

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ea.journal import encoding
 from ea.journal.database import Database
 from ea.journal.reader import JournalReader
 from ea.journal.records import Decision, DecisionState, Intent, IntentState, ModelRecord, PositionState, Start
-from ea.reasons import Reason, check_words, outcome_words
+from ea.reasons import Reason
 from mt5bridge.records import Deal, Position
 
 if TYPE_CHECKING:
@@ -33,9 +34,9 @@ class Journal(JournalReader):
     # Starts, models and bars
 
     def add_start(self, start: Start) -> int:
-        parts = {"settings": start.settings, "properties": start.symbol._asdict(), "account": start.account._asdict()}
-        fields = {name: json.dumps(part) for name, part in parts.items()}
-        return self.db.insert("starts", {"id": start.id, "symbol": start.symbol.name, "time": start.time, **fields})
+        symbol, account = json.dumps(start.symbol._asdict()), json.dumps(start.account._asdict())
+        encoded = {"settings": json.dumps(start.settings), "properties": symbol, "account": account}
+        return self.db.insert("starts", start._asdict() | encoded | {"symbol": start.symbol.name})
 
     def add_model(self, model: ModelRecord) -> int:
         return self.db.insert("models", model._asdict())
@@ -52,15 +53,15 @@ class Journal(JournalReader):
     # Decisions
 
     def add_decision(self, decision: Decision) -> int:
-        encoded = {"inputs": json.dumps(decision.inputs), "reason": "", "checks": "[]"}
-        return self.db.insert("decisions", decision._asdict() | encoded)
+        row = decision._asdict() | _outcome(decision.reason, decision.checks)
+        row["inputs"], row["tree_path"] = json.dumps(decision.inputs), encoding.dump_path(row.pop("path"))
+        return self.db.insert("decisions", row)
 
     def set_outcome(
         self, decision: int, state: DecisionState, reason: Reason, checks: Sequence[tuple[str, bool]] = ()
     ) -> None:
         """Saves how a decision ended or, if it is pending, what it waits for."""
-        listed = json.dumps([(check_words(code), passed) for code, passed in checks])
-        self.db.update("decisions", decision, state=state, reason=outcome_words(state, reason), checks=listed)
+        self.db.update("decisions", decision, state=state, **_outcome(reason, checks))
 
     # Requests
 
@@ -99,3 +100,8 @@ class Journal(JournalReader):
             "ON CONFLICT (id) DO UPDATE SET closing = excluded.closing WHERE closing = ''"
         )
         self.db.run(statement, position.id, position.symbol, why)
+
+
+def _outcome(reason: Reason | None, checks: Sequence[tuple[str, bool]]) -> dict[str, str | None]:
+    code, values = (reason.code, encoding.dump_values(reason)) if reason else (None, None)
+    return {"reason": code, "reason_values": values, "checks": json.dumps(checks)}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ea.audit.run_history import RunHistory
+from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
@@ -60,7 +61,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
 
 
 def _with_journal(page: Page, record: RunHistory) -> Page:
-    paths = record.decisions[["symbol", "time", "path"]].rename(columns={"time": "decided"})
+    paths = in_words(record.entries())[["symbol", "time", "path"]].rename(columns={"time": "decided"})
     trades = page.trades.drop(columns="path").merge(paths, "left", ["symbol", "decided"]).fillna({"path": ""})
     if trades_text(record.trades) == trades_text(trades):
         notes = ["The live advisor, on the simulated terminal, made exactly the backtest's trades.", *page.notes]

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ea.audit.causes import blocked_by
 from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, dataset_of
 from ea.data.dataset import costs_for
+from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
@@ -18,20 +18,19 @@ from ea.research.training import Training
 from ea.research.verdict import Null, judge, null_runs, share_as_good
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
-from ea.strategy.rules import Check, signal
+from ea.strategy.rules import signal
 from ea.wording import counted
 from model import metrics
 from mt5bridge import fills
 from mt5bridge.errors import UserError
 
 LEAST_BARS = 100  # of each symbol. With fewer, the rotations are too few and too alike to stand for luck
-_BY_RULE = (Check.SAME_SIDE, Check.OTHER_SIDE)  # signals that these blocked could be acted on at another time
 
 
 def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
     markets = [_market(record, segment) for segment in record.latest()]
     numbers = {market.symbol.name: number for number, market in enumerate(markets)}
-    entries, trades = record.entries(), record.trades
+    entries, trades = in_words(record.entries()), record.trades
     comments = (
         record.deals[record.deals.side != 0].drop_duplicates("position", keep="last").set_index("position").comment
     )
@@ -48,7 +47,7 @@ def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
     )
     calls = [_calls(segment) for segment in record.segments]
     p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
-    held = record.deals[(record.deals.state == "open") & (record.deals.kind == "in")]
+    held = record.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
     times, equity = _equity(record)
     account = record.account
     page = Page(
@@ -96,7 +95,7 @@ def _calls(segment: Segment) -> Forecast:
 
 
 def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
-    opening = record.deals[record.deals.kind.isin(["in", "turn"])]
+    opening = record.deals.query("kind in ('in', 'turn') and reason != 'reopening'")
     why = ""
     if len(record.eras()) > 1:
         why = "The settings changed during the run, so no one set of null runs fits it."
@@ -110,10 +109,7 @@ def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[Verd
     # Null runs that traded, and paid costs, while the run stood aside would flatter it.
     acted = []
     for segment, f in zip(record.segments, calls, strict=True):
-        d = segment.decisions
-        by_rule = [text for text in d.checks.unique() if blocked_by(text) in _BY_RULE]
-        aside = d.time[(d.position == 0) & ~(d.checks.isin(by_rule) & ~d.reason.str.contains("foreign"))]
-        acted.append(f._replace(p_up=np.where(np.isin(f.times, aside), np.nan, f.p_up)))
+        acted.append(f._replace(p_up=np.where(np.isin(f.times, segment.stood_aside()), np.nan, f.p_up)))
     replay = Replay(dataset_of(record.segments, [f.bars for f in calls]), acted)
     null, deposit = null_runs(replay), replay.dataset.settings.account.deposit
     balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)

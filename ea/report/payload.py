@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ea.live.ledger import SIDE_NAMES
+from ea.journal.tables import in_words
+from ea.reasons import SIDE_NAMES
 from ea.report import thinning
 from ea.report.page import Market, Page
 from ea.report.thinning import Budget
@@ -62,6 +63,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
 
     decisions = page.decisions if page.decisions is not None else pd.DataFrame()
     differences = page.audit.differences if page.audit else []
+    latest = in_words(decisions.tail(budget.rows)) if len(decisions) else decisions
     if len(decisions) > budget.rows:
         thinned["decisions"] = (
             f"These are the latest {budget.rows:,} of {len(decisions):,}. The command ea explain shows any other."
@@ -73,7 +75,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
         "calibration": _calibration(page),
         "markets": markets,
         "trades": [_trade(page, trade) for trade in trades.itertuples()],
-        "decisions": [_decision(decision) for decision in decisions.tail(budget.rows).itertuples()],
+        "decisions": [_decision(decision) for decision in latest.itertuples()],
         "differences": [each._asdict() for each in differences[-budget.rows :]],
     }
     return data, thinned
@@ -196,7 +198,7 @@ def _decision(d: Any) -> dict[str, Any]:
         "side": SIDE_NAMES.get(d.signal, "none"),
         "chance": round(d.p_up, 3),
         "state": d.state,
-        "reason": d.reason or "not decided yet",
+        "reason": d.outcome,
         "inputs": _inputs(json.loads(d.inputs)),
         "path": d.path,
     }

@@ -5,7 +5,9 @@ from contextlib import closing, suppress
 
 import numpy as np
 
+from ea.journal import reading
 from ea.live.advisor import Advisor
+from ea.reasons import outcome_words
 from ea.runtime.state_dir import StateDir
 from ea.settings.schema import merged
 from mt5bridge import constants as c
@@ -163,7 +165,10 @@ class Rig:
 
     @property
     def reason(self):
-        return self.sql("SELECT reason FROM decisions ORDER BY id DESC")[0]
+        """What came of the last decision, in words."""
+        with reading(self.journal) as journal:
+            (last,) = journal.newest_decisions(1)
+        return outcome_words(last.state, last.reason)
 
     def break_journal(self, broken=True):
         """Every write then fails, as on a full disk."""

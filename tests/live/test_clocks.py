@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from ea.reasons import check_words
 from mt5bridge.simulator import Costs, Fault, Quirks
 from mt5bridge.timeframes import DAY, HOUR
 from tests.live.rig import FIRST, NAME, REVERSE
@@ -92,7 +93,7 @@ def test_e4_the_computers_zone_changes_nothing(rig, monkeypatch):
                 )
                 r.bar(28)
                 r.poll()
-                facts = r.sql("SELECT time, reason FROM decisions"), r.advisor.snapshot()
+                facts = r.sql("SELECT time, reason, reason_values FROM decisions"), r.advisor.snapshot()
                 r.stop()
                 return facts
         finally:
@@ -100,7 +101,7 @@ def test_e4_the_computers_zone_changes_nothing(rig, monkeypatch):
 
     decisions, snapshot = facts = run("UTC")
     assert run("AAA-13") == run("BBB+8") == facts
-    assert snapshot["closed_today"] and any("loss" in reason for _, reason in decisions)
+    assert snapshot["closed_today"] and any("loss" in reason for _, reason, _ in decisions)
 
 
 @pytest.mark.parametrize("phantom", [True, False])
@@ -218,11 +219,11 @@ def test_i7_the_reason_for_no_trade_is_recorded_with_its_values(rig, trade, word
     r = rig(trade=trade)
     r.bar()
     ((inputs, p_up, bid, checks, path),) = r.sql(
-        "SELECT inputs, p_up, bid, checks, path FROM decisions WHERE time = ?", FIRST
+        "SELECT inputs, p_up, bid, checks, tree_path FROM decisions WHERE time = ?", FIRST
     )
     *passed, (name, ok) = json.loads(checks)
     assert (p_up, bid, json.loads(inputs)["rsi"]) == (1.0, 1.0999, 50.0) and "stoch" in path
-    assert check in name and not ok and all(ok for _, ok in passed)
+    assert check in check_words(name) and not ok and all(ok for _, ok in passed)
     assert words in r.reason and r.told(words) and words in r.advisor.snapshot()["decisions"][NAME]
 
 

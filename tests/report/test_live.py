@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from ea.audit.explain import explain, sections
+from ea.audit.explain import explain
 from ea.audit.journals import choose
 from ea.cli.app import app
 from ea.journal import reading
@@ -76,7 +76,7 @@ def test_changed_settings_are_not_judged_as_one(tmp_path):
 def test_a_model_that_is_never_retrained_is_the_first_one(kind, tmp_path):
     run = Run(tmp_path, model={"kind": kind, "trees": 3, "retrain_every": "never"}).step(26).stop()
     with reading(run.journal) as journal:
-        facts = explain(journal, None, None)
+        facts = explain(journal, None, None).facts()
     assert facts["leaf"]["up"] + facts["leaf"]["down"] > 0
     assert stamp(run.page().markets[0].training.times[-1]) == facts["model"]["to"] == stamp(run.bars.time[FIRST - 2])
 
@@ -87,7 +87,7 @@ def test_explain_follows_a_decision_from_its_inputs_to_its_deals(tmp_path):
     time = run.step_to_entry()
     run.step(20).stop()
     with reading(run.journal) as journal:
-        facts = explain(journal, time + HOUR - 1, "eurusd")
+        facts = explain(journal, time + HOUR - 1, "eurusd").facts()
         every = [explain(journal, int(bar), None) for bar in run.bars.time[FIRST : FIRST + 20]]
     assert facts["time"] == stamp(time) and list(facts["inputs"]) == ["rsi", "stoch_main", "stoch_signal"]
     assert facts["leaf"]["up"] / sum(facts["leaf"].values()) == pytest.approx(facts["p_up"])
@@ -97,16 +97,16 @@ def test_explain_follows_a_decision_from_its_inputs_to_its_deals(tmp_path):
         "stop",
         "target",
     )
-    skipped = next(each for each in every if each["state"] == "skipped")
-    assert not skipped["requests"] and not skipped["deals"]
-    assert any(line.startswith("BLOCKED  no position of ours") for _, line in sections(skipped))
+    skipped = next(each for each in every if each.decision.state == "skipped")
+    assert not skipped.requests and not skipped.deals
+    assert any(line.startswith("BLOCKED  no position of ours") for _, line in skipped.sections())
 
 
 def test_explain_shows_the_close_that_a_reversal_needed(tmp_path):
     run = Run(tmp_path, trade={"on_opposite": "reverse", "stop_loss_points": 3000, "take_profit_points": 0})
     run.step_to_entry()
     with reading(run.stop().journal) as journal:
-        facts = explain(journal, None, None)
+        facts = explain(journal, None, None).facts()
     assert [request["kind"] for request in facts["requests"]] == ["close", "open"]
     assert [deal["exit"] for deal in facts["deals"]] == ["reverse", ""]
 
@@ -115,7 +115,7 @@ def test_explain_says_where_to_look_instead(tmp_path):
     run = Run(tmp_path, *MARKETS).step(2).stop().step(3)
     run.start()
     with reading(run.stop().journal) as journal:
-        assert explain(journal, None, None)["also"] == ["USDJPY"]
+        assert explain(journal, None, None).facts()["also"] == ["USDJPY"]
         with pytest.raises(UserError, match="Try '2024-01-12 02:00' or '2024-01-12 05:00'"):
             explain(journal, int(run.bars.time[FIRST + 3]), None)
         with pytest.raises(UserError, match="one of: EURUSD, USDJPY"):
