@@ -86,7 +86,7 @@ risk:
 
 costs:
   # min_spread_points: null         # The floor under bars' spreads. Unset: typical for the symbol.
-  # midnight_spread_factor: 4       # How much higher that floor is in the server's first hour.
+  # midnight_spread_factor: 4       # How much higher that floor is around the rollover.
   # commission_per_lot: 0           # Commission on each deal, in the account's currency.
   # slippage_points: 1              # Lost on each market order and stop.
 
@@ -98,6 +98,7 @@ account:
 
 data:
   # day_first: null                 # Whether 01/02/2024 is 1 February, where a bar file leaves it open.
+  # zone: null                      # The bar files' clock, such as UTC. Unset: worked out from the bars.
 
 alerts:
   # urls: []                        # Apprise URLs for fills, halts and outages. EA_ALERT_URLS may hold more, with spaces between.

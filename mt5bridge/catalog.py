@@ -164,11 +164,19 @@ def typical_spread(symbol: Symbol, price: float) -> float:
 
 def typical_spreads(symbol: Symbol, prices: np.ndarray) -> np.ndarray:
     """The same at each of a history's prices. Only the first says what kind of symbol it is."""
-    market = _market(symbol.name) or _market(symbol.currency_base + symbol.currency_profit)
-    if not market or not _fits(market, prices[0]):
-        market = _generic(prices[0], symbol.currency_profit)
+    market = _known_market(symbol, prices[0]) or _generic(prices[0], symbol.currency_profit)
     tick = max(round(symbol.trade_tick_size / symbol.point), 1)
     return np.broadcast_to(np.maximum(np.round(_spread(market, prices) / symbol.point), tick), prices.shape)
+
+
+def is_known(symbol: Symbol, price: float) -> bool:
+    """Whether the catalog has this symbol's usual terms, and need not guess them from its price."""
+    return _known_market(symbol, price) is not None
+
+
+def _known_market(symbol: Symbol, price: float) -> _Market | None:
+    market = _market(symbol.name) or _market(symbol.currency_base + symbol.currency_profit)
+    return market if market and _fits(market, price) else None
 
 
 def guess_symbol(

@@ -1,32 +1,38 @@
 """The bars, symbol properties and costs that research runs on, from files or from the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from ea.data.clock import Clock
+from ea.data.clock import USUAL_ZONE, Clock
+from ea.data.examination import lasting_flaws, mend
 from ea.data.findings import Finding
+from ea.data.spreads import Floors, charged
+from ea.data.zones import clock_of
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
-from mt5bridge.barfile import read_bars
+from mt5bridge.barfile import BarFile, read_bars
 from mt5bridge.bars import Bars
-from mt5bridge.catalog import guess_symbol, name_in, typical_spread, typical_spreads
+from mt5bridge.catalog import guess_symbol, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
 from mt5bridge.symbolfile import Terms, load_symbol
-from mt5bridge.timeframes import DAY, NAMES
+from mt5bridge.timeframes import DAY, NAMES, stamp
 
 
 @dataclass(frozen=True)
 class Instrument:
+    """A symbol and its bars. In a dataset they are mended, and their `spread` is the one that is charged."""
+
     symbol: Symbol
     bars: Bars  # they may be finer than the timeframe that is traded
     period: int  # of the timeframe that is traded
     clock: Clock = field(default_factory=Clock)
     findings: tuple[Finding, ...] = ()
+    floors: Floors = field(default_factory=Floors)
 
     def until(self, time: int | None) -> "Instrument":
         """Without the bars that open at or after `time`."""
@@ -49,35 +55,68 @@ class Dataset:
 
     @classmethod
     def of(
-        cls, settings: Settings, given: Iterable[Instrument], currency: str, hedging: bool, notes: Sequence[str] = ()
+        cls,
+        settings: Settings,
+        given: Iterable[Instrument],
+        currency: str,
+        hedging: bool,
+        notes: Sequence[str] = (),
+        *,
+        from_server: bool = True,
     ) -> "Dataset":
-        """Examines and mends the bars of each instrument, finds their clock, and sets the spread that each pays."""
-        dataset = cls(settings, (), currency, hedging, list(notes))
-        return replace(dataset, instruments=tuple(map(dataset._completed, given)))
+        """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`."""
+        zone = settings.terminal.server_zone if from_server else settings.data.zone
+        instruments = tuple(completed(settings, each, zone) for each in given)
+        found = [note for each in instruments for note in _notes_on(each)]
+        return cls(settings, instruments, currency, hedging, [*notes, *found])
 
     def settings_of(self, instrument: Instrument) -> Settings:
         own = self.settings.for_symbol(instrument.symbol.name)
         return own if own.period == instrument.period else own.changed({"timeframe": NAMES[instrument.period]})
 
     def costs_of(self, instrument: Instrument) -> Costs:
-        return costs_for(self.settings_of(instrument).costs, instrument.symbol, float(instrument.bars.close[0]))
+        """The rollover's spread is not among them: the bars have it, on their own clock."""
+        own = self.settings_of(instrument).costs
+        return Costs(instrument.floors.first, 0.0, float(own.commission_per_lot), float(own.slippage_points))
 
     def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""
         return replace(self, instruments=tuple(each.until(time) for each in self.instruments))
 
-    def _completed(self, given: Instrument) -> Instrument:
-        """The floor in `costs_of` suits the first price, and would be nearly free after a hundredfold rise."""
-        symbol, bars, floor = given.symbol, given.bars, self.costs_of(given).min_spread
-        typical = typical_spreads(symbol, bars.open)
-        if self.settings_of(given).costs.min_spread_points is None and (most := typical.max()) > floor:
-            bars = replace(bars, spread=np.maximum(bars.spread, typical))
-            if most > 1.5 * floor:
-                self.notes.append(f"{symbol.name}'s least spread rises with its price: {floor:g} to {most:g} points.")
-        return replace(given, bars=bars)
+
+def completed(settings: Settings, given: Instrument, zone: str | None) -> Instrument:
+    """The instrument with its clock, its bars examined and mended, and the spread that each of them pays."""
+    clock = clock_of(given.bars, zone)
+    bars, findings = mend(given.bars, given.symbol, clock)
+    findings += lasting_flaws(bars)
+    bars, floors = charged(settings.for_symbol(given.symbol.name).costs, given.symbol, bars, clock)
+    return replace(given, bars=bars, clock=clock, findings=tuple(findings), floors=floors)
+
+
+def _notes_on(instrument: Instrument) -> Iterator[str]:
+    name, bars, clock, floors = instrument.symbol.name, instrument.bars, instrument.clock, instrument.floors
+    yield from (f"{name}: {finding}" for finding in instrument.findings)
+    if clock.source == "found" and clock.zone != USUAL_ZONE:
+        hours = _rollover_hours(clock, bars)
+        yield f"{name}: the bars have their rollover at {hours}, so their clock is taken for {clock.zone}."
+    elif clock.source == "set" and (shown := clock_of(bars)).source == "found":
+        span = int(bars.time[0]), int(bars.time[-1])
+        if np.mean((shown.rollovers(*span) - clock.rollovers(*span)) % DAY != 0) > 0.25:
+            yield (
+                f"{name}: the clock is set to {clock.zone}, but the bars have their rollover at "
+                f"{_rollover_hours(shown, bars)}, as on {shown.zone}. If it is wrong, so are the night's costs."
+            )
+    if floors.most > 1.5 * floors.first:
+        yield f"{name}'s least spread rises with its price: {floors.first:g} to {floors.most:g} points."
+
+
+def _rollover_hours(clock: Clock, bars: Bars) -> str:
+    seconds = np.unique(clock.rollovers(int(bars.time[0]), int(bars.time[-1])) % DAY)
+    return " or ".join(stamp(each)[11:16] for each in seconds)
 
 
 def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
+    """For a paper account, which has the terminal's quotes and no history to measure."""
     floor = typical_spread(symbol, price) if settings.min_spread_points is None else settings.min_spread_points
     charges = floor, floor * settings.midnight_spread_factor, settings.commission_per_lot, settings.slippage_points
     return Costs(*(float(charge) for charge in charges))
@@ -91,7 +130,7 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
         file = read_bars(path, settings.data.day_first)
         notes += [f"{path.name}: {note}" for note in file.notes]
         if not (terms := load_symbol(path)):
-            terms, note = _usual_terms(settings, path, file.bars, wanted)
+            terms, note = _usual_terms(settings, path, file, wanted)
             notes.append(note)
         currencies.add(terms.currency)
         hedging &= terms.hedging
@@ -115,13 +154,13 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
         )
     if settings.account.hedging is not None:
         hedging = settings.account.hedging
-    return Dataset.of(settings, instruments, currencies.pop(), hedging, notes)
+    return Dataset.of(settings, instruments, currencies.pop(), hedging, notes, from_server=False)
 
 
-def _usual_terms(settings: Settings, path: Path, bars: Bars, wanted: str | None) -> tuple[Terms, str]:
+def _usual_terms(settings: Settings, path: Path, file: BarFile, wanted: str | None) -> tuple[Terms, str]:
     """For a bare bar file. `wanted` is the symbol that the settings list in its place."""
     name, currency = name_in(path), settings.account.currency.upper()
-    symbol, note = guess_symbol(name or wanted, bars, currency, settings.account.leverage)
+    symbol, note = guess_symbol(name or wanted, file.bars, currency, settings.account.leverage, file.decimals)
     if not name and symbol.name == wanted:
         note = f"{path.name} names no symbol, so it is taken for {wanted}, the one under `symbols`. {note}"
     return Terms(symbol, currency, hedging=True), note

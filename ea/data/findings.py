@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 _WORDS = {
     Flaw.SPANS_LATER_BARS: (
         "the first bar of each {subject} holds the range, volume or close of the whole {subject}, which is its future "
-        "({count:,} bars, {when}). They are rebuilt from what was known when they closed."
+        "({count:,} bars, {when}). They are rebuilt from their open and close and from earlier bars."
     ),
     Flaw.OTHER_TIMEFRAME: "{count:,} bars ({when}) are {subject} bars, so they are left out.",
     Flaw.CLOSE_EQUALS_OPEN: (

@@ -83,7 +83,7 @@ class Risk(Section):
 class CostSettings(Section):
     min_spread_points: v.Amount | None = setting(None, "The floor under bars' spreads. Unset: typical for the symbol.")
     midnight_spread_factor: float = setting(
-        4, "How much higher that floor is in the server's first hour.", ge=1, le=1000
+        4, "How much higher that floor is around the rollover.", ge=1, le=1000
     )
     commission_per_lot: v.Amount = setting(0, "Commission on each deal, in the account's currency.")
     slippage_points: v.Amount = setting(1, "Lost on each market order and stop.")
@@ -98,6 +98,7 @@ class SimulatedAccount(Section):
 
 class Data(Section):
     day_first: bool | None = setting(None, "Whether 01/02/2024 is 1 February, where a bar file leaves it open.")
+    zone: v.Zone | None = setting(None, "The bar files' clock, such as UTC. Unset: worked out from the bars.")
 
 
 class Alerts(Section):

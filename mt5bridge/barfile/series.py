@@ -11,7 +11,6 @@ from mt5bridge.timeframes import DAY, HOUR, MINUTE, NAMES, stamp
 MIN_BARS = 3
 _LEAP = 50  # times; a new coin can move tenfold in a bar, and a lost decimal mark makes a hundredfold or more
 _MOST_WIDENED = 0.2  # of the bars; with more, the columns are probably not what their names say
-_COARSE_RUN = 20  # bars in a row, each a day or more from the next, that no holiday explains
 
 
 def to_bars(columns: Columns, findings: Findings) -> Bars:
@@ -23,7 +22,6 @@ def to_bars(columns: Columns, findings: Findings) -> Bars:
     _drop_filler(columns, findings)
     check_count(len(columns["time"]))
     period = _period(columns)
-    _drop_daily_start(columns, period, findings)
     _check_spreads(columns, findings)
     time, first, high, low, close, volume, spread = (columns[name] for name in ("time", *PRICES, "volume", "spread"))
     return Bars(time, first, high, low, close, volume, spread, period)
@@ -131,13 +129,6 @@ def _period(columns: Columns) -> int:
             f"which are {NAMES[period]}. Keep one timeframe in a file."
         )
     return period
-
-
-def _drop_daily_start(columns: Columns, period: int, findings: Findings) -> None:
-    """Where a broker's minute history ends, the terminal goes on with daily bars, whatever the timeframe."""
-    time = columns["time"]
-    if period < DAY and (start := int(np.argmax(np.diff(time) < DAY - HOUR))) >= _COARSE_RUN:
-        findings.drop(columns, time < time[start], f"of daily bars before the {NAMES[period]} bars begin")
 
 
 def _check_spreads(columns: Columns, findings: Findings) -> None:

@@ -188,12 +188,6 @@ def test_a_short_first_row_hides_no_column(read):
     assert_same(read([HEADER, lines[0].rsplit(",", 2)[0], *lines[1:]]).bars[1:], walk()[1:])
 
 
-def test_daily_bars_before_the_intraday_history_are_dropped(read):
-    bars, notes, _ = read([HEADER, *rows(walk(30, DAY, "2023-12-13")), *rows(walk())])
-    assert_same(bars, walk())
-    assert "30 rows of daily bars" in notes[0]
-
-
 def test_a_spread_in_price_units_is_not_taken_for_points(read):
     bars, notes, _ = read([HEADER, *rows(walk(), PLAIN.replace("{s}", "0.25"))])
     assert not bars.spread.any()

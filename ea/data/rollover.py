@@ -1,0 +1,87 @@
+"""The spread that bars pay around the rollover.
+
+Bars hold bids, and a bar records only its least spread. As the spread widens at the rollover the bids fall, and then
+they recover: a move that nobody can trade, because the ask rises meanwhile. So those bars pay for it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.data.clock import AFTER, BEFORE, Clock
+from mt5bridge.bars import Bars
+from mt5bridge.timeframes import DAY, HOUR
+
+_FIRST_NIGHTS, _LEAST_NIGHTS = 40, 20  # the first share one measure, and fewer give none
+_WINDOWS = {60: 4.0, 500: 3.0}  # nights, and the standard errors at which a dip over so many is believed
+
+
+class Widened(NamedTuple):
+    spread: np.ndarray  # points, for each bar
+    dip: float  # the usual one, in points, where it raised the spread on most nights; else 0
+
+
+def widened(bars: Bars, clock: Clock, floor: np.ndarray, factor: float, point: float) -> Widened:
+    """Each bar's spread: at least `floor`, and more from the hour before each rollover to two hours after it.
+
+    There, it is the ordinary spread and twice the dip in bids, since the ask rises as far as the bid falls. Bars of up
+    to an hour also pay at least `factor` times the floor. The last hour pays half of either excess.
+    """
+    spread = np.maximum(bars.spread, floor)
+    rollovers = clock.rollovers(int(bars.time[0]), int(bars.time[-1]))
+    starts = np.searchsorted(bars.time, rollovers - BEFORE - bars.period, side="right")
+    stops = np.searchsorted(bars.time, rollovers + AFTER)
+    if bars.period >= DAY:
+        rows = np.arange(len(bars))
+        dip = _believed(_daily_dips(bars, clock)) * bars.open / point
+        ordinary, times = floor, 1.0
+    else:
+        night = np.repeat(np.arange(len(rollovers)), stops - starts)
+        rows = np.arange(len(night)) + (stops - np.cumsum(stops - starts))[night]
+        fall, rise = legs(bars, rollovers)
+        # Weighted so that a steady trend cancels: an hourly bar's fall takes half the time of its rise.
+        dips = (2 * fall + rise) / 3 if bars.period <= HOUR else (fall + rise) / 2
+        dip = _believed(dips)[night] * bars.open[rows] / point
+        ordinary = np.maximum(spread[np.maximum(starts - 1, 0)][night], floor[rows])
+        times = np.where(bars.time[rows] < rollovers[night] + HOUR, 2.0, 1.0)
+
+    least = floor[rows] * (1 + (factor - 1) * times / 2) if bars.period <= HOUR else floor[rows]
+    measured, otherwise = np.where(dip > 0, ordinary + times * dip, 0.0), np.maximum(spread[rows], least)
+    spread[rows] = np.maximum(measured, otherwise)
+    raised = measured > otherwise
+    usual = float(np.median(dip[raised])) if np.count_nonzero(raised) > len(rows) / 10 else 0.0
+    return Widened(np.ceil(spread, out=spread), usual)
+
+
+def legs(bars: Bars, rollovers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far bids fell before each rollover and rose after it, as shares of the price. NaN where bars are missing."""
+    time, last = bars.time, len(bars) - 1
+    before = np.maximum(np.searchsorted(time, rollovers - BEFORE, side="right") - 1, 0)
+    deepest = np.minimum(np.searchsorted(time, rollovers), last)
+    after = np.minimum(np.searchsorted(time, rollovers + AFTER), last)
+    whole = (before < deepest) & (deepest < after) & (time[after] - time[before] <= 2 * max(bars.period, 2 * HOUR))
+    price = np.where(whole, bars.open[deepest], np.nan)
+    return bars.open[before] / price - 1, bars.open[after] / price - 1
+
+
+def _daily_dips(bars: Bars, clock: Clock) -> np.ndarray:
+    """A daily bar that opens and closes in the dip has both prices below the middle of its range."""
+    dips = (bars.high + bars.low - bars.open - bars.close) / 2 / bars.open
+    return np.where(clock.near_rollover(bars.time, 1), dips, np.nan)
+
+
+def _believed(dips: np.ndarray) -> np.ndarray:
+    """For each night, the mean dip of the nights before it, or 0 if chance could have made it."""
+    known = ~np.isnan(dips)
+    nights = pd.Series(dips[known])
+    if len(nights) < _LEAST_NIGHTS:
+        return np.zeros(len(dips))
+    most = 6 * nights.abs().rolling(60, min_periods=1).median()  # so that one crash neither makes nor hides a dip
+    nights, believed = nights.clip(-most, most), np.zeros(len(nights))
+    for count, errors in _WINDOWS.items():
+        window = nights.rolling(count, min_periods=_LEAST_NIGHTS)
+        mean = window.mean()
+        believed = np.maximum(believed, np.where(mean > errors * window.std() / np.sqrt(window.count()), mean, 0.0))
+    earlier = np.cumsum(known) - known
+    return believed[np.maximum(earlier, min(_FIRST_NIGHTS, len(nights))) - 1]

@@ -1,0 +1,80 @@
+"""Works out from the bars which clock they are on.
+
+A market that trades round the clock closes at Friday's rollover and opens at Sunday's, and its bids dip at each one.
+"""
+
+import numpy as np
+
+from ea.data.clock import USUAL_ZONE, Clock
+from ea.data.rollover import legs
+from mt5bridge.bars import Bars
+from mt5bridge.timeframes import DAY, HOUR, WEEK
+
+# Clocks change for the summer with America, with Europe or never. Each family has these hours added to it.
+_FAMILIES = {"America/New_York": range(-6, 18), "UTC": range(-11, 13), "Europe/Athens": range(-13, 11)}
+_ZONES = [f"{name}{hours:+d}" if hours else name for name, added in _FAMILIES.items() for hours in added]
+_COMMON = [USUAL_ZONE, "UTC", "Europe/Athens", "UTC+2", "UTC+3", "America/New_York", "Europe/Athens-1"]
+_PREFERENCE = np.array([_COMMON.index(name) if name in _COMMON else len(_COMMON) for name in _ZONES])
+_SAMPLE = 3650 * DAY  # later bars never change the answer
+_CLEAR = 16.0  # how much more t squared the dip must have on one clock than on another
+
+
+def clock_of(bars: Bars, zone: str | None = None) -> Clock:
+    """The clock in `zone` if that is set, else the one that the bars show, else that of most brokers."""
+    if zone:
+        return Clock(zone, "set")
+    if bars.period > 4 * HOUR or len(bars) < 2:
+        return Clock()
+    bars = bars[: bars.index(bars.time[0] + _SAMPLE)]
+    span = int(bars.time[0]), int(bars.time[-1])
+    rollovers = np.vstack([Clock(name).rollovers(*span) + np.c_[added] * HOUR for name, added in _FAMILIES.items()])
+    by_weekends = _by_weekends(bars, rollovers)
+    by_dips = _by_dips(bars, rollovers, by_weekends) if bars.period <= HOUR else None
+    found = by_weekends if by_dips is None else by_dips
+    return Clock() if found is None else Clock(_ZONES[found], "found")
+
+
+def _by_weekends(bars: Bars, rollovers: np.ndarray) -> int | None:
+    """The clock whose rollovers begin and end most weekends. `rollovers` has a row for each clock."""
+    gaps, step = np.diff(bars.time) - bars.period, max(bars.period, HOUR)
+    last = np.flatnonzero((gaps >= 40 * HOUR) & (gaps <= 52 * HOUR))
+    if len(last) < 2:
+        return None
+    # Metals and indices rest for the hour after each rollover, Sunday's included.
+    rests = np.count_nonzero((gaps >= 0.9 * HOUR) & (gaps <= 1.5 * HOUR)) >= 2 * len(last)
+    closes, opens = bars.time[last] // step, bars.time[last + 1] // step
+    closed = np.array([_share(closes, (row - 1) // step) for row in rollovers])
+    opened = np.array([_share(opens, (row + rests * HOUR) // step) for row in rollovers])
+    score, usual = closed + opened, _ZONES.index(USUAL_ZONE)
+    best = int(np.lexsort((_PREFERENCE, -score))[0])
+    if score[usual] >= score[best] - 0.02:  # a holiday or two says nothing
+        best = usual
+    return best if min(closed[best], opened[best]) >= 0.5 else None
+
+
+def _share(values: np.ndarray, among: np.ndarray) -> float:
+    return np.count_nonzero(among[np.searchsorted(among[:-1], values)] == values) / len(values)
+
+
+def _by_dips(bars: Bars, rollovers: np.ndarray, by_weekends: int | None) -> int | None:
+    """The clock at whose rollovers bids fall and recover, if that is clearly not the one that is otherwise taken."""
+    first = rollovers.min()
+    fall, rise = legs(bars, np.arange(first, rollovers.max() + 1, HOUR))
+    if np.count_nonzero(known := ~np.isnan(fall)) < WEEK // HOUR:
+        return None
+    most = 6 * np.median(np.abs(rise[known]))
+    hours = (rollovers - first) // HOUR
+    fall, rise = np.clip(fall, -most, most)[hours], np.clip(rise, -most, most)[hours]
+    evidence = np.where(np.minimum(_t(fall), _t(rise)) > 2, _t(2 * fall + rise) ** 2, 0.0)
+    if by_weekends is not None:
+        # Against the weekends' word only a common clock is believed: a pattern at noon is the market's own.
+        apart = (rollovers[:, 0] - rollovers[by_weekends, 0] + 8 * HOUR) % DAY - 8 * HOUR
+        evidence[apart > 2 * HOUR] = 0.0
+    best = int(np.lexsort((_PREFERENCE, -evidence))[0])
+    taken = _ZONES.index(USUAL_ZONE) if by_weekends is None else by_weekends
+    return best if evidence[best] > evidence[taken] + _CLEAR else None
+
+
+def _t(rows: np.ndarray) -> np.ndarray:
+    """How many standard errors each row's mean is from 0, leaving out NaN."""
+    return np.nansum(rows, axis=1) / np.sqrt(np.nansum(rows**2, axis=1) + 1e-30)
