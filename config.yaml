@@ -86,7 +86,7 @@ risk:
 
 costs:
   # min_spread_points: null         # The floor under bars' spreads. Unset: typical for the symbol.
-  # midnight_spread_factor: 4       # How much higher that floor is around the rollover.
+  # midnight_spread_factor: 4       # How much higher that floor is in the hour after the rollover.
   # commission_per_lot: 0           # Commission on each deal, in the account's currency.
   # slippage_points: 1              # Lost on each market order and stop.
 

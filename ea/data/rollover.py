@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ea.data.clock import AFTER, BEFORE, Clock
+from ea.data.clock import AFTER, BEFORE, Clock, covered
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import DAY, HOUR
 
@@ -25,8 +25,8 @@ class Widened(NamedTuple):
 def widened(bars: Bars, clock: Clock, floor: np.ndarray, factor: float, point: float) -> Widened:
     """Each bar's spread: at least `floor`, and more from the hour before each rollover to two hours after it.
 
-    There, it is the ordinary spread and twice the dip in bids, since the ask rises as far as the bid falls. Bars of up
-    to an hour also pay at least `factor` times the floor. The last hour pays half of either excess.
+    There it is the ordinary spread and twice the dip in bids, since the ask rises as far as the bid falls; in the last
+    hour, half as much. A bar of up to an hour that opens in the first hour also pays at least `factor` times the floor.
     """
     spread = np.maximum(bars.spread, floor)
     rollovers = clock.rollovers(int(bars.time[0]), int(bars.time[-1]))
@@ -46,8 +46,10 @@ def widened(bars: Bars, clock: Clock, floor: np.ndarray, factor: float, point: f
         ordinary = np.maximum(spread[np.maximum(starts - 1, 0)][night], floor[rows])
         times = np.where(bars.time[rows] < rollovers[night] + HOUR, 2.0, 1.0)
 
-    least = floor[rows] * (1 + (factor - 1) * times / 2) if bars.period <= HOUR else floor[rows]
-    measured, otherwise = np.where(dip > 0, ordinary + times * dip, 0.0), np.maximum(spread[rows], least)
+    if bars.period <= HOUR:
+        first_hour = covered(bars.time, rollovers, rollovers + HOUR)
+        spread[first_hour] = np.maximum(spread[first_hour], floor[first_hour] * factor)
+    measured, otherwise = np.where(dip > 0, ordinary + times * dip, 0.0), spread[rows]
     spread[rows] = np.maximum(measured, otherwise)
     raised = measured > otherwise
     usual = float(np.median(dip[raised])) if np.count_nonzero(raised) > len(rows) / 10 else 0.0

@@ -83,7 +83,7 @@ class Risk(Section):
 class CostSettings(Section):
     min_spread_points: v.Amount | None = setting(None, "The floor under bars' spreads. Unset: typical for the symbol.")
     midnight_spread_factor: float = setting(
-        4, "How much higher that floor is around the rollover.", ge=1, le=1000
+        4, "How much higher that floor is in the hour after the rollover.", ge=1, le=1000
     )
     commission_per_lot: v.Amount = setting(0, "Commission on each deal, in the account's currency.")
     slippage_points: v.Amount = setting(1, "Lost on each market order and stop.")

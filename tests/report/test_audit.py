@@ -159,7 +159,7 @@ def test_real_costs_are_the_brokers_and_assumed_ones_the_settings(tmp_path):
     broker = {"slippage_points": 7, "commission_per_lot": 4, "min_spread_points": 50, "midnight_spread_factor": 1}
     run = Run(tmp_path, costs=broker, started=False)
     run.start(
-        costs={"slippage_points": 1, "commission_per_lot": 0, "min_spread_points": 30, "midnight_spread_factor": 1}
+        costs={"slippage_points": 1, "commission_per_lot": 0, "min_spread_points": 70, "midnight_spread_factor": 1}
     )
     costs = {cost.cost: (cost.real, cost.assumed) for cost in run.step(30).stop().audit().costs}
-    assert costs == {"spread": (50, 30), "entry slippage": (7, 1), "stop slippage": (7, 1), "commission": (4, 0)}
+    assert costs == {"spread": (50, 70), "entry slippage": (7, 1), "stop slippage": (7, 1), "commission": (4, 0)}
