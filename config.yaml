@@ -100,6 +100,11 @@ data:
   # day_first: null                 # Whether 01/02/2024 is 1 February, where a bar file leaves it open.
   # zone: null                      # The bar files' clock, such as UTC. Unset: worked out from the bars.
 
+tuned:
+  # since: null                     # The first bar that chose these settings. `ea tune` sets all three.
+  # until: null                     # The first bar after those. Verdicts leave out the bars between.
+  # trials: 1                       # How many settings were tried on them.
+
 alerts:
   # urls: []                        # Apprise URLs for fills, halts and outages. EA_ALERT_URLS may hold more, with spaces between.
 

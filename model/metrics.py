@@ -96,11 +96,12 @@ def class_report(y_true: Any, y_pred: Any, labels: Any = None) -> ClassReport:
     )
 
 
-def accuracy(y_true: Any, y_pred: Any) -> Accuracy:
+def accuracy(y_true: Any, y_pred: Any, overlap: int = 1) -> Accuracy:
+    """Where each label spans `overlap` rows, the interval counts that many rows as one."""
     y_true, y_pred = _pair(y_true, y_pred)
     count = len(y_true)
     value = int(np.count_nonzero(y_true == y_pred)) / count
-    pull = _Z95**2 / count
+    pull = _Z95**2 * overlap / count
     centre = (value + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return Accuracy(value, min(value, max(0.0, centre - margin)), max(value, min(1.0, centre + margin)), count)

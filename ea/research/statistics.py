@@ -11,8 +11,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from mt5bridge.timeframes import DAY
+
 Statistics = dict[str, float | int | None]
-_YEAR = 365.25 * 86400
+_YEAR = 365.25 * DAY
+_MOST_CONFIDENCE = 99.74  # percent: the tester's table of Z-scores ends at 3
 
 # The report's lines, in its order. Each field is a key and a format: the line's own name if no key is given, and that
 # name with a suffix for "+suffix".
@@ -62,7 +65,7 @@ _FIELD = re.compile(r"\{(.*?):(.*?)\}")
 def tester_statistics(
     trades: pd.DataFrame, deposit: float, equity: np.ndarray | None = None, times: np.ndarray | None = None
 ) -> Statistics:
-    """`trades` has a row for each closed position. Holding times come out in seconds.
+    """`trades` has a row for each closed position. Holding times come out in seconds, without weekends.
 
     The equity drawdowns and the recovery factor need `equity`, its value at each bar. The Sharpe ratio needs those
     bars' `times` too.
@@ -74,7 +77,7 @@ def tester_statistics(
     by_close = np.argsort(closed, kind="stable")
     by_trade = deposit + np.append(0, np.cumsum((entries + results)[by_close])) / 100
 
-    won, count, held = results >= 0, len(trades), closed - opened
+    won, count, held = results >= 0, len(trades), _weekday_seconds(closed) - _weekday_seconds(opened)
     gross_profit, gross_loss = results[won].sum() / 100, (results[~won].sum() + entries.sum()) / 100
     net = (results.sum() + entries.sum()) / 100
     stats = {
@@ -142,6 +145,12 @@ def _plain(value: float | np.number | None) -> float | int | None:
 
 def _cents(column: pd.Series) -> np.ndarray:
     return np.rint(column.to_numpy(np.float64) * 100).astype(np.int64)
+
+
+def _weekday_seconds(times: np.ndarray) -> np.ndarray:
+    """A clock that stands still on Saturdays and Sundays. 1970 began on a Thursday."""
+    weeks, within = np.divmod(times + 3 * DAY, 7 * DAY)
+    return weeks * 5 * DAY + np.minimum(within, 5 * DAY)
 
 
 def _ratio(above: float, below: float) -> float | None:
@@ -212,7 +221,7 @@ def _z_score(wins: int, losses: int, streaks: int) -> dict:
         return dict.fromkeys(("Z-Score", "Z-Score %"))
     score = (count * (streaks - 0.5) - pairs) / math.sqrt(pairs * (pairs - count) / (count - 1))
     # The tester's confidence is that of the score as printed.
-    return {"Z-Score": score, "Z-Score %": 100 * math.erf(abs(round(score, 2)) / math.sqrt(2))}
+    return {"Z-Score": score, "Z-Score %": min(_MOST_CONFIDENCE, 100 * math.erf(abs(round(score, 2)) / math.sqrt(2)))}
 
 
 def _sharpe(equity: np.ndarray, times: np.ndarray) -> float | None:

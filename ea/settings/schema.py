@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from ea.settings import values as v
 from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
 from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
+from ea.settings.tuned import Tuned
 from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import PERIODS
 
@@ -135,6 +136,7 @@ class Settings(Section):
     costs: Annotated[CostSettings, Scope.COSTS] = CostSettings.model_construct()
     account: Annotated[SimulatedAccount, Scope.REPLAY] = SimulatedAccount.model_construct()
     data: Annotated[Data, Scope.OPERATION] = Data.model_construct()
+    tuned: Annotated[Tuned, Scope.OPERATION] = Tuned.model_construct()
     alerts: Annotated[Alerts, Scope.OPERATION] = Field(Alerts.model_construct(), exclude=True)
     overrides: Annotated[dict[str, dict[str, Any]], Scope.REPLAY] = setting(
         {}, "One symbol's own timeframe, model, trade and so on: {XAUUSD: {trade: {stop_loss_points: 900}}}."

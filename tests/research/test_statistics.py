@@ -63,6 +63,20 @@ def test_a_run_worked_by_hand():
     assert {name: lines[name] for name in expected} == expected
 
 
+def test_holding_times_leave_out_weekends():
+    opened = int(np.datetime64("2024-01-03T10:00:00").astype(int))
+    held = np.array([(3209 * 60 + 20) * 60 + 40, 72 * HOUR])  # over 19 weekends, and into a Saturday
+    lines = lines_of([1, 1], open_time=opened, close_time=opened + held)
+    assert (lines["Maximal position holding time"], lines["Minimal position holding time"]) == (
+        "2297:20:40",
+        "62:00:00",
+    )
+
+
+def test_the_z_scores_confidence_stops_where_the_testers_does():
+    assert lines_of([1, -1] * 50)["Z-Score"].endswith("(99.74%)")
+
+
 def test_entry_commission_counts_toward_the_gross_loss():
     stats = stats_of([10, -5], open_commission=-1.0, close_commission=-1.0, swap=-0.5)
     assert (stats["Gross Profit"], stats["Gross Loss"], stats["Total Net Profit"]) == (8.5, -8.5, 0.0)
