@@ -87,7 +87,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
         "model": {"train_bars": 40, "verdict_bars": 100, "max_depth": 3, "retrain_every": pick("1d", "1w", "never")},
         "costs": {"commission_per_lot": pick(0, 3.5), "slippage_points": pick(0, 1, 2.5)},
         "trade": {
-            "lots": pick("min", "1", "1%", "30%"),
+            "lots": pick("min", "1", "1%", "20%"),
             "on_opposite": pick("hold", "reverse"),
             "signal_life": pick(0.5, 0.5, 0.1, 1),
             **pick({}, {"stop_loss_points": 150}, {"stop_loss_atr": 1, "take_profit_atr": 3}, {"take_profit_atr": 0}),

@@ -7,7 +7,7 @@ from ea.settings import Settings
 from ea.strategy import timing
 from mt5bridge.errors import LinkLost, TerminalError
 from mt5bridge.terminal import Terminal
-from mt5bridge.timeframes import MINUTE, PERIODS, stamp
+from mt5bridge.timeframes import MINUTE, PERIODS
 
 
 class BarTimer:
@@ -15,25 +15,18 @@ class BarTimer:
         self._feed, self._terminal, self._clock = feed, terminal, clock
         self._server = Clock(settings.terminal.server_zone or USUAL_ZONE)
         self._patience = settings.terminal.stale_seconds
-        self._bar, self._due, self._looked = 0, 0, float("-inf")
+        self._bar, self._looked = 0, float("-inf")
+        self.due = 0  # on a long bar, when the market opened in it, or the end of the rollover if that is later
 
     def ready(self) -> bool:
         """Tells whether the forming bar has been quoted and, if it is a long one, the rollover has passed."""
         feed = self._feed
         if timing.is_long(feed.period) and self._bar != feed.forming <= feed.quote.time:
             opened = self._opened()
-            self._bar, self._due = (
-                feed.forming,
-                int(timing.after_rollover(opened, self._server.rollovers(opened, opened))),
-            )
-            if feed.quote.time < self._due:
-                health.log.info(f"{feed.name}: waiting until {stamp(self._due)[:16]}, for the rollover to pass.")
+            self.due = int(timing.after_rollover(opened, self._server.rollovers(opened, opened)))
+            self._bar = feed.forming
         self._looked = self._clock()
-        return feed.quote.time >= max(feed.forming, self._due)
-
-    def due(self, closed_at: int) -> int:
-        """When the signal's life begins, given when the bar before the forming one closed."""
-        return max(self._due, self._feed.forming) if timing.is_long(self._feed.period) else closed_at
+        return feed.quote.time >= max(feed.forming, self.due)
 
     def _opened(self) -> int:
         """When the market opened in the forming bar: by the finest history there is, or else by what we saw."""

@@ -3,13 +3,14 @@
 from ea.journal.records import Decision, DecisionState, Intent
 from ea.live.feed import Feed
 from ea.live.health import Backoff, log
-from ea.live.order_plan import OrderPlan
+from ea.live.order_plan import OrderPlan, round_trip
 from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction
 from ea.live.session import Session
 from ea.reasons import Reason, outcome_words
 from ea.settings import Settings
-from ea.strategy import rules
+from ea.strategy import rules, timing
+from ea.strategy.plan import Plan
 from ea.strategy.rules import Check
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.timeframes import stamp
@@ -19,17 +20,18 @@ _NOTICEABLE = 2.0  # seconds after which a wait is shown
 
 
 class Entry:
-    """`advance` is called on each poll until the decision is `done`. Only trouble with the terminal makes it wait."""
+    """`advance` is called on each poll until the decision is `done`. Only the rollover and trouble make it wait."""
 
     def __init__(
         self, session: Session, settings: Settings, feed: Feed, manager: PositionManager, prediction: Prediction
     ) -> None:
         self._session, self._settings, self._feed, self._manager = session, settings, feed, manager
-        self._prediction, self._plan = prediction, rules.Plan.of(settings)
+        self._prediction, self._plan = prediction, Plan.of(settings)
         self._began, self._requotes, self._retry = session.clock(), 0, Backoff(session.clock, 2, 120)
         self._shown: set[str] = set()
+        self._due = prediction.time if timing.is_long(feed.period) else prediction.closed_at
         decision = session.journal.decision(feed.name, prediction.time) or self._save()  # an earlier run's, or new
-        self._id, self._side, self._state, self._reason = decision.id, decision.signal, decision.state, decision.reason
+        self._id, self.side, self._state, self._reason = decision.id, decision.signal, decision.state, decision.reason
 
     @property
     def done(self) -> bool:
@@ -44,9 +46,14 @@ class Entry:
 
     def advance(self, barred: Reason | None) -> None:
         """`barred` is a standing reason for no entries, if there is one."""
-        session, feed, side = self._session, self._feed, self._side
+        session, feed, side = self._session, self._feed, self.side
         if session.journal.has_entry(self._id):
             return self._finish(Check.PASSED, Reason("interrupted", side=side))
+        self._due = max(self._due, self._manager.timer.due)
+        if self._prediction.time <= feed.quote.time < self._due:
+            self._wait(Reason("rollover", until=self._due))
+            self._began = session.clock()
+            return None
         check = self._judge_signal()
         if check > Check.AGE and feed.quote.time < self._prediction.time:
             return self._wait(Reason("old_tick"))
@@ -59,6 +66,8 @@ class Entry:
             return self._finish(check, Reason("confidence", least=self._settings.trade.min_confidence))
         if check == Check.AGE:
             return self.expire()
+        if check == Check.DIRECTION:
+            return self._finish(check, Reason("direction", side=side))
         if holdup := self._holdup(check):
             return self._wait(holdup)
         if check == Check.SAME_SIDE:
@@ -76,16 +85,16 @@ class Entry:
 
     def expire(self) -> None:
         if self._session.journal.has_entry(self._id):
-            return self._finish(Check.PASSED, Reason("interrupted", side=self._side))
+            return self._finish(Check.PASSED, Reason("interrupted", side=self.side))
         reason = Reason("expired", waiting=self._reason) if self._reason else Reason("age", age=self._age())
         return self._finish(Check.AGE, reason)
 
     def _age(self) -> float:
         """By the market's clock or, where the market stands still, by ours."""
-        return max(self._feed.quote.time - self._prediction.closed_at, self._session.clock() - self._began)
+        return max(self._feed.quote.time - self._due, self._session.clock() - self._began)
 
     def _judge_signal(self) -> Check:
-        reconciler, side = self._session.reconciler, self._side
+        reconciler, side = self._session.reconciler, self.side
         held = {position.side for position in reconciler.ours(self._feed.name)}
         return rules.judge_signal(self._plan, side, self._age(), side in held, -side in held, reconciler.may_hedge)
 
@@ -103,7 +112,7 @@ class Entry:
 
     def _order(self, halt: Reason | None) -> bool:
         """Sizes, checks and sends the order at a fresh price. Returns whether to do so again at once."""
-        session, feed, side, plan, trade = self._session, self._feed, self._side, self._plan, self._settings.trade
+        session, feed, side, plan, trade = self._session, self._feed, self.side, self._plan, self._settings.trade
         terminal, symbol, quote = session.terminal, feed.symbol, feed.read_quote()
         seen = {position.id for position in session.reconciler.everyone if position.symbol == feed.name}
         if seen != {position.id for position in terminal.positions(feed.name)} or self._age() >= plan.life:
@@ -121,13 +130,25 @@ class Entry:
             self._finish(check, reasons.get(check) or Reason(check.name.lower()))
             return False
 
-        account = session.connection.account()
+        outlook = None
+        if plan.min_gain:
+            gain, cost = getattr(self._prediction, "gain", 0.0), round_trip(terminal, plan, symbol, side, quote)
+            points = {"gain": side * gain / symbol.point, "cost": cost / symbol.point}
+            outlook = Reason("outlook", bars=self._settings.label.bars, **points)
+            if rules.judge_gain(plan, side, gain, cost) != Check.PASSED:
+                self._finish(Check.GAIN, Reason("gain", outlook=outlook, least=plan.min_gain))
+                return False
+
+        account, floor = session.connection.account(), session.loss_limits.floor
         draft = OrderPlan.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
-        check, reason = draft.judge(terminal, plan, account, session.loss_limits.floor)
+        check, reason = draft.judge(
+            terminal, plan, account, floor, session.journal.intents_in_doubt() if floor > 0 else ()
+        )
         if check != Check.PASSED:
             self._finish(check, reason)
             return False
 
+        reason = Reason("worth_it", outlook=outlook, order=reason) if outlook else reason
         intent = Intent("open", "signal", side, draft.volume, decision=self._id, sl=draft.sl, tp=draft.tp)
         return self._answered(session.sender.send(symbol, draft.request(self._settings), quote, intent), reason)
 
@@ -152,7 +173,8 @@ class Entry:
         if not self._reason or self._reason.code != reason.code:
             self._session.journal.set_outcome(self._id, "pending", reason)
         self._reason = reason
-        if self._session.clock() - self._began >= _NOTICEABLE and reason.code not in self._shown:
+        noticeable = reason.code == "rollover" or self._session.clock() - self._began >= _NOTICEABLE
+        if noticeable and reason.code not in self._shown:
             self._shown.add(reason.code)
             log.info(self.line())
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ea.journal import Journal
 from ea.journal.records import Intent
+from ea.live.bar_timer import BarTimer
 from ea.live.connection import Connection
 from ea.live.feed import Feed
 from ea.live.health import PATIENCE, Backoff, Clock, Health, alerts, log
@@ -13,6 +14,7 @@ from ea.reasons import SIDE_NAMES
 from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.indicators import atr
+from ea.strategy.plan import Plan
 from mt5bridge import orders
 from mt5bridge.records import Position, Quote
 from mt5bridge.replies import Outcome, Reply
@@ -47,7 +49,10 @@ class PositionManager:
     ) -> None:
         self.name, self.feed = feed.name, feed
         self.trailed = 0  # the last bar at whose opening stops were moved
-        self._trade, self._plan = settings.trade, rules.Plan.of(settings)
+        self.timer = BarTimer(settings, feed, connection.terminal, clock)
+        self._timed = 0  # the last bar at which positions were held against `max_bars`
+        self._patience: tuple[int, float] = (0, 0.0)  # a bar, and until when its signal may keep a position open
+        self._trade, self._plan = settings.trade, Plan.of(settings)
         self._connection, self._journal, self._reconciler, self._sender = connection, journal, reconciler, sender
         self._health, self._clock = health, clock
         self._closing = {id: (why, Backoff(clock)) for id, why in journal.open_positions(feed.name).items() if why}
@@ -72,7 +77,12 @@ class PositionManager:
         for position in reconciler.ours(self.name):
             if not position.sl:  # even if it is being closed, which can take long
                 self._restore(position)
-        if self.trailed < feed.forming <= feed.quote.time:
+        ready = self.timer.ready()
+        if ready and self._patience[0] != feed.forming:
+            self._patience = feed.forming, self._clock() + reconciler.settle * self._plan.holds_on
+        if ready and self._clock() >= self._patience[1]:
+            self.close_overdue(0)
+        if ready and self.trailed < feed.forming:
             feed.read_symbol()
             self._trail()
             self.trailed = feed.forming
@@ -85,6 +95,20 @@ class PositionManager:
             self._journal.want_closed(position, why)
         why, retry = self._closing.setdefault(position.id, (why, Backoff(self._clock)))
         return self._send_close(position._replace(volume=self._reconciler.volume_left(position)), why, retry)
+
+    def close_overdue(self, signalled: int) -> bool:
+        """Closes, once a bar, what has been open for `max_bars`, given the bar's signal. Returns whether it sent."""
+        feed, plan, terminal, sent = self.feed, self._plan, self._connection.terminal, False
+        if self._timed == feed.forming:
+            return False
+        if held := self._reconciler.ours(self.name) if plan.max_bars else []:
+            times = terminal.bars(feed.name, feed.period, plan.max_bars).time
+            for p in held:
+                opened = min([p.time, *(deal.time for deal in terminal.deals_of(p.id))])  # clearing renews `p.time`
+                if rules.time_is_up(plan, p.side, int((times > opened).sum()), signalled):
+                    sent |= self.close(p, "time")
+        self._timed = feed.forming
+        return sent
 
     def awaits_stop(self) -> bool:
         """Tells whether a position that is opened without its stop still lacks it, or may be about to appear."""
@@ -153,13 +177,14 @@ class PositionManager:
 
     def _trail(self) -> None:
         """Moves stops once a bar, as the backtest does. A move that fails leaves the old stop until the next bar."""
-        if not (self._plan.trailing_points or self._plan.break_even_points) or self._connection.trading_disabled:
+        if not rules.moves_stops(self._plan) or self._connection.trading_disabled:
             return
         for p in self._reconciler.ours(self.name):
             # An earlier move that is still on its way could land after this one, and undo it.
             if p.sl and p.id not in self._closing and not self._journal.states_in_doubt(p.id, "stops"):
+                usual_range = self._atr() if self._plan.trailing_atr else 0.0
                 _, bid, ask = self.feed.read_quote()
-                sl = rules.moved_stop(self._plan, self.feed.symbol, p.side, p.price, p.sl, p.tp, bid, ask)
+                sl = rules.moved_stop(self._plan, self.feed.symbol, p.side, p.price, p.sl, p.tp, bid, ask, usual_range)
                 if sl != p.sl:
                     reply = self._set(p, sl, p.tp, "trail", Backoff(self._clock))
                     log.info(f"{p.symbol}: moving the stop of position {p.id} to {sl}: {reply}")
@@ -203,12 +228,12 @@ class PositionManager:
         """Returns the levels that we last asked for, or else those that the settings give at its entry price."""
         if asked := self._journal.last_levels(position.id):
             return asked
-        feed, period, usual_range = self.feed, self._trade.atr_period, 0.0
-        if self._plan.sl_atr or self._plan.tp_atr:
-            bars = self._connection.terminal.bars(feed.name, feed.period, period + 2)
-            usual_range = float(atr(bars[:-1], period)[-1])
-        price = position.price
-        return rules.levels(self._plan, feed.symbol, position.side, price, price, price, usual_range)
+        price, usual_range = position.price, self._atr() if self._plan.sl_atr or self._plan.tp_atr else 0.0
+        return rules.levels(self._plan, self.feed.symbol, position.side, price, price, price, usual_range)
+
+    def _atr(self) -> float:
+        feed, period = self.feed, self._trade.atr_period
+        return float(atr(self._connection.terminal.bars(feed.name, feed.period, period + 2)[:-1], period)[-1])
 
     def _set(self, position: Position, sl: float, tp: float, why: str, retry: Backoff) -> Reply:
         intent = Intent("stops", why, position.side, position.volume, position=position.id, sl=sl, tp=tp)

@@ -28,7 +28,7 @@ class Trader:
         self._interrupted = last if last and last.state == "pending" else None
         # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
         self._decided = last.time - 1 if last else 0
-        manager.trailed = last.time if last else 0
+        manager.trailed = last.time - bool(self._interrupted) if last else 0
 
     def start(self) -> None:
         self._barred = check_startup(self._session, self._settings, self.feed, self.predictor)
@@ -36,10 +36,16 @@ class Trader:
         if self.feed.forming < self._decided:
             log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
 
+    def skip_until(self, time: int) -> None:
+        """Makes no decision on a bar that opened before `time`, as a backtest that starts then makes none."""
+        self._decided = max(self._decided, time - 1)
+
     def decide(self, barred: Callable[[], Reason | None]) -> None:
         """Carries the newest bar's decision on. `barred` gives the account's reason for no entries, if any."""
         if self.feed.forming > self._decided:
             self._begin()
+        if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
+            self._session.refresh()
         if self.entry and not self.entry.done:
             before = self._session.sender.requests
             self.entry.advance(barred() or self._barred)

@@ -30,9 +30,11 @@ def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal
 class Demo:
     def __init__(self, dataset: Dataset, start: int | None, folder: Path) -> None:
         """The journal goes in `folder`."""
-        self.terminal = simulated_terminal(dataset, start_of(dataset, start))
+        self._start = start_of(dataset, start)
+        self.terminal = simulated_terminal(dataset, self._start)
         own = {
             each.symbol.name: dataset.settings_of(each).model_dump(include=set(OVERRIDABLE), exclude_unset=True)
+            | {"terminal": {"server_zone": each.clock.zone}}  # for the rollover; the day's reset keeps the account's
             for each in dataset.instruments
         }
         changes = {"symbols": tuple(own), "overrides": own, "state_dir": folder}
@@ -43,8 +45,10 @@ class Demo:
 
     def start_advisor(self) -> None:
         self.advisor = Advisor(self._settings, Terminal(self.terminal), "demo", clock=lambda: self._seconds)
-        self.advisor.on_init()
-        for _ in range(2):  # short history is trained on only once a second look has shown that there is no more
+        self.advisor.on_tick()
+        for trader in self.advisor.portfolio.traders.values() if self.advisor.portfolio else ():
+            trader.skip_until(self._start)
+        for _ in range(3):  # short history is trained on only once a second look has shown that there is no more
             self._seconds += 1
             self.advisor.on_tick()
 

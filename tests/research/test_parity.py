@@ -81,8 +81,7 @@ def test_finer_bars_settle_the_fills(tmp_path):
 
 
 def test_halts_close_positions_alike(tmp_path):
-    risk = {"daily_loss_percent": 1.5, "close_on_halt": True}
-    costs = {"commission_per_lot": 40}  # open risk is counted, so only costs and gaps reach a limit
-    settings = quick(trade={"lots": "0.4%", "on_opposite": "reverse"}, risk=risk, costs=costs)
+    risk = {"max_drawdown_percent": 2, "close_on_halt": True}
+    settings = quick(trade={"lots": "0.5%", "take_profit_atr": 0}, risk=risk)
     dataset = dataset_of(settings, (EURUSD, walk(330, 1)), (USDJPY, walk(330, 2, price=150, digits=3)), gold(330, 3))
     assert "halt" in set(compare(dataset, tmp_path).exit)
