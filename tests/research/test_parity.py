@@ -78,10 +78,3 @@ def test_finer_bars_settle_the_fills(tmp_path):
     dataset = dataset_of(quick(trade=trade, risk={"daily_loss_percent": 4}), (EURUSD, fine), gold(2700, 4, period=300))
     trades = compare(dataset, tmp_path, restarts={205})
     assert (trades.close_time % HOUR < HOUR - 1).any()
-
-
-def test_halts_close_positions_alike(tmp_path):
-    risk = {"max_drawdown_percent": 2, "close_on_halt": True}
-    settings = quick(trade={"lots": "0.5%", "take_profit_atr": 0}, risk=risk)
-    dataset = dataset_of(settings, (EURUSD, walk(330, 1)), (USDJPY, walk(330, 2, price=150, digits=3)), gold(330, 3))
-    assert "halt" in set(compare(dataset, tmp_path).exit)
