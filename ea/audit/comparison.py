@@ -13,10 +13,11 @@ from ea.audit.causes import Comparison, Difference
 from ea.audit.costs import RealCosts, real_costs
 from ea.audit.journals import named
 from ea.audit.run_history import RunHistory, Segment, dataset_of
+from ea.data.market_data import MarketData
 from ea.research.forecast import Forecast, forecast
 from ea.research.replay import Replay
-from ea.strategy import schedule
 from ea.strategy.features import Features
+from ea.strategy.pipeline import Pipeline
 from ea.wording import counted
 from mt5bridge.barfile import read_bars
 from mt5bridge.bars import Bars
@@ -163,15 +164,15 @@ def _forecast(segment: Segment, bars: Bars) -> Forecast:
     """From the spell's first decision on. A model that is never retrained may date from an earlier spell."""
     settings, first = segment.settings, bars.index(segment.began)
     start = int(segment.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else segment.began
-    if schedule.first_tradable(settings.model, bars.time, Features(settings).warm_up) > bars.index(start):
+    if Pipeline(settings).first_tradable(bars.time) > bars.index(start):
         raise UserError(f"There are too few bars before {stamp(start)[:16]} to train its model.")
-    whole = forecast(settings, bars, start)
-    return Forecast(bars, first, whole.p_up[first - whole.first :])
+    whole = forecast(settings, MarketData(segment.symbol, bars), start)
+    return whole.since(first)
 
 
 def _revised(segment: Segment, predicted: Forecast) -> np.ndarray:
     """For each decision, whether it saw other inputs than the backtest's."""
     rows = segment.rows_in(predicted.bars.time)
     seen = np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float)
-    computed = Features(segment.settings).table(predicted.bars)[rows - 1]
+    computed = Features(segment.settings).table(MarketData(segment.symbol, predicted.bars))[rows - 1]
     return (rows > 0) & ~np.isclose(seen, computed, rtol=0, atol=_NOISE, equal_nan=True).all(axis=1)

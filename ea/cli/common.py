@@ -15,8 +15,8 @@ from mt5bridge.timeframes import NAMES
 
 if TYPE_CHECKING:
     from ea.data.dataset import Dataset
+    from ea.data.market_data import MarketData
     from ea.settings import Settings
-    from mt5bridge.bars import Bars
 
 DEMO_BARS = Path(__file__).parents[1] / "data" / "EURUSD_H1.csv.gz"
 _MARK_WITHIN = 1000  # bytes
@@ -127,14 +127,14 @@ def dataset_for(
     return dataset
 
 
-def only_symbol(dataset: "Dataset") -> tuple["Settings", "Bars"]:
+def only_symbol(dataset: "Dataset") -> tuple["Settings", "MarketData"]:
     """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
     first, *others = dataset.instruments
     if others:
         raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
     if first.period != first.bars.period:
         note(f"The bars are resampled to {NAMES[first.period]}.")
-    return dataset.settings_of(first), first.bars.resample(first.period)
+    return dataset.settings_of(first), dataset.market_data(first)
 
 
 def note(text: str) -> None:

@@ -149,7 +149,7 @@ def export(
     from ea.export import Export
 
     dataset = dataset_for(settings_for(config, preset), bars, end=end)
-    exported = Export(*only_symbol(dataset), dataset.instruments[0].symbol.name)
+    exported = Export(*only_symbol(dataset))
     files = {}  # nothing is written until everything can be
     if mql5 or not onnx:
         source = exported.mql5().encode()

@@ -65,8 +65,8 @@ def features(config: Config = None, preset: Preset = None, bars: BarFiles = None
     table = pd.DataFrame(inputs.table(history), columns=inputs.names)
     if as_json:
         columns = table.astype(object).where(table.notna(), None).to_dict("list")
-        return print_json({"time": [stamp(time) for time in history.time], **columns})
-    table.insert(0, "time", history.time)
+        return print_json({"time": [stamp(time) for time in history.bars.time], **columns})
+    table.insert(0, "time", history.bars.time)
     return write_csv(sys.stdout, table)
 
 

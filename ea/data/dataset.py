@@ -9,6 +9,7 @@ import numpy as np
 from ea.data.clock import USUAL_ZONE, Clock
 from ea.data.examination import lasting_flaws, mend
 from ea.data.findings import Finding
+from ea.data.market_data import MarketData
 from ea.data.spreads import Floors, charged
 from ea.data.zones import clock_of
 from ea.settings import Settings
@@ -78,6 +79,10 @@ class Dataset:
         """The rollover's spread is not among them: the bars have it, on their own clock."""
         own = self.settings_of(instrument).costs
         return Costs(instrument.floors.first, 0.0, float(own.commission_per_lot), float(own.slippage_points))
+
+    def market_data(self, instrument: Instrument) -> MarketData:
+        """What the instrument's strategy may read."""
+        return MarketData(instrument.symbol, instrument.bars.resample(instrument.period), instrument.clock)
 
     def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""

@@ -7,13 +7,13 @@ from typing import Any
 
 from jinja2 import StrictUndefined, Template
 
+from ea.data.market_data import MarketData
 from ea.research.training import Training
 from ea.settings import Settings
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
 from ea.strategy.plan import Plan
 from model import export
-from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -30,19 +30,20 @@ _FOLLOWED = {
 
 
 class Export:
-    def __init__(self, settings: Settings, bars: Bars, symbol: str) -> None:
+    def __init__(self, settings: Settings, data: MarketData) -> None:
         if settings.model.kind not in _KINDS:
             raise UserError(f"model.kind {settings.model.kind} cannot be exported. Set it to {' or '.join(_KINDS)}.")
-        self._settings, self._bars, self._symbol = settings, bars, symbol
+        self._settings, self._data, self._symbol = settings, data, data.symbol.name
 
     @cached_property
     def training(self) -> Training:
-        return Training.on(self._settings, self._bars)
+        return Training.on(self._settings, self._data)
 
     @property
     def unseen_from(self) -> int:
         """The end of the bar that labels the last training row."""
-        return int(self._bars.time[self._bars.index(self.training.times[-1]) + 1]) + self._bars.period
+        bars = self._data.bars
+        return int(bars.time[bars.index(self.training.times[-1]) + self._settings.label.bars]) + bars.period
 
     @property
     def file_name(self) -> str:

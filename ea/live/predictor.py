@@ -5,17 +5,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ea.data.market_data import MarketData
 from ea.journal import JournalError
 from ea.journal.records import ModelRecord
 from ea.live.feed import Feed
 from ea.live.health import log
 from ea.live.session import Session
-from ea.settings import Settings
-from ea.strategy import models, schedule
-from ea.strategy.features import Features, labels
+from ea.settings import Scope, Settings, sections
+from ea.strategy import models
 from ea.strategy.indicators import atr
+from ea.strategy.pipeline import Pipeline
+from model.paths import TreePath
 from mt5bridge.bars import Bars
 from mt5bridge.errors import TerminalError
 from mt5bridge.timeframes import stamp
@@ -27,7 +27,8 @@ class Prediction(NamedTuple):
     model: int  # its row in the journal
     inputs: dict[str, float | None]
     p_up: float
-    path: str
+    gain: float  # of a buy, expected, in price
+    path: TreePath | None
     atr: float
 
 
@@ -38,7 +39,8 @@ class _Training(NamedTuple):
 
 class Predictor:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
-        self.features = Features(settings)
+        self.pipeline = Pipeline(settings)
+        self.features = self.pipeline.features
         self.start = 0  # this start's row in the journal
         self._session, self._settings, self._feed = session, settings, feed
         self._model: Any = None
@@ -48,15 +50,15 @@ class Predictor:
         self._training: _Training | None = None
         self._oldest: int | None = None
         # A model that is never retrained keeps its first training bars across restarts, until these settings change.
-        self._recipe = settings.model_dump(mode="json", include={"timeframe", "features", "model"})
+        self._recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL), exclude_defaults=True)
         saved: dict = session.journal.recall(f"anchor:{feed.name}", {})
-        self._anchor: int | None = saved["time"] if saved.get("recipe") == self._recipe else None
+        self._anchor: int | None = saved["time"] if saved and _same_recipe(saved["recipe"], settings) else None
 
     def history(self, more: int = 0) -> Bars:
         """Enough bars to train the model that is due, and `more`. The last one is forming."""
         feed, terminal = self._feed, self._session.terminal
-        window = self.features.lead + self._settings.model.train_bars + more + 2
-        bars = self._read(window + (feed.forming - self._due_at(feed.forming)) // feed.period)
+        window = self.pipeline.history_bars + more + 1
+        bars = self._read(window + (feed.forming - self.due_at(feed.forming)) // feed.period)
         short = self._anchor and len(self._rows(bars)) < self._settings.model.least_train_bars
         if short and len(bars) >= terminal.status().max_bars - 1:
             log.warning(f"{feed.name}: the terminal no longer holds the model's training bars, so it is trained anew.")
@@ -82,24 +84,28 @@ class Predictor:
         newest = journal.newest_bar(feed.name, feed.period) or feed.forming
         unsaved = max(0, feed.forming - newest) // feed.period
         self._adopt()
-        retrains = self._due_at(feed.forming) != self._due and not self._training
+        retrains = self.due_at(feed.forming) != self._due and not self._training
         bars = self.history(unsaved) if retrains else self._read(self.features.lead + 1 + unsaved)
         closed = bars[:-1]
-        table = self.features.table(closed)
+        table = self.features.table(self.market_data(closed))
         rows = self.features.inputs(table)
         if retrains:
-            self._retrain(bars, rows)
+            self._retrain(bars)
             self._adopt()
         if len(bars) <= self.features.warm_up + 1:
             raise TerminalError(f"history is short: {len(bars)} bars, of which {self.features.warm_up} only warm up")
 
         p_up = float(self._model.predict_proba(rows[-1:])[0, -1])
-        path = self._model.explain(rows[-1], self.features.names, models.CLASS_NAMES)
+        path = self._model.path(rows[-1], self.features.names, models.CLASS_NAMES)
         inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
         period = self._settings.trade.atr_period
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
         when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
-        return Prediction(*when, self._model_row, inputs, p_up, path, usual_range), bars[bars.index(newest + 1) : -1]
+        prediction = Prediction(*when, self._model_row, inputs, p_up, 0.0, path, usual_range)
+        return prediction, bars[bars.index(newest + 1) : -1]
+
+    def market_data(self, closed: Bars) -> MarketData:
+        return MarketData(self._feed.symbol, closed)
 
     def write_model(self) -> None:
         """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
@@ -114,28 +120,27 @@ class Predictor:
         self._session.connection.account()  # another account's server has other bars, perhaps on another clock
         if bars.time[-1] < feed.forming:
             raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
-        if self._due_at(int(bars.time[-1])) != self._due_at(feed.forming):
+        if self.due_at(int(bars.time[-1])) != self.due_at(feed.forming):
             raise TerminalError("a new bar opened while history was being read")
         return bars
 
-    def _due_at(self, time: int) -> int:
-        return int(schedule.boundaries(self._settings.model, np.array([time]), self._anchor or time)[0])
+    def due_at(self, time: int) -> int:
+        return self.pipeline.due(time, self._anchor or time)
 
     def _rows(self, bars: Bars) -> range:
-        due = np.array([self._due_at(self._feed.forming)])
-        starts, stops = schedule.training_rows(self._settings.model, bars.time, due, self.features.warm_up)
-        return range(int(starts[0]), int(stops[0]))
+        rows = self.pipeline.training_rows(bars.time, self.due_at(self._feed.forming))
+        return range(rows.start, rows.stop)
 
-    def _retrain(self, bars: Bars, inputs: np.ndarray) -> None:
+    def _retrain(self, bars: Bars) -> None:
         try:
             rows = self.training_rows(bars)
         except TerminalError as error:
             self._keep_previous(error)
             return
-        self._due = self._due_at(self._feed.forming)
+        self._due = self.due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         model = self._settings.model
-        fit = partial(models.fit, model, inputs[rows], labels(bars)[rows])
+        fit = partial(self.pipeline.fit, self.pipeline.rows(self.market_data(bars[:-1])), self._due)
         future = self._session.train(fit, None if self._model is None else model.retrain_wait_seconds)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
@@ -165,3 +170,9 @@ class Predictor:
             raise error
         text = f"{self._feed.name}: retraining failed, so the previous model stays in force: {error}"
         self._session.health.note(f"{self._feed.name} model", text)
+
+
+def _same_recipe(saved: dict[str, object], settings: Settings) -> bool:
+    """Whether the saved settings shape the same model. One that was added since they were saved is at its default."""
+    before = Settings.model_validate(saved)
+    return all(getattr(before, name) == getattr(settings, name) for name in sections(Scope.MODEL))

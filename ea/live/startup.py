@@ -9,8 +9,6 @@ from ea.live.session import Session
 from ea.reasons import Reason
 from ea.research.backtest import backtest
 from ea.settings import Settings
-from ea.strategy import models
-from ea.strategy.features import labels
 from mt5bridge.errors import UserError
 
 
@@ -20,10 +18,8 @@ def check_startup(session: Session, settings: Settings, feed: Feed, predictor: P
     required = account.kind == "real" if model.require_edge is None else model.require_edge
     judged = required or not session.replay  # the demo ends with the verdict on the bars that it traded
     history = predictor.history(model.verdict_bars if judged else 0)
-    rows, features = predictor.training_rows(history), predictor.features
-    holdout = session.train(
-        lambda: models.holdout(model, features.inputs(features.table(history))[rows], labels(history)[rows])
-    ).result()
+    rows, pipeline, data = predictor.training_rows(history), predictor.pipeline, predictor.market_data(history[:-1])
+    holdout = session.train(lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))).result()
     symbol, closed = session.terminal.priced_symbol(feed.name), history[:-1]
 
     retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"

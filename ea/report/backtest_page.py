@@ -24,11 +24,12 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     for number, (instrument, f) in enumerate(zip(dataset.instruments, forecasts, strict=True)):
         settings, own = dataset.settings_of(instrument), trades.market == number
         features, rows = Features(settings), trades.bar[own].to_numpy()
-        table, shown = features.table(f.bars), slice(max(0, f.first - CONTEXT), None)
+        data = dataset.market_data(instrument)
+        table, shown = features.table(data), slice(max(0, f.first - CONTEXT), None)
         trades.loc[own, "p_up"], trades.loc[own, "decided"] = f.p_up[rows], f.times[rows]
         inputs.append((features.names, rows, table[f.first - 1 + rows]))
         try:  # a model that is never retrained dates from the bar that was forming at the start
-            training = Training.on(settings, f.bars, int(f.bars.time[f.bars.index(start + 1) - 1]))
+            training = Training.on(settings, data, int(f.bars.time[f.bars.index(start + 1) - 1]))
         except UserError as error:
             training = None
             notes.append(f"{instrument.symbol.name}'s last model is not drawn. {error}")

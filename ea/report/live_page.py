@@ -10,6 +10,7 @@ import pandas as pd
 from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, dataset_of
 from ea.data.dataset import costs_for
+from ea.data.market_data import MarketData
 from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
@@ -139,9 +140,10 @@ def _market(record: RunHistory, segment: Segment) -> Market:
         segment.decisions.iloc[-1],
         Features(segment.settings),
     )
-    table, text, training = features.table(bars), record.model_texts[int(last.model)], None
+    data = MarketData(segment.symbol, bars)
+    table, text, training = features.table(data), record.model_texts[int(last.model)], None
     with suppress(UserError):
-        again = Training.on(settings, bars[: bars.index(last.due) + 1], int(last.due))
+        again = Training.on(settings, data[: bars.index(last.due) + 1], int(last.due))
         p_up = again.model.predict_proba(features.inputs(table)[bars.index(last.time) - 1][None])[0, -1]
         if p_up == last.p_up and (not text or text == again.model.to_text(again.names, CLASS_NAMES)):
             training = again

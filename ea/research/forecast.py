@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ea.data.dataset import Dataset
+from ea.data.market_data import MarketData
 from ea.settings import Settings
-from ea.strategy import schedule
-from ea.strategy.features import Features, labels
-from ea.strategy.models import estimator
-from model import walk_forward
+from ea.strategy.labels import directions
+from ea.strategy.pipeline import Pipeline
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
@@ -19,6 +18,8 @@ class Forecast(NamedTuple):
     bars: Bars  # in the timeframe that is traded, history included
     first: int  # the first bar that is predicted
     p_up: np.ndarray  # for the bars from `first` on; NaN while there is no model
+    gain: np.ndarray | None = None  # likewise: a buy's expected gain, in price
+    horizon: int = 1  # how many bars each prediction is about
 
     @property
     def times(self) -> np.ndarray:
@@ -26,7 +27,13 @@ class Forecast(NamedTuple):
 
     @property
     def outcomes(self) -> np.ndarray:
-        return labels(self.bars[self.first - 1 :])[:-1]
+        """The direction that each prediction was about: +1, -1, or 0 where it is not known."""
+        return directions(self.bars[self.first - 1 :], self.horizon)[:-1]
+
+    def since(self, first: int) -> "Forecast":
+        """Without the predictions for the bars before `first`."""
+        kept = slice(first - self.first, None)
+        return self._replace(first=first, p_up=self.p_up[kept], gain=None if self.gain is None else self.gain[kept])
 
 
 def start_of(dataset: Dataset, wanted: int | None) -> int:
@@ -35,8 +42,8 @@ def start_of(dataset: Dataset, wanted: int | None) -> int:
     earliest = wanted or 0
     for instrument, bars in zip(dataset.instruments, traded, strict=True):
         settings = dataset.settings_of(instrument)
-        warm_up = Features(settings).warm_up
-        first = schedule.first_tradable(settings.model, bars.time, warm_up)
+        pipeline = Pipeline(settings)
+        first, warm_up = pipeline.first_tradable(bars.time), pipeline.features.warm_up
         if first == len(bars):
             raise UserError(
                 f"Too few bars: {instrument.symbol.name} has {len(bars):,} {settings.timeframe} bars. It needs "
@@ -55,24 +62,11 @@ def start_of(dataset: Dataset, wanted: int | None) -> int:
 
 
 def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
-    return [forecast(dataset.settings_of(i), i.bars.resample(i.period), start, jobs) for i in dataset.instruments]
+    return [forecast(dataset.settings_of(i), dataset.market_data(i), start, jobs) for i in dataset.instruments]
 
 
-def forecast(settings: Settings, bars: Bars, start: int, jobs: int = -1) -> Forecast:
-    features, first = Features(settings), bars.index(start)
-    inputs, outcomes = features.inputs(features.table(bars)), labels(bars)
+def forecast(settings: Settings, data: MarketData, start: int, jobs: int = -1) -> Forecast:
+    bars, first = data.bars, data.bars.index(start)
     anchor = int(bars.time[bars.index(start + 1) - 1])  # the bar that is forming when the advisor starts
-    due = schedule.boundaries(settings.model, bars.time[first:], anchor)
-    begins = np.flatnonzero(np.diff(due, prepend=due[0] - 1))
-    starts, stops = schedule.training_rows(settings.model, bars.time, due[begins], features.warm_up)
-
-    # As in live trading, a window of one class is refused and the model before it stays in force.
-    ups = np.append(0, np.cumsum(outcomes > 0))
-    count = ups[stops] - ups[starts]
-    usable = (count > 0) & (count < stops - starts)
-    if not usable.any():
-        raise UserError("Every training window holds bars of one direction only, and a model needs both.")
-    rows = first - 1 + begins[usable]  # the row before a bar predicts it
-    windows = np.column_stack([starts[usable], stops[usable], rows, np.append(rows[1:], len(bars) - 1)])
-    shares = walk_forward(estimator(settings.model), inputs, outcomes, windows, n_jobs=jobs)
-    return Forecast(bars, first, shares[first - 1 : -1, -1].copy())
+    p_up = Pipeline(settings).walk(data, first, anchor, jobs)
+    return Forecast(bars, first, p_up, 0 * p_up, settings.label.bars)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ea.data.market_data import MarketData
 from ea.settings import Settings
-from ea.strategy import models, schedule
-from ea.strategy.features import Features, labels
+from ea.strategy import models
 from ea.strategy.models import CLASS_NAMES, CLASSES
+from ea.strategy.pipeline import Pipeline
 from model import metrics
-from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -24,21 +24,19 @@ class Training:
     holdout: models.Holdout
 
     @classmethod
-    def on(cls, settings: Settings, bars: Bars, anchor: int | None = None) -> "Training":
+    def on(cls, settings: Settings, data: MarketData, anchor: int | None = None) -> "Training":
         """`anchor` is when a model that is never retrained was due; by default, at the last bar."""
-        features, model = Features(settings), settings.model
-        due = schedule.boundaries(model, bars.time[-1:], anchor or int(bars.time[-1]))
-        start, stop = (int(row[0]) for row in schedule.training_rows(model, bars.time, due, features.warm_up))
-        if stop - start < model.least_train_bars:
+        pipeline, model, times = Pipeline(settings), settings.model, data.bars.time
+        due = pipeline.due(int(times[-1]), anchor or int(times[-1]))
+        trained = times[pipeline.training_rows(times, due)]
+        if len(trained) < model.least_train_bars:
             raise UserError(
-                f"Too few bars: {len(bars):,} give {max(0, stop - start):,} training rows after {features.warm_up:,} "
+                f"Too few bars: {len(data):,} give {len(trained):,} training rows after {pipeline.features.warm_up:,} "
                 f"to warm up, and {model.least_train_bars:,} are needed. Give more history, or lower model.train_bars."
             )
-        used = bars[max(0, start - features.lead) : stop + 1]
-        rows = slice(start - stop - 1, -1)
-        inputs, outcomes = features.inputs(features.table(used))[rows], labels(used)[rows]
-        fitted = models.fit(model, inputs, outcomes)
-        return cls(model.kind, fitted, features.names, used.time[rows], models.holdout(model, inputs, outcomes))
+        end = data.bars.index(due)
+        rows = pipeline.rows(data[max(0, end - pipeline.history_bars) : end])
+        return cls(model.kind, pipeline.fit(rows, due), pipeline.features.names, trained, pipeline.holdout(rows, due))
 
     def importances(self) -> dict[str, float]:
         shares = zip(self.names, self.model.feature_importances_.tolist(), strict=True)

@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 import pandas_ta_classic as ta
 
+from ea.data.market_data import MarketData
 from ea.settings.learning import Indicator
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 
 MAX_WARM_UP = 5000  # bars
+DECIMALS = 9  # more than our own inputs keep, because some of these are in the units of the price
 _COLUMNS = {"open_": "open", "open": "open", "high": "high", "low": "low", "close": "close", "volume": "volume"}
 _PERIODS = ("length", "fast", "slow", "signal", "k", "d")
 _OTHER_SERIES = ("benchmark", "source")  # optional in a signature, though there is no result without them
@@ -48,7 +50,8 @@ class Extra(NamedTuple):
     def lead(self) -> int:
         return self.run_up + self.block
 
-    def values(self, bars: Bars) -> np.ndarray:
+    def values(self, data: MarketData) -> list[np.ndarray]:
+        bars = data.bars
         values = np.full((len(bars), len(self.names)), np.nan)
         begins = np.flatnonzero(np.diff(bars.time // (self.block * bars.period))) + 1
         for begin, end in pairwise([0, *begins, len(bars)]):
@@ -56,7 +59,7 @@ class Extra(NamedTuple):
                 frame = _try(self.indicator, bars[max(0, begin - self.run_up) : end])
                 if frame.shape[1] == len(self.names):  # with too few bars, pandas-ta gives nothing
                     values[first:end] = frame.to_numpy()[first - end :]
-        return values
+        return list(np.round(values, DECIMALS).T)
 
 
 def compute(indicator: Indicator, bars: Bars) -> pd.DataFrame:

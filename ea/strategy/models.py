@@ -14,6 +14,9 @@ CLASS_NAMES = ("down", "up")
 _TRAINING_SHARE = 0.8
 
 
+Model = Any
+
+
 def estimator(settings: ModelSettings) -> Any:
     shape: dict[str, Any] = {
         "max_depth": settings.max_depth,
@@ -61,9 +64,9 @@ class Holdout(NamedTuple):
         )
 
 
-def holdout(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray) -> Holdout:
-    """Splits by time. One row between the parts is left out, because a label reaches one bar ahead."""
+def holdout(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray, ahead: int) -> Holdout:
+    """Splits by time. The last `ahead` of the older rows are left out, because their labels reach into the newer."""
     cut = int(len(labels) * _TRAINING_SHARE)
-    model = fit(settings, inputs[: cut - 1], labels[: cut - 1])
+    model = fit(settings, inputs[: cut - ahead], labels[: cut - ahead])
     predicted = model.predict(inputs)
-    return Holdout(model, (labels[: cut - 1], predicted[: cut - 1]), (labels[cut:], predicted[cut:]))
+    return Holdout(model, (labels[: cut - ahead], predicted[: cut - ahead]), (labels[cut:], predicted[cut:]))

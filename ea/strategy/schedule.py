@@ -1,4 +1,4 @@
-"""Which rows train the model that is in force at a given bar.
+"""When the model that is in force at a given bar was due.
 
 It depends on the settings and the calendar alone, so a restart, a backtest and the live run hold the same model.
 """
@@ -21,17 +21,9 @@ def boundaries(model: ModelSettings, times: np.ndarray, anchor: int) -> np.ndarr
     return np.full_like(times, anchor)
 
 
-def training_rows(
-    model: ModelSettings, times: np.ndarray, due: np.ndarray, warm_up: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The starts and stops of the rows to train on: the newest whose outcome was known when the model was due."""
-    stop = np.searchsorted(times, due) - 1
-    return np.maximum(warm_up, stop - model.train_bars), stop
-
-
-def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int) -> int:
-    """The first bar whose model has enough rows, or len(times)."""
-    earliest = warm_up + model.least_train_bars + 1
+def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int, ahead: int = 1) -> int:
+    """The first bar whose model has enough rows, or len(times). A row's label is known `ahead` bars later."""
+    earliest = warm_up + model.least_train_bars + ahead
     if earliest >= len(times):
         return len(times)
     due = boundaries(model, times[earliest:], int(times[earliest]))

@@ -7,14 +7,15 @@ import subprocess
 import numpy as np
 import pytest
 
+from ea.data.market_data import MarketData
 from ea.export import Export
-from tests.markets import quick, walk
+from tests.markets import EURUSD, quick, walk
 
 _FLAGS = "-std=c++17", "-ffp-contract=off", "-Wall", "-Wshadow", "-Wconversion", "-Wno-sign-conversion", "-Werror"
 
 
 def exported(bars=None, symbol="EURUSD", **changes):
-    return Export(quick(**changes), bars or walk(400), symbol)
+    return Export(quick(**changes), MarketData(EURUSD._replace(name=symbol), bars or walk(400)))
 
 
 def compiled(folder, source):

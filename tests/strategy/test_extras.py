@@ -7,6 +7,7 @@ import pandas as pd
 import pandas_ta_classic as ta
 import pytest
 
+from ea.data.market_data import MarketData
 from ea.research.backtest import backtest
 from ea.research.files import trades_text
 from ea.runtime.demo import Demo
@@ -26,10 +27,12 @@ def features_of(*indicators, **changes):
 
 
 def assert_live_equals_history(features, bars, windows):
-    whole = features.table(bars)
+    whole = features.table(MarketData(EURUSD, bars))
     assert not np.isnan(whole[features.warm_up :]).all(axis=0).any()
     for end in np.random.default_rng(0).integers(features.lead, len(bars), windows):
-        np.testing.assert_array_equal(features.table(bars[end - features.lead : end])[-1], whole[end - 1])
+        np.testing.assert_array_equal(
+            features.table(MarketData(EURUSD, bars[end - features.lead : end]))[-1], whole[end - 1]
+        )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,7 @@ def test_what_live_trading_could_not_repeat_is_refused_by_name(indicator, why):
 
 def test_the_values_are_pandas_tas():
     bars, features = walk(2000), features_of({"name": "ema", "length": 30}, "willr")
-    table = pd.DataFrame(features.table(bars), columns=features.names)[features.warm_up :]
+    table = pd.DataFrame(features.table(MarketData(EURUSD, bars)), columns=features.names)[features.warm_up :]
     high, low, close = map(pd.Series, (bars.high, bars.low, bars.close))
     np.testing.assert_allclose(table.ema_30, ta.ema(close, 30)[features.warm_up :], atol=1e-9)
     np.testing.assert_allclose(table.willr_14, ta.willr(high, low, close)[features.warm_up :], atol=1e-9)
@@ -95,7 +98,9 @@ def test_candles_are_shares_of_ranges():
     bars, features = walk(100), Features(quick(features={"candles": [2, 1]}))
     for row, prices in ((89, (5, 11, 4, 6)), (90, (6, 9, 1, 3)), (95, (2, 2, 2, 2))):
         bars.open[row], bars.high[row], bars.low[row], bars.close[row] = prices
-    table = pd.DataFrame(features.table(bars), columns=features.names)[["body", "place1", "place2", "stretch"]]
+    table = pd.DataFrame(features.table(MarketData(EURUSD, bars)), columns=features.names)[
+        ["body", "place1", "place2", "stretch"]
+    ]
     assert table.loc[90].tolist() == pytest.approx([-0.375, -0.5, -0.6, -1.475 / 3], abs=1e-6)
     assert table.body[95] == table.place1[95] == 0
 
@@ -104,7 +109,9 @@ def test_the_presets_inputs_know_neither_the_price_level_nor_the_time_of_day():
     bars, features = walk(600), Features(settings_from(PRESETS["robust"]))
     prices = {name: getattr(bars, name) * 2048 for name in ("open", "high", "low", "close")}
     other = replace(bars, time=bars.time + 7 * 3600, volume=bars.volume * 0, spread=bars.spread * 0, **prices)
-    np.testing.assert_allclose(features.table(other), features.table(bars), atol=1e-6)
+    np.testing.assert_allclose(
+        features.table(MarketData(EURUSD, other)), features.table(MarketData(EURUSD, bars)), atol=1e-6
+    )
 
 
 def test_the_preset_trades_alike_live_and_in_the_backtest(tmp_path):

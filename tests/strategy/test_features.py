@@ -2,14 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ea.data.market_data import MarketData
 from ea.settings import Settings
 from ea.strategy import schedule
 from ea.strategy.days import day_of
-from ea.strategy.features import Features, labels
+from ea.strategy.features import Features
 from ea.strategy.indicators import atr, rsi, stochastic
+from ea.strategy.labels import Direction
+from ea.strategy.pipeline import Pipeline
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import DAY, HOUR, stamp
-from tests.markets import quick, walk
+from tests.markets import EURUSD, quick, walk
 
 
 def bars_of(high, low, close):
@@ -23,7 +26,9 @@ def seconds(text):
 
 def test_the_indicators_equal_those_that_a_terminal_wrote(shared):
     data = pd.read_csv(shared / "data/indicators/terminal_eurusd_h1.csv")
-    table = Features(Settings(features={"rsi_period": 13})).table(bars_of(data.high, data.low, data.close))
+    table = Features(Settings(features={"rsi_period": 13})).table(
+        MarketData(EURUSD, bars_of(data.high, data.low, data.close))
+    )
     assert np.abs(table[250:, 0] - data.mt5_rsi13[250:].to_numpy()).max() < 1e-5
     assert np.abs(table[6:, 1] - data.mt5_stoch_5_3_3_main[6:].to_numpy()).max() < 1e-5
 
@@ -52,29 +57,31 @@ def test_rsi_is_wilders_with_the_terminals_values_for_no_loss():
 def test_f2_f3_the_live_window_gives_the_bits_that_all_history_gives(seed):
     features = Features(Settings(features={"lags": [1, 3], "changes": [2]}, model={"kind": "verb"}))
     bars = walk(3000, seed, digits=4)
-    whole = features.inputs(features.table(bars))
+    whole = features.inputs(features.table(MarketData(EURUSD, bars)))
     assert not np.isnan(whole[features.warm_up :]).any() and np.isnan(whole[features.warm_up - 1]).any()
     for end in np.random.default_rng(seed).integers(features.lead, len(bars), 30):
-        assert (features.inputs(features.table(bars[end - features.lead : end]))[-1] == whole[end - 1]).all()
+        assert (
+            features.inputs(features.table(MarketData(EURUSD, bars[end - features.lead : end])))[-1] == whole[end - 1]
+        ).all()
 
 
 def test_lags_and_changes_are_named_and_look_back():
     features = Features(quick(features={"lags": [2], "changes": [1]}))
-    table = pd.DataFrame(features.table(walk(100)), columns=features.names)
+    table = pd.DataFrame(features.table(MarketData(EURUSD, walk(100))), columns=features.names)
     assert table.rsi_lag2[90] == table.rsi[88]
     assert table.stoch_main_change1[90] == pytest.approx(table.stoch_main[90] - table.stoch_main[89])
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])
 def test_a_few_bars_give_empty_rows(count):
-    table = Features(quick(features={"lags": [9]})).table(walk(count))
+    table = Features(quick(features={"lags": [9]})).table(MarketData(EURUSD, walk(count)))
     assert table.shape == (count, 6) and np.isnan(table[:, 0]).all()
 
 
 def test_a_row_is_labelled_with_the_next_bar():
     bars = walk(50)
     bars.close[11], bars.close[21], bars.close[31] = bars.open[11] + 1, bars.open[21], bars.open[31] - 1
-    assert labels(bars)[[10, 20, 30]].tolist() == [1, -1, -1]
+    assert Direction(1).values(MarketData(EURUSD, bars))[[10, 20, 30]].tolist() == [1, -1, -1]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +98,8 @@ def test_g5_training_ends_before_a_calendar_boundary(every, due):
     model, times = quick(model={"retrain_every": every}).model, walk(4000).time
     boundary = schedule.boundaries(model, np.array([seconds("2024-05-15 14:00")]), 0)
     assert boundary[0] == seconds(due)
-    [start], [stop] = schedule.training_rows(model, times, boundary, 54)
+    rows = Pipeline(quick()).training_rows(times, boundary[0])
+    start, stop = rows.start, rows.stop
     assert stop - start == model.train_bars
     assert times[stop] < boundary[0] <= times[stop + 1]  # the last row's label is the last bar before the boundary
 
@@ -105,4 +113,4 @@ def test_h4_prague_midnight_when_only_america_has_changed_clocks(day, reset):
 
 def test_no_closed_bar_gives_no_rows_even_for_a_verb_tree():
     features = Features(quick(model={"kind": "verb"}))
-    assert features.inputs(features.table(walk(1)[:-1])).shape == (0, 9)
+    assert features.inputs(features.table(MarketData(EURUSD, walk(1)[:-1]))).shape == (0, 9)

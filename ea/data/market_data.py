@@ -1,0 +1,42 @@
+"""The closed bars that a strategy may read, each as it was known at a close of the symbol that is traded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ea.data.clock import Clock
+from mt5bridge.bars import Bars
+from mt5bridge.symbol import Symbol
+
+
+@dataclass(frozen=True)
+class MarketData:
+    symbol: Symbol
+    bars: Bars  # in the timeframe that is traded
+    clock: Clock = field(default_factory=Clock)
+    others: Mapping[str, Bars] = field(default_factory=dict)  # in that timeframe, by their names in the settings
+
+    def __len__(self) -> int:
+        return len(self.bars)
+
+    def __getitem__(self, rows: slice) -> "MarketData":
+        return replace(self, bars=self.bars[rows])
+
+    def known(self, symbol: str | None = None, period: int | None = None, back: int = 0) -> Bars:
+        """For each row of `bars`, the last bar of `symbol` and `period` that had closed by that row's close.
+
+        With `back`, the one so many bars before it. Where there is none, the prices are NaN and the time is 0.
+        """
+        own = self.bars
+        source = own if symbol is None else self.others[symbol]
+        period = period or own.period
+        if not len(source):
+            return Bars(np.zeros(len(own), np.int64), *np.full((6, len(own)), np.nan), period)  # type: ignore[call-arg]
+        source = source.resample(period)
+        rows = np.searchsorted(source.time + period, own.time + own.period, side="right") - 1 - back
+        found = source[np.maximum(rows, 0)]
+        found.time[rows < 0] = 0
+        for column in (found.open, found.high, found.low, found.close, found.volume, found.spread):
+            column[rows < 0] = np.nan
+        return found
