@@ -10,7 +10,7 @@ HOUR = 3600
 
 
 def trades_of(profits, **columns):
-    opened = np.arange(len(profits)) * 10 * HOUR
+    opened = (96 + np.arange(len(profits)) * 10) * HOUR  # from a Monday
     plain = {"side": 1, "open_time": opened, "close_time": opened + HOUR, "profit": np.array(profits, float)}
     return pd.DataFrame(plain | {"open_commission": 0.0, "close_commission": 0.0, "swap": 0.0} | columns)
 
@@ -84,7 +84,7 @@ def test_entry_commission_counts_toward_the_gross_loss():
 
 
 def test_overlapping_positions_count_in_the_order_that_they_close():
-    stats = stats_of([-50, 100, -50], close_time=np.array([40, 15, 30]) * HOUR)
+    stats = stats_of([-50, 100, -50], close_time=(96 + np.array([40, 15, 30])) * HOUR)
     assert (stats["Maximum consecutive losses"], stats["Balance Drawdown Maximal"]) == (2, 100)
     assert stats["Balance Drawdown Absolute"] == 0
 
