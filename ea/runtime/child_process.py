@@ -4,13 +4,16 @@ The trading process cannot see to its own end: a terminal call that hangs holds 
 """
 
 import ctypes
+import gc
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+from ea import COLLECT_EVERY
+
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP")]
 
 _PR_SET_PDEATHSIG = 1
 _EXTENDED_LIMITS, _LIMITS_SIZE, _FLAGS_OFFSET = 9, 144, 16  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64-bit Windows
@@ -19,7 +22,7 @@ _KILL_ON_JOB_CLOSE, _SILENT_BREAKAWAY = 0x2000, 0x1000  # a terminal that the pr
 
 @contextmanager
 def deaf_to_ctrl_c() -> Iterator[None]:
-    """A process that is started meanwhile inherits this, and so is deaf from before its first line runs."""
+    """Ignores Ctrl+C. A process that is started meanwhile inherits this, from before its first line runs."""
     if sys.platform == "win32":
         ctypes.WinDLL("kernel32").SetConsoleCtrlHandler(None, True)
     else:
@@ -34,14 +37,17 @@ def deaf_to_ctrl_c() -> Iterator[None]:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
-def die_with_parent() -> None:
-    """In the child, on Linux."""
+def enter_child() -> None:
+    """Prepares the child: it leaves every signal to its parent and, on Linux, dies with it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    gc.set_threshold(COLLECT_EVERY)
 
 
 class Job:
-    """In the parent, on Windows. The job closes when the parent ends, however it ends."""
+    """Kills the processes added to it when this one ends, however it ends. It acts only on Windows."""
 
     def __init__(self) -> None:
         if sys.platform == "win32":

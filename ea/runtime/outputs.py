@@ -4,6 +4,7 @@ import logging
 import os
 import queue
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,9 @@ LOG_BYTES, LOG_FILES = 5_000_000, 5
 _BACKLOG = 10_000  # lines that an output may fall behind before it drops new ones
 _QUIET = 600.0  # seconds for which an alert that was just sent is not sent again
 _PAUSES = (0, 1, 10, 60, 300, 600)  # seconds before each try to deliver an alert
+_TITLE = "Expert Advisor"
+_SHORTEST = 50  # characters that any service takes in one message
+_LAST_WORDS = 3.0  # seconds for which a stop waits for the outputs
 
 Batch = list[logging.LogRecord]
 
@@ -53,28 +57,44 @@ class _Background(logging.Handler):
 
 
 class LogFile(RotatingFileHandler):
+    """The log. Lines that the disk will not take are dropped, and a file that was deleted is begun again."""
+
     def __init__(self, path: Path, size: int = LOG_BYTES) -> None:
-        super().__init__(path, maxBytes=size, backupCount=LOG_FILES, encoding="utf-8", errors="backslashreplace")
+        super().__init__(path, "a", size, LOG_FILES, encoding="utf-8", delay=True, errors="backslashreplace")
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s"))
 
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Lets go of the file, in place of printing a traceback. The next line opens it again."""
+        self._release()
+
+    def _release(self) -> None:
+        stream, self.stream = self.stream, None  # type: ignore[assignment]
+        if stream:
+            with suppress(OSError):
+                stream.close()
+
+    def close(self) -> None:
+        self._release()
+        super().close()
+
     def doRollover(self) -> None:
-        """On Windows a viewer can hold the file. Writing then goes on in it, and the old logs stay as they are."""
-        if self.stream:
-            self.stream.close()
-        try:
+        """Begins a new file. If a viewer holds this one, as on Windows, writing goes on in it."""
+        self._release()
+        with suppress(OSError):
             os.replace(self.baseFilename, self.baseFilename + ".0")
             os.replace(self.baseFilename + ".0", self.baseFilename)
             super().doRollover()
-        except OSError:
-            self.stream = self._open()
 
     def write(self, batch: Batch) -> None:
+        if not os.path.exists(self.baseFilename):
+            self._release()
+            Path(self.baseFilename).parent.mkdir(parents=True, exist_ok=True)
         for record in batch:
             self.handle(record)
 
 
 def _console(batch: Batch) -> None:
-    """Selecting text in a console blocks the write. With a stream of its own, that holds up nothing else."""
+    """Prints through a stream of its own, since selecting text in a console blocks the write."""
     with open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="replace", closefd=False) as stream:
         for record in batch:
             if getattr(record, "console", True):
@@ -90,27 +110,48 @@ class Channel:
 
         logging.getLogger("apprise").disabled = True
         self.name = f"Alert URL number {number}"
-        self._apprise, self._sent, self._failing = apprise.Apprise(), dict[str, float](), False
+        # Its own threads would be waited for at exit, for as long as a silent server took.
+        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+        self._sent, self._failing = dict[str, float](), False
         if not self._apprise.add(url):
             raise UserError(f"{self.name} is not one that Apprise knows. Check alerts.urls.")
+        # Some services put the title in the message.
+        self._longest = max(_SHORTEST, min(service.body_maxlen for service in self._apprise) - 2 * len(_TITLE))
 
     def notify(self, text: str) -> bool:
-        return bool(self._apprise.notify(body=text, title="Expert Advisor", body_format="text"))
+        return bool(self._apprise.notify(body=text, title=_TITLE, body_format="text"))
 
     def __call__(self, batch: Batch) -> None:
-        """The outage that an alert is about may be the network's, so it is tried again for a while."""
+        """Sends the alerts that are new, in as few messages as the service's limit on their length allows."""
         now = time.monotonic()
         self._sent = {text: at for text, at in self._sent.items() if now - at < _QUIET}
         texts = [text for text in dict.fromkeys(record.getMessage() for record in batch) if text not in self._sent]
-        for pause in _PAUSES if texts else ():
+        if all(self._deliver(message) for message in _messages(texts, self._longest)):
+            self._sent |= dict.fromkeys(texts, now)
+
+    def _deliver(self, message: str) -> bool:
+        """Tries for a while, since the outage that an alert is about may be the network's."""
+        for pause in _PAUSES:
             time.sleep(pause)
-            if self.notify("\n".join(texts)):
-                self._sent |= dict.fromkeys(texts, now)
+            if self.notify(message):
                 self._failing = False
-                return
+                return True
             if not self._failing:
                 log.warning(f"{self.name} is not taking alerts. `ea doctor --alert` tests it.")
             self._failing = True
+        return False
+
+
+def _messages(texts: list[str], longest: int) -> list[str]:
+    """Packs texts into messages of at most `longest` characters. Only one that is longer itself is cut."""
+    messages: list[str] = []
+    for text in texts:
+        for piece in [text] if len(text) <= longest else textwrap.wrap(text, longest):
+            if messages and len(messages[-1]) + 1 + len(piece) <= longest:
+                messages[-1] += f"\n{piece}"
+            else:
+                messages.append(piece)
+    return messages
 
 
 def channels(urls: list[str]) -> list[Channel]:
@@ -118,19 +159,21 @@ def channels(urls: list[str]) -> list[Channel]:
 
 
 @contextmanager
-def outputs(log_file: Path, urls: list[str]) -> Iterator[None]:
+def outputs(log_file: Path | None, urls: list[str]) -> Iterator[None]:
+    """Routes the advisor's log to the console and the file, and its alerts to the URLs."""
     routes = [(alerts, _Background(channel, logging.INFO)) for channel in channels(urls)]
-    log_file.parent.mkdir(parents=True, exist_ok=True)
-    file = LogFile(log_file)
-    routes += [(log, _Background(file.write, logging.DEBUG)), (log, _Background(_console, logging.INFO))]
+    routes.append((log, _Background(_console, logging.INFO)))
+    if file := log_file and LogFile(log_file):
+        routes.append((log, _Background(file.write, logging.DEBUG)))
     log.setLevel(logging.DEBUG)
     for logger, handler in routes:
         logger.addHandler(handler)
     try:
         yield
     finally:
-        deadline = time.monotonic() + 3
+        deadline = time.monotonic() + _LAST_WORDS
         for logger, handler in routes:
             handler.finish(deadline)
             logger.removeHandler(handler)
-        file.close()
+        if file:
+            file.close()

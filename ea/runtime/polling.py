@@ -5,6 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+
+class _Every(IntervalTrigger):
+    """Skips the runs that were missed. After a jump of the clock, APScheduler would list millions."""
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        on_time = previous_fire_time and previous_fire_time + self.interval
+        return on_time if on_time and on_time > now else now + self.interval
 
 
 def poll_until(stop: Callable[[float], bool], jobs: dict[Callable[[], None], float]) -> None:
@@ -15,7 +24,7 @@ def poll_until(stop: Callable[[float], bool], jobs: dict[Callable[[], None], flo
         timezone=UTC,
     )
     for job, seconds in jobs.items():
-        scheduler.add_job(job, "interval", seconds=seconds, next_run_time=datetime.now(UTC))
+        scheduler.add_job(job, _Every(seconds=seconds, timezone=UTC), next_run_time=datetime.now(UTC))
     scheduler.start()
     try:
         while not stop(1.0):

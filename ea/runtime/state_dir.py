@@ -1,6 +1,5 @@
-"""The state folder: where things are kept, and the files through which commands talk to a running advisor."""
+"""The state folder: where an advisor's log, journals, pause and account are kept."""
 
-import json
 import os
 import re
 import tempfile
@@ -8,15 +7,25 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from filelock import BaseFileLock, FileLock, Timeout
+from typing import Protocol
 
 from ea.runtime.machine import MachineLock, machine_name
-from ea.settings import Settings
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import listed_twice
+
+LOCK_WAIT = 2.0  # seconds, for a process that is dying
+
+
+class Owner(Protocol):
+    """The settings that say whose files are meant."""
+
+    @property
+    def state_dir(self) -> Path: ...
+    @property
+    def magic(self) -> int: ...
+    @property
+    def symbols(self) -> tuple[str, ...]: ...
 
 
 def file_name(*parts: object) -> str:
@@ -25,97 +34,78 @@ def file_name(*parts: object) -> str:
     return f"{re.sub(r'[^A-Za-z0-9-]', '_', text)[:80]}-{zlib.crc32(text.encode()):08x}"
 
 
-def hold(path: Path, refusal: str, wait: float = 2.0) -> BaseFileLock:
-    """The system frees a lock when its process dies. The wait covers a process that is dying, and `ea status`."""
-    lock = FileLock(path, thread_local=False)
+def read_text(path: Path) -> str:
+    """A small file's text, or nothing if it cannot be read."""
     try:
-        lock.acquire(timeout=wait)
-    except Timeout:
-        raise UserError(refusal) from None
-    return lock
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
 
 
 class Run:
-    """The files of one `ea run`."""
+    """The files of one `ea run`, and the name by which this computer knows it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.close_all = path / "close-all"  # while it exists, the advisor closes our positions; then it removes it
+        self.heartbeat = path / "heartbeat.json"
+        self.close_all = path / "close-all"  # there from the request until none of our positions is open
 
-    def claim(self) -> BaseFileLock:
-        self.path.mkdir(parents=True, exist_ok=True)
-        return hold(self.path / "lock", "An advisor with these settings is already running. See `ea status`.")
-
-    def running(self) -> bool:
-        if not self.path.is_dir():
-            return False
-        try:
-            hold(self.path / "lock", "", wait=0).release()
-        except UserError:
-            return True
-        return False
-
-    def beat(self, facts: dict[str, Any]) -> None:
-        """On Windows a reader can block the replacement. The old file then stands until the next beat."""
-        with suppress(UserError):
-            write_file(
-                self.path / "heartbeat.json",
-                json.dumps({"time": time.time(), "pid": os.getpid(), **facts}),
-                durable=False,
-            )
-
-    def heartbeat(self) -> dict[str, Any]:
-        for _ in range(5):
-            with suppress(OSError, ValueError):
-                return json.loads((self.path / "heartbeat.json").read_text(encoding="utf-8"))
-            time.sleep(0.01)
-        return {}
+    @property
+    def name(self) -> str:
+        return machine_name(os.path.normcase(self.path.resolve()))
 
 
 class StateDir:
-    def __init__(self, settings: Settings, mode: str = "live") -> None:
+    """One mode's and magic number's share of the state folder. Reading from it never fails."""
+
+    def __init__(self, owner: Owner, mode: str = "live") -> None:
         """`mode` is live, paper or demo."""
-        self.root, self.mode, self._magic = settings.state_dir, mode, settings.magic
+        self.root, self.mode, self._magic, self._symbols = owner.state_dir, mode, owner.magic, owner.symbols
         self.log = self.root / f"{mode}-{self._magic}.log"
         self.paper = self.root / f"paper-account-{self._magic}"
-        self.run = Run(self.root / "runs" / file_name(mode, self._magic, *sorted(settings.symbols)))
-        self._symbols, self._claims = settings.symbols, dict[str, MachineLock]()
+        self.account = self.root / f"{mode}-{self._magic}.account"  # names the account that is traded from here
+        self.run = Run(self.root / "runs" / file_name(mode, self._magic, *sorted(owner.symbols)))
         self._paused = self.root / f"paused-{self._magic}"
         self._resumed = self.root / f"resumed-{self._magic}"
+        self._claims: dict[str, MachineLock] = {}
 
     def create(self) -> None:
-        """Also refuses one that is there but cannot be written."""
+        """Makes the folder, and refuses one that cannot be written."""
         try:
             self.root.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.root).close()
+            with tempfile.TemporaryFile(dir=self.root, buffering=0) as probe:
+                probe.write(b"room")
         except OSError as error:
             raise UserError(
-                f"The state folder {self.root} cannot be written ({error.strerror}). Make it a folder that you may "
-                "write to, or set state_dir."
+                f"The state folder {self.root} cannot be written ({error.strerror}). Make room on its disk, make it "
+                "a folder that you may write to, or set state_dir."
             ) from None
-
-    def runs(self) -> list[Run]:
-        """Those with our magic number, in any mode and on any symbols."""
-        return [Run(path) for path in sorted(self.root.glob(f"runs/*-{self._magic}-*"))]
 
     def journal(self, identity: str) -> Path:
         return self.root / file_name(identity) / f"{self.mode}-{self._magic}.sqlite"
 
     def journals(self, mode: str = "*") -> list[Path]:
-        """Those of every account, the last written first."""
+        """The journals of every account, the last written first."""
 
         def written(path: Path) -> float:
             return max(file.stat().st_mtime for file in (path, path.with_name(f"{path.name}-wal")) if file.exists())
 
-        return sorted(self.root.glob(f"*/{mode}-{self._magic}.sqlite"), key=written, reverse=True)
+        with suppress(OSError, ValueError):
+            return sorted(self.root.glob(f"*/{mode}-{self._magic}.sqlite"), key=written, reverse=True)
+        return []
 
     def other_magics(self, identity: str) -> list[int]:
         """The other magic numbers that have a journal of this account and mode."""
-        numbers = (path.stem.partition("-")[2] for path in self.journal(identity).parent.glob(f"{self.mode}-*.sqlite"))
-        return sorted({int(number) for number in numbers if number.isdecimal()} - {self._magic})
+        with suppress(OSError):
+            journals = self.journal(identity).parent.glob(f"{self.mode}-*.sqlite")
+            numbers = {path.stem.partition("-")[2] for path in journals}
+            return sorted({int(number) for number in numbers if number.isdecimal()} - {self._magic})
+        return []
 
-    def claim_symbol(self, identity: str, symbol: str, wait: float = 2.0, magic: int | None = None) -> MachineLock:
-        """Locks a symbol of an account against other advisors. The wait covers one that is dying."""
+    def claim_symbol(
+        self, identity: str, symbol: str, wait: float = LOCK_WAIT, magic: int | None = None
+    ) -> MachineLock:
+        """Locks a symbol of an account against every other advisor on this computer."""
         magic = magic or self._magic
         place = "" if self.mode == "live" else self.root.resolve()  # a live account is the same from any folder
         ours = self._claims.get(name := machine_name(self.mode, place, identity, symbol, magic))
@@ -131,25 +121,39 @@ class StateDir:
 
     @property
     def close_all_asked(self) -> bool:
-        return self.run.close_all.exists()
+        return os.path.exists(self.run.close_all)
 
     def closed_all(self, closed: list[str]) -> None:
         """Ends the request, once none of our positions is open. `closed` describes those that were."""
-        self.run.close_all.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.run.close_all.unlink()
 
     @property
     def paused(self) -> bool:
-        return self._paused.exists()
-
-    def pause(self) -> None:
-        self.create()
-        self._paused.touch()
-
-    def resume(self) -> None:
-        self.create()
-        write_file(self._resumed, str(time.time_ns()))
-        self._paused.unlink(missing_ok=True)
+        return os.path.exists(self._paused)
 
     def last_resume(self) -> str:
-        """Changes with each `ea resume`."""
-        return self._resumed.read_text(encoding="utf-8") if self._resumed.exists() else ""
+        """A mark that changes with each `ea resume`."""
+        return read_text(self._resumed)
+
+    def pause(self) -> None:
+        self.save_switches(True, self.last_resume())
+
+    def resume(self) -> None:
+        self.save_switches(False, new_resume_mark())
+
+    def save_switches(self, paused: bool, last_resume: str) -> None:
+        """Makes the files say this, writing only what differs."""
+        if paused and not self.paused:
+            write_file(self._paused, "")
+        if last_resume and last_resume != read_text(self._resumed):
+            write_file(self._resumed, last_resume)
+        if not paused and self.paused:
+            try:
+                self._paused.unlink(missing_ok=True)
+            except OSError as error:
+                raise UserError(f"{self._paused}: cannot remove it ({error.strerror}).") from None
+
+
+def new_resume_mark() -> str:
+    return str(time.time_ns())

@@ -1,24 +1,28 @@
-"""`ea run`: keeps a trading process alive, and does its printing, logging and alerting.
+"""`ea run`: keeps a trading process alive, takes commands for it, and does its printing, logging and alerting.
 
 A terminal call can hang for ever while it holds the GIL, so only another process can notice and end it.
 """
 
-import gc
 import logging
 import math
 import multiprocessing
-import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.sharedctypes import RawValue
 
-from ea import COLLECT_EVERY
 from ea.live.health import Backoff, alerts, log
-from ea.runtime.child_process import STOP_SIGNALS, Job, deaf_to_ctrl_c, die_with_parent
+from ea.runtime.assignment import Assignment, Call, ClosedAll, Connected, Ended, Logged, Message, Polled, Pulse
+from ea.runtime.child_process import Job, deaf_to_ctrl_c, enter_child
+from ea.runtime.endpoint import Pipe, serving
+from ea.runtime.heartbeat import Heartbeat
+from ea.runtime.machine import MachineLock
 from ea.runtime.outputs import outputs
-from ea.runtime.state_dir import StateDir
+from ea.runtime.refusals import is_news
+from ea.runtime.registry import Listing
+from ea.runtime.run_state import RunState
+from ea.runtime.state_dir import LOCK_WAIT
+from ea.runtime.stopping import StopRequests
 from ea.settings import Settings
 from mt5bridge.errors import UserError
 
@@ -28,97 +32,108 @@ _COMPUTING = 900.0  # seconds that training and the verdict may take between two
 _STEADY = 60.0  # seconds of life after which a restart is immediate again
 _GRACE = 1.0  # seconds for which a stop waits on anything but an order
 
-_NO_CALL, _READ, _CONNECT, _SEND = range(4)
-_CALLS = {"initialize": _CONNECT, "order_send": _SEND}
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """What a trading process is started with."""
-
-    settings: Settings
-    mode: str
-    identity: str | None  # a restart must not follow the terminal to another account
-    close_all: bool  # close our positions and stop, with no entries
-    pipe: Any  # carries (kind, ...) tuples to the supervisor, and the word to stop from it
-    pulse: Any  # shared memory: the terminal calls begun and ended, and the kind of the one under way
-
-    @contextmanager
-    def watch(self, function: str) -> Iterator[None]:
-        self.pulse[:] = self.pulse[0] + 1, _CALLS.get(function, _READ)
-        try:
-            yield
-        finally:
-            self.pulse[:] = self.pulse[0] + 1, _NO_CALL
-
 
 def _work(assignment: Assignment) -> None:
-    die_with_parent()
-    for number in STOP_SIGNALS:  # Ctrl+C reaches both processes, and the supervisor decides when this one stops
-        signal.signal(number, signal.SIG_IGN)
-    gc.set_threshold(COLLECT_EVERY)
+    enter_child()
     from ea.runtime.worker import work  # pandas and numba are loaded here only
 
     work(assignment)
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, mode: str) -> None:
-        self._settings, self._mode = settings, mode
+    def __init__(self, settings: Settings, listing: Listing) -> None:
+        self._settings, self._listing = settings, listing
+        self._state = RunState(listing, settings)
+        self._stops = StopRequests()
         self._deadline: float | None = None  # of a run that only closes positions
-        self._folder = StateDir(settings, mode)
-        self._identity: str | None = None
-        self._stops = 0  # how often the user has asked
         self._ending: str | None = None  # from the trading process: empty for a clean stop, or the user's mistake
         self._job = Job()
 
-    def close_all(self, seconds: float) -> bool:
-        """Runs with no entries until our positions are closed, or for `seconds`. Returns whether they are."""
-        self._deadline, request = time.monotonic() + seconds, self._folder.run.close_all
-        request.parent.mkdir(parents=True, exist_ok=True)
-        request.touch()
-        try:
-            self.run()
-            return not request.exists()
-        finally:
-            request.unlink(missing_ok=True)
-
     def run(self) -> None:
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._on_signal)
-        run, restart = self._folder.run, Backoff(time.monotonic, 0.25, 60)
-        self._folder.create()
-        with run.claim(), outputs(self._folder.log, self._settings.alerts.all_urls()):
-            while not self._stops and self._ending is None:
-                run.beat({"state": "starting"})
-                began = time.monotonic()
-                failure = self._supervise()
-                if self._ending is None and not self._stops:
-                    alerts.error(f"{failure} Restarting it.")
-                    run.beat({"state": "restarting", "problems": [failure]})
-                if time.monotonic() - began > _STEADY:
-                    restart.reset()
-                restart.tried()
-                while not (restart.due() or self._stops or self._ending is not None):
-                    time.sleep(0.05)
-            if self._ending is None:
-                log.warning("Stopped without a last look at the account. The next start settles any order in doubt.")
-                if held := run.heartbeat().get("positions"):
-                    log.info(f"Left open when last seen, in the broker's care: {'; '.join(held)}.")
-            run.beat(run.heartbeat() | {"state": "stopped", "problems": [self._ending] if self._ending else []})
-            if self._ending:
-                # The command prints it, so it goes to the log and the alerts only.
-                alerts.error("Stopped: %s", self._ending, extra={"console": False})
-                raise UserError(self._ending)
+        """Trades until the user asks it to stop. Raises `UserError` for a mistake that ends it."""
+        with self._in_charge():
+            self._keep_alive()
 
-    def _on_signal(self, *_: object) -> None:
-        self._stops += 1
+    def close_all(self, seconds: float) -> Heartbeat:
+        """Pauses, and runs with no entries until our positions are closed or for `seconds`. Returns how that ended."""
+        self._deadline = time.monotonic() + seconds
+        with self._in_charge():
+            self._state.obey("close-all", "")
+            try:
+                self._keep_alive()
+                return self._state.heartbeat()
+            finally:
+                self._state.withdraw_close_all()
+
+    @contextmanager
+    def _in_charge(self) -> Iterator[None]:
+        """Takes the run's lock, and opens its outputs and its pipe for commands. Only a paper account needs a disk."""
+        folder = self._listing.folder
+        if not (lock := MachineLock.take(folder.run.name, LOCK_WAIT)):
+            raise UserError("An advisor with these settings is already running. See `ea status`.")
+        with ExitStack() as stack:
+            stack.callback(lock.release)
+            stack.enter_context(self._stops.listening())
+            stack.enter_context(outputs(folder.log, self._settings.alerts.all_urls()))
+            with self._state.lock:  # a command saves before it asks, so none falls between these two
+                stack.enter_context(serving(folder.run.name, self._state.obey))
+                self._state.load()
+            try:
+                folder.create()
+            except UserError as error:
+                if folder.mode == "paper":
+                    raise
+                log.warning(f"{error} Until then positions are protected and closed, and none is opened.")
+            yield
+
+    @property
+    def _wanted(self) -> bool:
+        return not self._stops.count and self._ending is None
+
+    def _keep_alive(self) -> None:
+        state, restart = self._state, Backoff(time.monotonic, 0.25, 60)
+        while self._wanted:
+            state.beat({"state": "starting"})
+            began = time.monotonic()
+            failure = self._supervise()
+            self._upkeep()
+            if self._wanted:
+                alerts.error(f"{failure} Restarting it.")
+                state.beat({"state": "restarting", "problems": [failure]})
+            if time.monotonic() - began > _STEADY:
+                restart.reset()
+            restart.tried()
+            while self._wanted and not restart.due():
+                time.sleep(0.05)
+                self._upkeep()
+        last = state.heartbeat()
+        if self._ending is None:
+            log.warning("Stopped without a last look at the account. The next start settles any order in doubt.")
+            if held := last.get("positions"):
+                log.info(f"Left open when last seen, in the broker's care: {'; '.join(held)}.")
+        # What was in the way of a close-all is its answer.
+        problems = [self._ending] if self._ending else last.get("problems", []) if self._deadline else []
+        state.beat(last | {"state": "stopped", "time": time.time(), "problems": problems})
+        if self._ending:
+            # The command prints it, so it goes to the log and the alerts only.
+            told = alerts if is_news(self._listing.config, self._listing.mode, self._ending) else log
+            told.error("Stopped: %s", self._ending, extra={"console": False})
+            raise UserError(self._ending)
+
+    def _upkeep(self) -> None:
+        self._state.upkeep()
+        if self._deadline and time.monotonic() > self._deadline:
+            self._stops.count = self._stops.count or 1
+        if cause := self._stops.take_cause():
+            held = "; ".join(self._state.heartbeat().get("positions", [])) or "none"
+            alerts.warning(f"Stopping, because {cause}. Positions left in the broker's care: {held}.")
 
     def _supervise(self) -> str:
         """Runs one trading process to its end, and says what went wrong if anything did."""
-        context = multiprocessing.get_context("spawn")
-        (pipe, theirs), pulse = context.Pipe(), context.RawArray("q", 2)
-        assignment = Assignment(self._settings, self._mode, self._identity, bool(self._deadline), theirs, pulse)
+        context, state = multiprocessing.get_context("spawn"), self._state
+        (pipe, theirs), pulse = context.Pipe(), RawValue(Pulse)
+        mode, entries = self._listing.mode, not self._deadline
+        assignment = Assignment(self._settings, mode, state.identity, entries, theirs, pulse, state.switches)
         process = context.Process(target=_work, args=(assignment,), name="trader")
         with deaf_to_ctrl_c():
             process.start()
@@ -133,26 +148,25 @@ class Supervisor:
             process.join()
             pipe.close()
 
-    def _watch(self, pipe: Any, pulse: Any) -> str:
+    def _watch(self, pipe: Pipe, pulse: Pulse) -> str:
         """Returns when the process has ended, or with the reason why it must be killed."""
         calls, still, told, explained = 0, 0.0, math.inf, False
         with suppress(EOFError, OSError):
             while self._ending is None:
                 before = time.monotonic()
-                if self._deadline and before > self._deadline and not self._stops:
-                    self._stops = 1
-                if self._stops and told == math.inf:
+                self._upkeep()
+                if self._stops.count and told == math.inf:
                     told = before
                     pipe.send("stop")
                 with suppress(InterruptedError):  # Ctrl+C, on Windows
                     if pipe.poll(_LOOK):
-                        self._take(*pipe.recv())
-                call, count = pulse[1], pulse[0]  # against the order of writing, so a new call never looks old
+                        self._take(pipe.recv())
+                call, count = pulse.call, pulse.count  # against the order of writing, so a new call never looks old
                 # Time for which the computer slept is not time for which the call hung.
                 still = still + min(time.monotonic() - before, 4 * _LOOK) if count == calls else 0.0
                 calls = count
                 stuck = min(still, before - told) > _GRACE
-                if self._stops > 1 or (stuck and call != _SEND):
+                if self._stops.count > 1 or (stuck and call != Call.SEND):
                     return "The trading process was stopped by force."
                 if stuck and not explained:
                     explained = True
@@ -162,19 +176,23 @@ class Supervisor:
         return ""
 
     def _overdue(self, call: int, still: float) -> str:
-        """`still` is the seconds since a terminal call last began or ended."""
+        """Why the process must be killed, `still` seconds after a terminal call last began or ended, or nothing."""
         timeout = self._settings.terminal.call_timeout_seconds
-        if call != _NO_CALL and still > (_CONNECTING * timeout if call == _CONNECT else timeout):
+        if call != Call.NONE and still > (_CONNECTING * timeout if call == Call.CONNECT else timeout):
             return f"A terminal call has not returned for {still:.0f} s, so the trading process was killed."
         if still > max(_COMPUTING, _CONNECTING * timeout):
             return f"The trading process has not called the terminal for {still:.0f} s, so it was killed."
         return ""
 
-    def _take(self, kind: str, *content: Any) -> None:
-        if kind == "log":
-            name, level, text = content
-            logging.getLogger(name if name == alerts.name else log.name).log(level, "%s", text)
-        elif kind == "account":
-            self._identity = content[0]
-        else:
-            self._ending = content[0]
+    def _take(self, message: Message) -> None:
+        match message:
+            case Logged(name, level, text):
+                logging.getLogger(name if name == alerts.name else log.name).log(level, "%s", text)
+            case Connected(identity):
+                self._state.connected(identity)
+            case Polled(heartbeat):
+                self._state.beat(heartbeat)
+            case ClosedAll():
+                self._state.closed_all(message)
+            case Ended(mistake):
+                self._ending = mistake

@@ -6,17 +6,20 @@ import multiprocessing
 import os
 import threading
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 from ea.compiling import announce_compiling
 from ea.data.dataset import costs_for
 from ea.live.advisor import Advisor
 from ea.live.health import log
+from ea.runtime.account import remembered_account
+from ea.runtime.assignment import Assignment, ClosedAll, Connected, Ended, Logged, Message, Polled
+from ea.runtime.endpoint import Pipe
+from ea.runtime.heartbeat import Heartbeat
 from ea.runtime.polling import poll_until
 from ea.runtime.state_dir import StateDir
-from ea.runtime.supervisor import Assignment
-from ea.settings import Settings
 from mt5bridge.errors import UserError
+from mt5bridge.fills import Costs
 from mt5bridge.terminal import Terminal, real_module
 
 _BEAT = 1.0  # seconds
@@ -26,23 +29,49 @@ _COLLECT_EVERY = 2000  # new objects: often, so that each collection is short
 class _Upstream(logging.Handler):
     """The pipe to the supervisor."""
 
-    def __init__(self, pipe: Any) -> None:
+    def __init__(self, pipe: Pipe) -> None:
         super().__init__()
         self._pipe, self._sending = pipe, threading.Lock()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.send("log", record.name, record.levelno, self.format(record))
+        self.send(Logged(record.name, record.levelno, self.format(record)))
 
-    def send(self, *message: object) -> None:
+    def send(self, message: Message) -> None:
         with self._sending, suppress(OSError):
             self._pipe.send(message)
 
     def end(self, mistake: str = "") -> NoReturn:
-        self.send("end", mistake)
+        self.send(Ended(mistake))
         os._exit(0)  # everything is already saved, and a training thread must not be waited for
 
 
+class _SupervisedDir(StateDir):
+    """The state folder, with the user's commands read from the supervisor's memory and not from the disk."""
+
+    def __init__(self, assignment: Assignment, upstream: _Upstream) -> None:
+        super().__init__(assignment.settings, assignment.mode)
+        self._switches, self._upstream = assignment.switches, upstream
+        self._asked = self._done = self._switches.close_alls_done
+
+    @property
+    def paused(self) -> bool:
+        return bool(self._switches.paused)
+
+    def last_resume(self) -> str:
+        return self._switches.resume_mark
+
+    @property
+    def close_all_asked(self) -> bool:
+        self._asked = self._switches.close_alls_asked
+        return self._asked > self._done
+
+    def closed_all(self, closed: list[str]) -> None:
+        self._done = self._asked
+        self._upstream.send(ClosedAll(self._done, closed))
+
+
 def work(assignment: Assignment) -> None:
+    """Runs the advisor until it is told to stop, and ends the process."""
     upstream = _Upstream(assignment.pipe)
     logging.getLogger().addHandler(upstream)
     logging.captureWarnings(True)
@@ -61,16 +90,15 @@ def work(assignment: Assignment) -> None:
 class _Worker:
     def __init__(self, assignment: Assignment, upstream: _Upstream) -> None:
         self._assignment, self._upstream = assignment, upstream
-        settings, module = assignment.settings, real_module()
+        self._folder, self._identity = _SupervisedDir(assignment, upstream), assignment.identity
         self._advisor = Advisor(
-            settings,
-            Terminal(_paper(module, settings) if assignment.mode == "paper" else module, assignment.watch),
-            assignment.mode,
-            identity=assignment.identity,
+            assignment.settings,
+            _terminal(assignment),
+            self._folder,
+            identity=assignment.identity or remembered_account(self._folder, assignment.settings.terminal),
             may_send=self._may_send,
-            entries=not assignment.close_all,
+            entries=assignment.entries,
         )
-        self._identity = assignment.identity
         self._stop = threading.Event()
         self._mistake: UserError | None = None
 
@@ -80,6 +108,7 @@ class _Worker:
         gc.freeze()  # a full collection of what the libraries loaded would cost tens of milliseconds at a new bar
         gc.set_threshold(_COLLECT_EVERY)
         poll_until(self._stop.wait, {self._poll: self._assignment.settings.poll_seconds, self._beat: _BEAT})
+        self._beat()
         self._advisor.on_deinit()
         if self._mistake:
             raise self._mistake
@@ -91,15 +120,16 @@ class _Worker:
         self._stop.set()
 
     def _may_send(self, kind: str) -> bool:
-        """A stop bars only entries: the poll under way may still have to give a new position its stop."""
+        """A stop or a pause bars only entries: the poll under way may still have to give a new position its stop."""
         self._name_account()
         supervisor = multiprocessing.parent_process()
-        return bool(supervisor and supervisor.is_alive()) and not (kind == "open" and self._stop.is_set())
+        barred = kind == "open" and (self._stop.is_set() or self._folder.paused)
+        return bool(supervisor and supervisor.is_alive()) and not barred
 
     def _name_account(self) -> None:
-        if self._identity != self._advisor.connection.identity:
-            self._identity = self._advisor.connection.identity
-            self._upstream.send("account", self._identity)
+        if (identity := self._advisor.connection.identity) and identity != self._identity:
+            self._identity = identity
+            self._upstream.send(Connected(identity))
 
     def _poll(self) -> None:
         try:
@@ -108,21 +138,26 @@ class _Worker:
             self._mistake = error
             self._stop.set()
         self._name_account()
-        if self._assignment.close_all and not self._advisor.folder.run.close_all.exists():
+        if not (self._assignment.entries or self._folder.close_all_asked):
             self._stop.set()
 
     def _beat(self) -> None:
-        """It shares the polls' thread, so it stops when they do."""
-        self._advisor.folder.run.beat({"state": "running", **self._advisor.snapshot()})
+        """Reports to the supervisor. It shares the polls' thread, so it stops when they do."""
+        facts = {"state": "running", "pid": os.getpid(), **self._advisor.snapshot()}
+        self._upstream.send(Polled(cast(Heartbeat, facts)))
 
 
-def _paper(module: Any, settings: Settings) -> Any:
-    from mt5bridge.paper import PaperTerminal
+def _terminal(assignment: Assignment) -> Terminal:
+    """The real terminal, or a paper account on its prices."""
+    settings, module = assignment.settings, real_module()
+    if assignment.mode == "paper":
+        from mt5bridge.paper import PaperTerminal
 
-    real = Terminal(module)
+        real, folder = Terminal(module), StateDir(settings, "paper").paper
 
-    def costs(name: str) -> Any:
-        return costs_for(settings.for_symbol(name).costs, real.symbol(name), real.quote(name).bid)
+        def costs(name: str) -> Costs:
+            return costs_for(settings.for_symbol(name).costs, real.symbol(name), real.quote(name).bid)
 
-    folder = StateDir(settings, "paper").paper
-    return PaperTerminal(module, folder, deposit=settings.account.deposit, costs=costs, describe=real.priced_symbol)
+        deposit = settings.account.deposit
+        module = PaperTerminal(module, folder, deposit=deposit, costs=costs, describe=real.priced_symbol)
+    return Terminal(module, assignment.pulse.watch)

@@ -1,0 +1,151 @@
+"""Commands that steer advisors from any folder: pause, resume and close-all."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ea.cli.common import Config, Json, Paper, Preset, note, print_json
+from mt5bridge.errors import UserError
+
+if TYPE_CHECKING:
+    from ea.runtime.control import Closing, Status, Switched
+
+Every = Annotated[bool, typer.Option("--all", help="Every advisor that is running on this computer.")]
+
+
+def pause(config: Config = None, preset: Preset = None, every: Every = False, as_json: Json = False) -> None:
+    """Make no more entries, even after a restart."""
+    _switch(True, config, preset, every, as_json)
+
+
+def resume(config: Config = None, preset: Preset = None, every: Every = False, as_json: Json = False) -> None:
+    """Lift a pause or a drawdown halt."""
+    _switch(False, config, preset, every, as_json)
+
+
+def _switch(paused: bool, config: Path | None, preset: str | None, every: bool, as_json: bool) -> None:
+    from ea.runtime import control
+    from ea.runtime.selection import select
+
+    chosen = select(config, preset, every)
+    if not chosen.meant:
+        raise UserError(f"No advisor is running on this computer, so nothing was {'paused' if paused else 'resumed'}.")
+    if not (paused or every or chosen.by_settings):
+        _need_one(chosen.meant)
+    results: dict[str, Switched] = {}
+    for each in [each for each in chosen.meant if each.running] or chosen.meant[:1]:
+        if each.advisor.id not in results:
+            results |= {one.advisor.id: one for one in (control.pause if paused else control.resume)(each.advisor)}
+    running = [each for each in results.values() if each.running]
+    missed = [each for each in chosen.others if each.advisor.id not in results]
+    # With none running, a saved switch is all that was asked for only if no other advisor could have been meant.
+    settled = any(each.has_run for each in chosen.meant) and not missed
+    ok = all(each.reached for each in running) if running else settled and not any(r.unsaved for r in results.values())
+    if as_json:
+        rows = [each._asdict() | {"advisor": str(each.advisor), "reached": each.reached} for each in results.values()]
+        print_json({"paused": paused if ok else None, "advisors": rows})
+    else:
+        for result in running or results.values():
+            print(_switched(result, paused))
+    _name_others(missed)
+    raise typer.Exit(0 if ok else 1)
+
+
+def _switched(result: "Switched", paused: bool) -> str:
+    word = "pause" if paused else "resume"
+    if result.refusal:
+        return f"NOT {word}d: the {result.advisor}. {result.refusal}"
+    if not result.running:
+        saved = f"could not be saved: {result.unsaved}" if result.unsaved else "is saved for its next start."
+        return f"No advisor was reached: the {result.advisor} is not running. The {word} {saved}"
+    meaning = (
+        "No entries until `ea resume`. Open positions are still looked after."
+        if paused
+        else "A daily-loss halt still lasts until its reset."
+    )
+    fleeting = f" This holds only while it runs: {result.unsaved}" if result.unsaved else ""
+    return f"{word.title()}d the {result.advisor}. {meaning}{fleeting}"
+
+
+def close_all(
+    config: Config = None, preset: Preset = None, paper: Paper = False, every: Every = False, as_json: Json = False
+) -> None:
+    """Close our positions, and no others, and pause."""
+    from ea.runtime import control
+    from ea.runtime.selection import select
+
+    chosen = select(config, preset, every)
+    targets = _to_close(chosen.meant, paper)
+    if not targets:
+        stopped = "".join(f"\n  {each.advisor}" for each in control.advisors())
+        raise UserError(
+            f"No {'paper ' * paper}advisor is running on this computer, and there are no settings here, so nothing was "
+            f"closed. Name the settings with --config.{stopped and ' These have run:'}{stopped}"
+        )
+    if not (every or chosen.by_settings):
+        _need_one(targets)
+    for each in targets:  # all first, as closing takes time
+        control.pause(each.advisor)
+    results = []
+    with redirect_stdout(sys.stderr):  # the log of an advisor that is started for this
+        for each in targets:
+            try:
+                results.append(control.close_all(each.advisor))
+            except UserError as error:
+                results.append(control.Closing(each.advisor, False, [], [], [str(error)], "", ""))
+    done = all(each.done for each in results)
+    if as_json and done:
+        closed = [position for each in results for position in each.closed]
+        print_json({"mode": targets[0].advisor.mode, "closed": True, "paused": True, "positions": closed})
+    elif not as_json:
+        print("".join(_closed(each) for each in results if each.done), end="")
+    _name_others(chosen.others)
+    if not done:
+        raise UserError("\n".join(_not_closed(each) for each in results if not each.done))
+
+
+def _to_close(meant: list["Status"], paper: bool) -> list["Status"]:
+    """The live advisors, unless paper is asked for or is all that has run."""
+    live, papers = ([each for each in meant if each.advisor.mode == mode] for mode in ("live", "paper"))
+    if not paper and any(each.running for each in papers):
+        paper = not any(each.running or each.advisor.folder.journals("live") for each in live)
+        note(
+            "Only a paper run has been started, so its positions are the ones to close."
+            if paper
+            else "Closing the live positions. For the paper run's, add --paper."
+        )
+    wanted = papers if paper else live
+    return [each for each in wanted if each.running] or wanted[:1]
+
+
+def _closed(result: "Closing") -> str:
+    lines = [f"Closed {position}." for position in result.closed]
+    where = f" on account {result.account}" if result.account else ""
+    lines.append(f"None of our positions is open{where}, for the {result.advisor}.")
+    if result.unsaved:
+        lines.append(f"The pause could not be saved, so a new start would trade again: {result.unsaved}")
+    else:
+        lines.append("It is paused, so that the next bar opens nothing. `ea resume` lifts that.")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _not_closed(result: "Closing") -> str:
+    lines = [f"Not every position of the {result.advisor} is confirmed closed: see the terminal."]
+    lines += [f"  Open when last seen: {position}" for position in result.left]
+    lines += [f"  {problem}" for problem in result.problems]
+    return "\n".join([*lines, "A running advisor that took the command keeps trying: see `ea status`."])
+
+
+def _need_one(found: list["Status"]) -> None:
+    """Only a pause is safe to give to advisors that the user may not have had in mind."""
+    if len({each.advisor.config for each in found}) > 1:
+        names = "".join(f"\n  {each.advisor}" for each in found)
+        raise UserError(f"Several advisors are running, and nothing was done. Use --config for one, or --all:{names}")
+
+
+def _name_others(others: list["Status"]) -> None:
+    for each in others:
+        note(f"Also running, and not meant by these settings: the {each.advisor}. Use --config for it, or --all.")

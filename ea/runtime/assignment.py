@@ -1,0 +1,94 @@
+"""What passes between the supervisor and its trading process."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from ea.runtime.endpoint import Pipe
+from ea.runtime.heartbeat import Heartbeat
+from ea.settings import Settings
+
+
+class Call(IntEnum):
+    """The kind of terminal call that is under way."""
+
+    NONE = 0
+    READ = 1
+    CONNECT = 2
+    SEND = 3
+
+
+_CALLS = {"initialize": Call.CONNECT, "login": Call.CONNECT, "order_send": Call.SEND}
+
+
+class Pulse(ctypes.Structure):
+    """Shared memory in which the trading process counts each terminal call's beginning and end."""
+
+    _fields_ = (("count", ctypes.c_int64), ("call", ctypes.c_int64))
+
+    @contextmanager
+    def watch(self, function: str) -> Iterator[None]:
+        self.count += 1
+        self.call = _CALLS.get(function, Call.READ)
+        try:
+            yield
+        finally:
+            self.count += 1
+            self.call = Call.NONE
+
+
+class Switches(ctypes.Structure):
+    """Shared memory in which the supervisor keeps the user's commands. It outlives each trading process."""
+
+    _fields_ = (
+        ("paused", ctypes.c_int64),
+        ("last_resume", ctypes.c_int64),  # the mark of the last `ea resume`, or 0
+        ("close_alls_asked", ctypes.c_int64),
+        ("close_alls_done", ctypes.c_int64),
+    )
+
+    @property
+    def resume_mark(self) -> str:
+        return str(self.last_resume or "")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a trading process is started with."""
+
+    settings: Settings
+    mode: str
+    identity: str | None  # a restart must not follow the terminal to another account
+    entries: bool  # false for a run that only closes our positions, and then stops
+    pipe: Pipe  # carries messages to the supervisor, and the word to stop from it
+    pulse: Pulse
+    switches: Switches
+
+
+class Logged(NamedTuple):
+    logger: str
+    level: int
+    text: str
+
+
+class Connected(NamedTuple):
+    identity: str
+
+
+class Polled(NamedTuple):
+    heartbeat: Heartbeat
+
+
+class ClosedAll(NamedTuple):
+    request: int  # its number in `Switches`
+    positions: list[str]
+
+
+class Ended(NamedTuple):
+    mistake: str  # the user's, or empty for a clean stop
+
+
+Message = Logged | Connected | Polled | ClosedAll | Ended

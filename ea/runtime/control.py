@@ -1,0 +1,165 @@
+"""Finds the advisors on this computer, and asks, pauses, resumes and closes them.
+
+Every result says what really happened. The commands, and any other front end, only word it.
+"""
+
+import os
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from ea.runtime.endpoint import Command, Unreachable, ask
+from ea.runtime.heartbeat import Heartbeat, saved_heartbeat
+from ea.runtime.registry import Listing, listed, unregister
+from ea.runtime.state_dir import new_resume_mark
+from mt5bridge.errors import UserError
+
+CLOSE_ALL_WAIT = 30.0  # seconds
+_LATE = 10.0  # seconds after which a heartbeat is overdue
+
+
+class Status(NamedTuple):
+    advisor: Listing
+    running: bool
+    paused: bool
+    problems: list[str]  # empty if it is healthy
+    heartbeat: Heartbeat  # its last word, if it is not running
+    age: float  # of the heartbeat, in seconds
+
+    @property
+    def has_run(self) -> bool:
+        return self.running or bool(self.heartbeat)
+
+    @property
+    def died(self) -> bool:
+        """Whether it ended without being asked to."""
+        return not self.running and self.heartbeat.get("state", "stopped") != "stopped"
+
+
+class Switched(NamedTuple):
+    """What a pause or a resume did to one advisor."""
+
+    advisor: Listing
+    running: bool
+    refusal: str  # why a running advisor did not take it
+    unsaved: str  # why it will not hold at the next start
+
+    @property
+    def reached(self) -> bool:
+        return self.running and not self.refusal
+
+
+class Closing(NamedTuple):
+    """What a close-all did."""
+
+    advisor: Listing
+    done: bool  # the broker shows none of its positions, and no order is in doubt
+    closed: list[str]
+    left: list[str]  # as last seen
+    problems: list[str]
+    account: str
+    unsaved: str  # why the pause that goes with it will not hold at the next start
+
+
+def advisors() -> list[Status]:
+    """Every advisor of this user that is running, and the last that ran from each settings file and mode."""
+    found = [status(each) for each in listed()]
+    found.sort(key=lambda each: (not each.running, each.age))
+    kept: list[Status] = []
+    for each in found:
+        mine = each.advisor
+        replaced = any((mine.config, mine.mode) == (other.advisor.config, other.advisor.mode) for other in kept)
+        if each.running or (each.has_run and not replaced):
+            kept.append(each)
+        elif not os.path.exists(mine.folder.run.path):
+            unregister(mine)
+    return kept
+
+
+def status(advisor: Listing) -> Status:
+    """Asks the advisor, or reads what it left. It needs no terminal."""
+    folder, problems = advisor.folder, list[str]()
+    try:
+        answer = ask(advisor.id, "status")
+    except Unreachable as error:
+        answer, problems = saved_heartbeat(folder.run), [str(error)]
+    beat = saved_heartbeat(folder.run) if answer is None else answer
+    age = max(0.0, time.time() - beat.get("time", 0.0))
+    if answer is None:
+        problems = ["The advisor is not running. Start it with `ea run`."]
+    elif beat.get("state") == "starting":
+        problems.append("The advisor is still starting.")
+    elif age > _LATE and "time" in beat:
+        problems.append(f"No poll has finished for {age:.0f} s: the terminal may be hanging.")
+    if answer and answer.get("closing"):
+        problems.append("A close-all is not finished yet.")
+    if answer and answer.get("unsaved"):
+        problems.append(f"A restart would not find the pause, the resume or the account: {answer['unsaved']}")
+    paused = answer.get("paused", folder.paused) if answer else folder.paused
+    return Status(advisor, answer is not None, paused, problems + beat.get("problems", []), beat, age)
+
+
+def pause(advisor: Listing) -> list[Switched]:
+    """Stops entries, also after a restart. The results are the advisor's, then those of `sharing_pause`."""
+    return _switch(advisor, "pause", "")
+
+
+def resume(advisor: Listing) -> list[Switched]:
+    """Lifts a pause and a drawdown halt. The results are the advisor's, then those of `sharing_pause`."""
+    return _switch(advisor, "resume", new_resume_mark())
+
+
+def sharing_pause(advisor: Listing) -> list[Listing]:
+    """The other advisors with its state folder and magic number, which have one pause between them."""
+    other_mode = advisor._replace(mode="paper" if advisor.mode == "live" else "live")
+    home = advisor.state_dir.resolve(), advisor.magic
+    same = [each for each in [other_mode, *listed()] if (each.state_dir.resolve(), each.magic) == home]
+    return list({each.id: each for each in same if each.id != advisor.id}.values())
+
+
+def close_all(advisor: Listing, seconds: float = CLOSE_ALL_WAIT) -> Closing:
+    """Pauses the advisor and closes its positions: through it if it is running, and else by starting it for that.
+
+    A running advisor goes on trying after `seconds`. Raises `UserError` if it can be neither reached nor started.
+    """
+    pause(advisor)
+    beat = ask(advisor.id, "close-all")
+    deadline = time.monotonic() + seconds
+    while beat and beat["closing"] and time.monotonic() < deadline:
+        time.sleep(0.05)
+        beat = ask(advisor.id, "status")
+    if beat is None:
+        beat = _close_by_starting(advisor, seconds)
+    done = not beat["closing"]
+    closed, left = (beat["closed"], []) if done else ([], beat.get("positions", []))
+    return Closing(advisor, done, closed, left, beat.get("problems", []), beat.get("account", ""), beat["unsaved"])
+
+
+def _close_by_starting(advisor: Listing, seconds: float) -> Heartbeat:
+    """Whatever its settings file says now, the positions are those of the magic number that the advisor had."""
+    from ea.runtime.supervisor import Supervisor
+    from ea.settings import load_settings, settings_from
+
+    config, preset = advisor.config, advisor.preset
+    settings = load_settings(config, preset) if config.exists() else settings_from({})
+    kept = {"magic": advisor.magic, "symbols": advisor.symbols, "state_dir": advisor.state_dir}
+    return Supervisor(settings.model_copy(update=kept), advisor).close_all(seconds)
+
+
+def _switch(advisor: Listing, command: Command, mark: str) -> list[Switched]:
+    """Saves first, so that an advisor that is just starting either finds the file or hears the command."""
+    folder, unsaved = advisor.folder, ""
+    try:
+        folder.save_switches(command == "pause", mark)
+    except UserError as error:
+        unsaved = str(error)
+    results = []
+    for each in [advisor, *sharing_pause(advisor)]:
+        try:
+            answer = ask(each.id, command, mark)
+            results.append(Switched(each, answer is not None, "", answer["unsaved"] if answer else unsaved))
+        except Unreachable as error:
+            results.append(Switched(each, True, str(error), unsaved))
+    with suppress(UserError):  # one that had not heard yet may have put the old state back
+        folder.save_switches(command == "pause", mark)
+    return results[:1] + [each for each in results[1:] if each.running]

@@ -1,0 +1,48 @@
+"""What an advisor says about itself each second, and the file in which its last word is kept."""
+
+import json
+import time
+from contextlib import suppress
+from typing import Literal, TypedDict
+
+from ea.runtime.state_dir import Run
+from mt5bridge.atomic import write_file
+
+
+class Heartbeat(TypedDict, total=False):
+    time: float  # Unix time of the last poll that finished
+    pid: int
+    state: Literal["starting", "running", "restarting", "stopped"]
+    problems: list[str]  # empty when all is well
+
+    # From the supervisor.
+    paused: bool
+    closing: bool  # a close-all is under way
+    closed: list[str]  # the positions that the last close-all closed
+    unsaved: str  # why the state folder lacks the pause, the resume or the account
+    restart_needed: str  # why, if the settings file no longer says what the advisor does
+
+    # From the advisor, once it has seen its account.
+    account: str
+    currency: str
+    balance: float
+    equity: float
+    market_time: int
+    closed_today: float | None
+    floating: float
+    positions: list[str]
+    decisions: dict[str, str]  # by symbol
+    stale: dict[str, str]
+
+
+def save_heartbeat(run: Run, heartbeat: Heartbeat) -> None:
+    write_file(run.heartbeat, json.dumps(heartbeat), durable=False)
+
+
+def saved_heartbeat(run: Run) -> Heartbeat:
+    """The last one saved, or an empty one. On Windows the file cannot be read in the instant of its replacement."""
+    for _ in range(5):
+        with suppress(OSError, ValueError):
+            return json.loads(run.heartbeat.read_bytes()) if run.heartbeat.exists() else {}
+        time.sleep(0.01)
+    return {}

@@ -1,0 +1,70 @@
+"""The list of this user's advisors, by which commands find them from any folder."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ea.runtime.machine import user_folder
+from ea.runtime.state_dir import Owner, StateDir
+from mt5bridge.atomic import write_file
+
+
+class Listing(NamedTuple):
+    """Names one advisor, running or not."""
+
+    mode: str  # live or paper
+    magic: int
+    symbols: tuple[str, ...]
+    state_dir: Path
+    config: Path  # its settings file, which need not exist
+    preset: str | None
+
+    @classmethod
+    def of(cls, settings: Owner, mode: str, config: Path, preset: str | None) -> "Listing":
+        return cls(mode, settings.magic, settings.symbols, settings.state_dir.absolute(), config.absolute(), preset)
+
+    @property
+    def folder(self) -> StateDir:
+        return StateDir(self, self.mode)
+
+    @property
+    def id(self) -> str:
+        """The same for every listing of one advisor."""
+        return self.folder.run.name
+
+    def __str__(self) -> str:
+        return f"{self.mode} advisor on {', '.join(self.symbols)} (magic {self.magic}, {self.config})"
+
+
+def register(listing: Listing) -> None:
+    """Puts the advisor on the list, unless it is there as it is."""
+    path, text = _folder() / f"{listing.id}.json", json.dumps(listing._asdict(), default=str)
+    if _read(path) != listing:
+        write_file(path, text, durable=False)
+
+
+def listed() -> list[Listing]:
+    """Every advisor on the list, the last added first."""
+    with suppress(OSError):
+        paths = sorted(_folder().glob("*.json"), key=os.path.getmtime, reverse=True)
+        return [listing for path in paths if (listing := _read(path))]
+    return []
+
+
+def unregister(listing: Listing) -> None:
+    with suppress(OSError):
+        (_folder() / f"{listing.id}.json").unlink()
+
+
+def _folder() -> Path:
+    return user_folder() / "advisors"
+
+
+def _read(path: Path) -> Listing | None:
+    try:
+        raw = Listing(**json.loads(path.read_bytes()))
+        return raw._replace(symbols=tuple(raw.symbols), state_dir=Path(raw.state_dir), config=Path(raw.config))
+    except (OSError, ValueError, TypeError):
+        return None

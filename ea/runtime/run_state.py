@@ -1,0 +1,123 @@
+"""What the supervisor knows of its run. Memory holds the truth, and the state folder a copy for the next start."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.sharedctypes import RawValue
+
+from ea.live.health import alerts, log
+from ea.runtime.assignment import ClosedAll, Switches
+from ea.runtime.endpoint import Command
+from ea.runtime.heartbeat import Heartbeat, save_heartbeat
+from ea.runtime.registry import Listing, register
+from ea.runtime.settings_watch import SettingsWatch
+from ea.runtime.state_dir import read_text
+from ea.settings import Settings
+from mt5bridge.atomic import write_file
+from mt5bridge.errors import UserError
+
+_UPKEEP = 1.0  # seconds
+
+
+class RunState:
+    def __init__(self, listing: Listing, settings: Settings) -> None:
+        self.switches: Switches = RawValue(Switches)
+        self.identity: str | None = None
+        self._listing, self._folder = listing, listing.folder
+        self._watch = SettingsWatch(settings, listing.config, listing.preset)
+        self._heartbeat: Heartbeat = {"state": "starting", "time": time.time(), "pid": os.getpid()}
+        self._closed: list[str] = []
+        self._overlapped = False
+        self._unsaved = ""
+        self._on_disk, self._next_upkeep = False, 0.0
+        self.lock = threading.RLock()  # commands come on another thread
+
+    def load(self) -> None:
+        """Takes over what commands left in the state folder."""
+        mark = self._folder.last_resume().strip()
+        self.switches.last_resume = int(mark) if mark.isdecimal() else 0
+        self.switches.paused = self._folder.paused
+        self.switches.close_alls_asked = self._folder.close_all_asked
+
+    @property
+    def closing(self) -> bool:
+        return self.switches.close_alls_asked > self.switches.close_alls_done
+
+    def heartbeat(self) -> Heartbeat:
+        with self.lock:
+            return self._heartbeat | {
+                "paused": bool(self.switches.paused),
+                "closing": self.closing,
+                "closed": self._closed,
+                "unsaved": self._unsaved,
+                "restart_needed": self._watch.restart_needed,
+            }
+
+    def obey(self, command: Command, argument: str) -> Heartbeat:
+        """Carries a command out. The trading process sees the switches at its next poll, and before any entry."""
+        with self.lock:
+            if command != "status":
+                log.info(f"Command: {command}.")
+                self.switches.paused = command != "resume"
+                if command == "resume":
+                    self.switches.last_resume = int(argument)
+                if command == "close-all":
+                    self.switches.close_alls_asked += 1
+                self._save()
+            return self.heartbeat()
+
+    def beat(self, heartbeat: Heartbeat) -> None:
+        with self.lock:
+            self._heartbeat = Heartbeat(time=time.time(), pid=os.getpid()) | heartbeat
+            self._save()
+
+    def connected(self, identity: str) -> None:
+        with self.lock:
+            self.identity = identity
+            self._save()
+
+    def closed_all(self, report: ClosedAll) -> None:
+        with self.lock:
+            # A request that came while an earlier one was being finished also hears of that one's positions.
+            carried = self._closed if self._overlapped else []
+            self._closed, self.switches.close_alls_done = carried + report.positions, report.request
+            self._overlapped = self.closing
+            self._save()
+
+    def withdraw_close_all(self) -> None:
+        with self.lock:
+            self.switches.close_alls_asked = self.switches.close_alls_done
+            self._save()
+
+    def upkeep(self) -> None:
+        """Once a second: looks at the settings file, and keeps this run on the list of advisors."""
+        if time.monotonic() >= self._next_upkeep:
+            self._next_upkeep = time.monotonic() + _UPKEEP
+            self._watch.look()
+            with suppress(UserError):  # commands with its settings find it all the same
+                register(self._listing)
+
+    def _save(self) -> None:
+        """Brings the state folder into line, which also restores one that was deleted."""
+        folder = self._folder
+        if self._on_disk and not os.path.exists(folder.run.heartbeat):
+            self._on_disk = False
+            alerts.warning(
+                f"The state folder {folder.root} was deleted. The pause, the halts and the account stay as they were, "
+                "and are saved again."
+            )
+        try:
+            folder.save_switches(bool(self.switches.paused), self.switches.resume_mark)
+            if self.identity and self.identity != read_text(folder.account):
+                write_file(folder.account, self.identity)
+            if not self.closing:
+                folder.closed_all(self._closed)
+            elif not folder.close_all_asked:
+                write_file(folder.run.close_all, "")
+            self._unsaved = ""
+        except UserError as error:
+            self._unsaved = str(error)
+        with suppress(UserError):  # on Windows a reader can block it, and the old one then stands for a second
+            save_heartbeat(folder.run, self.heartbeat())
+            self._on_disk = True
