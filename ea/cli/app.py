@@ -2,7 +2,7 @@
 
 import typer
 
-from ea.cli import operate, reports, research, simulate, status, tuning
+from ea.cli import operate, reports, research, simulate, status, steering, tuning
 
 app = typer.Typer(
     help="A MetaTrader 5 Expert Advisor that trades a decision tree and says whether it has an edge.",
@@ -23,9 +23,9 @@ for command in (
     tuning.tune,
     operate.run,
     status.status,
-    operate.pause,
-    operate.resume,
-    operate.close_all,
+    steering.pause,
+    steering.resume,
+    steering.close_all,
     reports.report,
     reports.explain,
     reports.export,

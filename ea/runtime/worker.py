@@ -153,6 +153,7 @@ def _terminal(assignment: Assignment) -> Terminal:
     if assignment.mode == "paper":
         from mt5bridge.paper import PaperTerminal
 
+        log.info("Paper account: live prices, and no order reaches the terminal.")
         real, folder = Terminal(module), StateDir(settings, "paper").paper
 
         def costs(name: str) -> Costs:

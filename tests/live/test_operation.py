@@ -1,74 +1,202 @@
-"""`ea status`, `ea close-all` and `ea doctor`, without a trading process."""
+"""`ea status`, `pause`, `resume`, `close-all` and `doctor`, against a supervisor's state with no trading process."""
 
 import json
+import shutil
 import sys
+import tempfile
+from contextlib import ExitStack
 
 import pytest
 from typer.testing import CliRunner
 
 from ea.cli.app import app
+from ea.runtime import control
+from ea.runtime.account import remembered_account
 from ea.runtime.doctor import examine
+from ea.runtime.endpoint import serving
+from ea.runtime.registry import Listing
+from ea.runtime.run_state import RunState
+from ea.runtime.settings_watch import SettingsWatch
 from ea.runtime.state_dir import StateDir
 from ea.settings import load_settings
 from mt5bridge.errors import UserError
-from tests.markets import ea
 
 
 @pytest.fixture
-def advisor(tmp_path):
-    """Leaves the files of a run, and gives its folder and its settings file."""
-    locks = []
+def advisor(tmp_path, monkeypatch):
+    """Makes a run whose settings are in a folder of their own, and leaves us in an empty one."""
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    with ExitStack() as stack:
 
-    def make(symbol, mode="live", *, running):
-        file = tmp_path / f"{symbol}.yaml"
-        file.write_text(f"symbols: [{symbol}]", encoding="utf-8")
-        folder = StateDir(load_settings(file, None), mode)
-        locks.append(folder.run.claim())
-        folder.run.beat({"state": "running"})
-        if not running:
-            locks.pop().release()
-        return folder, str(file)
+        def make(symbol, mode="live", *, running=True, folder="home"):
+            file = tmp_path / folder / f"{symbol}.yaml"
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(f"symbols: [{symbol}]", encoding="utf-8")
+            settings = load_settings(file, None)
+            listing = Listing.of(settings, mode, file, None)
+            state = RunState(listing, settings)
+            state.beat({"state": "running"})
+            state.upkeep()
+            if running:
+                stack.enter_context(serving(listing.id, state.obey))
+            return state, listing
 
-    yield make
-    for lock in locks:
-        lock.release()
+        yield make
 
 
-def healthy(config):
-    return json.loads(CliRunner().invoke(app, ["status", "--json", "--config", config]).stdout)["healthy"]
+def ea(*arguments):
+    """Whether the command succeeded, and all that it said."""
+    done = CliRunner().invoke(app, [*map(str, arguments)])
+    assert done.exception is None or isinstance(done.exception, UserError | SystemExit), done.exception
+    return done.exit_code == 0, done.output + (str(done.exception) if isinstance(done.exception, UserError) else "")
+
+
+def healthy(listing):
+    return json.loads(ea("status", "--json", "--config", listing.config)[1])["healthy"]
 
 
 def test_a_dead_advisor_is_not_hidden_by_one_on_other_symbols(advisor):
-    (_, dead), (_, alive) = advisor("XAUUSD", running=False), advisor("EURUSD", running=True)
-    assert healthy(alive) and not healthy(dead)
+    (_, dead), (_, alive) = advisor("XAUUSD", running=False), advisor("EURUSD")
+    assert healthy(alive) and not healthy(dead) and not ea("status")[0]
 
 
 def test_a_dead_live_advisor_is_not_hidden_by_a_paper_one(advisor):
-    live, config = advisor("EURUSD", running=False)
-    advisor("EURUSD", "paper", running=True)
-    assert not healthy(config)
-    live.run.beat({"state": "stopped"})
-    assert healthy(config)
+    state, live = advisor("EURUSD", running=False)
+    advisor("EURUSD", "paper")
+    assert not healthy(live)
+    state.beat({"state": "stopped"})
+    assert healthy(live)
+
+
+@pytest.mark.parametrize("settings_here", [None, "magic: 5", "{broken"])
+def test_a_pause_typed_in_another_folder_reaches_the_advisor(advisor, tmp_path, settings_here):
+    state, listing = advisor("EURUSD")
+    if settings_here:
+        (tmp_path / "elsewhere" / "config.yaml").write_text(settings_here, encoding="utf-8")
+    ok, told = ea("pause")
+    assert ok and str(listing.config) in told and state.switches.paused and listing.folder.paused
+    assert "no entries until" in ea("status")[1]
+    assert ea("resume")[0] and not (state.switches.paused or listing.folder.paused)
+    assert not (tmp_path / "elsewhere" / "state").exists()
+
+
+@pytest.mark.parametrize("command", ["pause", "resume", "close-all"])
+def test_a_command_that_reaches_nobody_says_so_and_fails(advisor, command):
+    ok, told = ea(command)
+    assert not ok and "No advisor is running" in told
+
+
+def test_a_stopped_advisors_pause_is_saved_but_is_no_success_while_another_trades(advisor):
+    _, stopped = advisor("EURUSD", running=False)
+    ok, told = ea("pause", "--config", stopped.config)
+    assert ok and "not running" in told and stopped.folder.paused
+    state, other = advisor("EURUSD", folder="other")
+    ok, told = ea("pause", "--config", stopped.config)
+    assert not ok and str(other.config) in told and not state.switches.paused
+
+
+def test_only_a_pause_goes_to_several_advisors_unasked(advisor):
+    states = [advisor("EURUSD", folder=folder)[0] for folder in "ab"]
+    assert ea("pause")[0]
+    for command in ("resume", "close-all"):
+        ok, told = ea(command)
+        assert not ok and "--all" in told
+    assert all(state.switches.paused and not state.closing for state in states)
+    assert ea("resume", "--all")[0] and not any(state.switches.paused for state in states)
+
+
+@pytest.mark.parametrize("edit", ["magic: 9\nsymbols: [GBPUSD]", "symbols: [broken"])
+def test_an_edited_settings_file_does_not_put_its_advisor_out_of_reach(advisor, edit):
+    state, listing = advisor("EURUSD")
+    listing.config.write_text(edit, encoding="utf-8")
+    assert ea("pause", "--config", listing.config)[0] and state.switches.paused
+
+
+def test_a_pause_that_cannot_be_saved_holds_and_says_so(advisor):
+    state, listing = advisor("EURUSD")
+    shutil.rmtree(listing.state_dir)
+    listing.state_dir.touch()
+    ok, told = ea("pause")
+    assert ok and "only while it runs" in told and state.switches.paused and not healthy(listing)
+    listing.state_dir.unlink()
+    state.beat({"state": "running"})
+    assert listing.folder.paused and healthy(listing)
+
+
+def test_a_close_all_that_is_not_confirmed_is_not_called_done(advisor):
+    state, listing = advisor("EURUSD")
+    state.beat({"state": "running", "positions": ["EURUSD buy"], "problems": ["The market is closed."]})
+    result = control.close_all(listing, seconds=0)
+    assert (result.done, result.left, result.problems) == (False, ["EURUSD buy"], ["The market is closed."])
+    assert listing.folder.close_all_asked  # for the next start
 
 
 def test_close_all_does_not_take_a_paper_run_for_a_live_one_that_has_stopped(advisor):
-    (live, config), (paper, _) = advisor("EURUSD", running=False), advisor("EURUSD", "paper", running=True)
-    journal = live.journal("1 on Broker")
+    (_, live), (paper, _) = advisor("EURUSD", running=False), advisor("EURUSD", "paper")
+    journal = live.folder.journal("1 on Broker")
     journal.parent.mkdir()
     journal.touch()
-    live.log.mkdir()  # ends the live run that is to close them, before it reaches for a terminal
-    told = ea("close-all", "--config", config, cwd=live.root, ok=False).stderr
-    assert "Closing the live positions" in told and not paper.run.close_all.exists()
+    live.config.write_text("symbols: [EURUSD]\nalerts: {urls: ['nosuch://x']}", encoding="utf-8")  # ends the live run
+    ok, told = ea("close-all", "--config", live.config)
+    assert not ok and "Closing the live positions" in told and not paper.closing
+
+
+def test_only_an_edit_that_changes_a_setting_needs_a_restart(tmp_path, caplog):
+    file = tmp_path / "config.yaml"
+
+    def after(text):
+        file.write_text(text, encoding="utf-8")
+        watch.look()
+        return watch.restart_needed
+
+    file.write_text("magic: 5", encoding="utf-8")
+    watch = SettingsWatch(load_settings(file, None), file, None)
+    assert not after("magic: 5  # ours")
+    assert "risk.daily_loss_percent" in after("magic: 5\nrisk: {daily_loss_percent: 2}") and "Restart" in caplog.text
+    assert "a restart would fail" in after("magic: [")
+    assert not after("magic:  5")
+
+
+def test_a_symbol_stays_locked_whatever_the_folders(tmp_path, monkeypatch):
+    def folder(name):
+        (tmp_path / name).mkdir()
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / name))
+        return StateDir(Listing("live", 5, ("EURUSD",), tmp_path / name, tmp_path, None))
+
+    lock, second = folder("alice").claim_symbol("1 on Broker", "EURUSD"), folder("bob")
+    with pytest.raises(UserError, match="Another advisor"):
+        second.claim_symbol("1 on Broker", "EURUSD", wait=0)
+    lock.release()
+    second.claim_symbol("1 on Broker", "EURUSD", wait=0).release()
+
+
+def test_two_listed_names_for_one_symbol_are_a_settings_error(tmp_path):
+    folder = StateDir(Listing("live", 5, ("EURUSD", "EURUSDm"), tmp_path, tmp_path, None))
+    folder.claim_symbol("1 on Broker", "EURUSDm")
+    with pytest.raises(UserError, match="EURUSD and EURUSDm are both"):
+        folder.claim_symbol("1 on Broker", "EURUSDm")
+
+
+def test_a_folder_with_only_a_journal_remembers_its_account_until_another_is_named(rig):
+    r = rig()
+    folder, home = StateDir(r.settings), r.home
+
+    def remembered(**terminal):
+        return remembered_account(folder, r.settings.changed({"terminal": terminal}).terminal)
+
+    assert remembered() == remembered(login=home.login) == f"{home.login} on {home.server}"
+    assert remembered(login=home.login + 1) is remembered(server="Elsewhere") is None
 
 
 def test_a_state_folder_that_cannot_be_made_names_the_setting(tmp_path):
     (tmp_path / "state").touch()
     (tmp_path / "config.yaml").touch()
     with pytest.raises(UserError, match="set state_dir"):
-        StateDir(load_settings(tmp_path / "config.yaml", None)).pause()
+        StateDir(load_settings(tmp_path / "config.yaml", None)).create()
 
 
-def test_doctor_refuses_what_run_would_and_urges_a_login(rig, monkeypatch):
+def test_doctor_refuses_what_run_would(rig, monkeypatch):
     r = rig(terminal={"server": "Elsewhere"}, start=False)
     monkeypatch.setitem(sys.modules, "MetaTrader5", r.mt5)
 
@@ -76,7 +204,6 @@ def test_doctor_refuses_what_run_would_and_urges_a_login(rig, monkeypatch):
         return next(each for each in examine(r.settings.changed(changes), False) if each.check == check)
 
     assert not finding("account").ok and "terminal.server" in finding("account").detail
-    assert f"terminal.login: {r.home.login}" in finding("login", terminal={"server": r.home.server}).detail
 
     journal = StateDir(r.settings).journal("1 on Broker")
     journal.parent.mkdir()

@@ -1,14 +1,20 @@
 """The log file, alerts and the polling pace."""
 
+import concurrent.futures.thread
 import logging
+import shutil
 import sys
+import threading
 import time
 from datetime import datetime, timedelta
 
 import pytest
+from apscheduler.job import Job
+from typer.testing import CliRunner
 
+from ea.cli.app import app
 from ea.live.health import alerts
-from ea.runtime.outputs import LogFile, outputs
+from ea.runtime.outputs import LogFile, channels, outputs
 from ea.runtime.polling import poll_until
 from mt5bridge.errors import UserError
 from tests.running import until
@@ -18,7 +24,7 @@ def write(file, numbers):
     file.write([logging.makeLogRecord({"msg": f"line {number}"}) for number in numbers])
 
 
-def test_j3_a_log_that_is_held_at_rotation_loses_no_line(tmp_path):
+def test_a_log_that_is_held_at_rotation_loses_no_line(tmp_path):
     path = tmp_path / "ea.log"
     file = LogFile(path, size=1000)
     write(file, range(30))
@@ -34,7 +40,7 @@ def test_j3_a_log_that_is_held_at_rotation_loses_no_line(tmp_path):
     assert path.stat().st_size < 1000
 
 
-def test_i8_alerts_that_pile_up_or_repeat_are_merged(tmp_path, webhook):
+def test_alerts_that_pile_up_or_repeat_are_merged(tmp_path, webhook):
     with outputs(tmp_path / "ea.log", [webhook.url]):
         webhook.open.clear()
         alerts.warning("first")
@@ -52,6 +58,41 @@ def test_an_alert_that_is_not_taken_is_sent_again(tmp_path, webhook):
         alerts.warning("outage")
         until(lambda: webhook.bodies == ["outage", "outage"])
     assert "not taking alerts" in (tmp_path / "ea.log").read_text(encoding="utf-8")
+
+
+def test_a_batch_longer_than_the_service_takes_is_split(webhook):
+    texts = [f"{number} " + "x" * 20_000 for number in range(3)] + ["long " * 10_000]
+    [channel] = channels([webhook.url])  # takes 32,768 characters
+    channel([logging.makeLogRecord({"msg": text}) for text in texts])
+    assert max(map(len, webhook.bodies)) <= 32_768 and " ".join(webhook.bodies).split() == " ".join(texts).split()
+
+
+def test_a_silent_alert_server_does_not_keep_the_process_alive(webhook):
+    webhook.open.clear()
+    before = set(threading.enumerate())
+    threading.Thread(target=channels([webhook.url])[0].notify, args=("stopped",), daemon=True).start()
+    until(lambda: webhook.bodies)
+    started = set(threading.enumerate()) - before
+    assert all(thread.daemon and thread not in concurrent.futures.thread._threads_queues for thread in started)
+
+
+def test_a_mistake_that_stops_every_start_is_alerted_once(tmp_path, webhook):
+    config = tmp_path / "config.yaml"
+    config.write_text(f"magic: none\nalerts: {{urls: ['{webhook.url}']}}", encoding="utf-8")
+    for _ in range(3):
+        assert "magic" in str(CliRunner().invoke(app, ["run", "--config", str(config)]).exception)
+    assert len(webhook.bodies) == 1 and "Not started" in webhook.bodies[0]
+
+
+def test_a_log_that_cannot_be_written_stops_nothing_and_begins_again(tmp_path, capfd):
+    path = tmp_path / "state" / "ea.log"
+    path.mkdir(parents=True)
+    file = LogFile(path)
+    write(file, [1])
+    shutil.rmtree(path.parent)
+    write(file, [2])
+    file.close()
+    assert path.read_text(encoding="utf-8").endswith("line 2\n") and not capfd.readouterr().err
 
 
 def test_a_bad_alert_url_is_refused_without_being_shown(tmp_path, caplog):
@@ -78,19 +119,27 @@ def polls_after(disturb):
     return len(polls) - 2
 
 
-def test_i1_a_late_poll_still_runs():
+def test_a_late_poll_still_runs():
     assert polls_after(lambda: time.sleep(1.2)) >= 3
 
 
-def test_i4_polling_goes_on_when_the_clock_is_set_back(monkeypatch):
+@pytest.mark.parametrize("jump", [timedelta(hours=-1), timedelta(days=30)])
+def test_polling_goes_on_when_the_clock_jumps(monkeypatch, jump):
     class Clock(datetime):
-        behind = timedelta()
+        ahead = timedelta()
 
         @classmethod
         def now(cls, tz=None):
-            return datetime.now(tz) - cls.behind
+            return datetime.now(tz) + cls.ahead
 
+    def run_times(job, now):
+        job.next_run_time = max(job.next_run_time, now - timedelta(minutes=1))  # so that a failure is quick
+        missed.append(len(listed := original(job, now)))
+        return listed
+
+    missed, original = [], Job._get_run_times
+    monkeypatch.setattr(Job, "_get_run_times", run_times)
     for name, module in list(sys.modules.items()):  # the computer's clock, as every module involved reads it
         if name.startswith(("apscheduler.schedulers", "ea.runtime.polling")) and hasattr(module, "datetime"):
             monkeypatch.setattr(module, "datetime", Clock)
-    assert polls_after(lambda: setattr(Clock, "behind", timedelta(hours=1))) >= 3
+    assert polls_after(lambda: setattr(Clock, "ahead", jump)) >= 3 and max(missed) == 1

@@ -16,7 +16,7 @@ from tests.markets import ea
 from tests.running import alive, until
 
 
-def test_a_day_at_the_desk(workstation, webhook):
+def test_a_run_trades_reports_and_obeys_every_command(workstation, webhook):
     workstation = workstation({"alerts": {"urls": [webhook.url]}})
     assert "Start one with `ea run`" in workstation.ea("status", ok=False).stdout
     run = workstation.start()
@@ -45,7 +45,6 @@ def test_a_day_at_the_desk(workstation, webhook):
     workstation.server.step()
     assert "stop" in workstation.decided()
 
-    # I6, while idle
     assert run.interrupt() == 0
     assert "Left open" in run.output and "Traceback" not in run.output
     assert "not running" in workstation.ea("status", ok=False).stdout
@@ -56,7 +55,7 @@ def test_a_day_at_the_desk(workstation, webhook):
     assert [position.magic for position in workstation.terminal.account.positions.values()] == [7]
 
 
-def test_i2_a_hung_call_and_a_crash_are_survived_without_a_second_order(workstation, webhook):
+def test_a_hung_call_and_a_crash_are_survived_without_a_second_order(workstation, webhook):
     workstation = workstation({"terminal": {"call_timeout_seconds": 2}}, hedging=False)
     workstation.server.hangs["order_send"] = math.inf
     run = workstation.start(EA_ALERT_URLS=webhook.url)
@@ -66,7 +65,7 @@ def test_i2_a_hung_call_and_a_crash_are_survived_without_a_second_order(workstat
     assert "interruption" in workstation.decided()
     assert workstation.rows("SELECT state FROM intents") == [("filled",)] and len(workstation.entries()) == 1
 
-    # D3: the restart stays with the account, though the terminal has moved on
+    # The restart stays with the account, though the terminal has moved on
     with workstation.server.lock:
         home = workstation.terminal.account.login
         workstation.terminal.switch_account(home + 1)
@@ -79,7 +78,7 @@ def test_i2_a_hung_call_and_a_crash_are_survived_without_a_second_order(workstat
     assert run.interrupt() == 0
 
 
-def test_a9_one_copy_at_a_time_and_no_orphan(workstation):
+def test_one_copy_at_a_time_and_no_orphan(workstation):
     workstation = workstation()
     first = workstation.start()
     workstation.decided()
@@ -104,7 +103,7 @@ def test_a9_one_copy_at_a_time_and_no_orphan(workstation):
     assert len({sent.time for sent in workstation.entries()}) == len(workstation.entries())
 
 
-def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop(workstation):
+def test_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop(workstation):
     workstation = workstation({"trade": {"stops_after_fill": True}})
     workstation.server.hangs["order_send"] = 1.5
     run = workstation.start()
@@ -115,7 +114,7 @@ def test_i6_ctrl_c_in_the_middle_of_a_send_records_its_outcome_and_sets_its_stop
     assert "Left open" in run.output
 
 
-def test_i6_ctrl_c_does_not_wait_for_a_connection_that_hangs(workstation):
+def test_ctrl_c_does_not_wait_for_a_connection_that_hangs(workstation):
     workstation = workstation()
     workstation.server.hangs["initialize"] = math.inf
     run = workstation.start()
@@ -124,7 +123,7 @@ def test_i6_ctrl_c_does_not_wait_for_a_connection_that_hangs(workstation):
     assert "Stopped without a last look" in run.output and not alive(workstation.trading_process())
 
 
-def test_j1_j2_i8_a_blocked_console_and_a_dead_alert_channel_delay_nothing(workstation, webhook):
+def test_a_blocked_console_and_a_dead_alert_channel_delay_nothing(workstation, webhook):
     workstation = workstation(
         {"alerts": {"urls": webhook.url}}, server="Брокер-" + "x" * 100_000
     )  # one line fills the pipe
@@ -138,7 +137,7 @@ def test_j1_j2_i8_a_blocked_console_and_a_dead_alert_channel_delay_nothing(works
     assert run.interrupt() == 0
 
 
-def test_d4_d8_a_real_account_needs_consent_but_paper_does_not(workstation):
+def test_a_real_account_needs_consent_but_paper_does_not(workstation):
     workstation = workstation(account_mode=c.ACCOUNT_TRADE_MODE_REAL)
     assert "allow_real_account" in workstation.ea("run", ok=False).stderr
     run = workstation.start("--paper")
@@ -153,7 +152,7 @@ def test_d4_d8_a_real_account_needs_consent_but_paper_does_not(workstation):
     assert not {"order_send", "order_check"} & {function for _, function, _ in workstation.server.calls}
 
 
-def test_d5_a_terminal_that_never_answers_is_explained_without_the_password(workstation):
+def test_a_terminal_that_never_answers_is_explained_without_the_password(workstation):
     workstation = workstation({"terminal": {"login": 123}})
     workstation.terminal.faults.script("initialize", Fault(error=c.RES_E_INTERNAL_FAIL_TIMEOUT), times=9)
     done = workstation.ea("run", ok=False, MT5_PASSWORD="hunter2")
@@ -161,7 +160,7 @@ def test_d5_a_terminal_that_never_answers_is_explained_without_the_password(work
     assert "hunter2" not in done.stdout + done.stderr + workstation.log()
 
 
-def test_j5_without_a_terminal_run_points_to_the_demo(tmp_path):
+def test_without_a_terminal_run_points_to_the_demo(tmp_path):
     if importlib.util.find_spec("MetaTrader5") and "WINEPREFIX" not in os.environ:
         pytest.skip("a real terminal may be installed here, and a test must never trade on it")
     assert "ea demo" in ea("run", cwd=tmp_path, ok=False).stderr
