@@ -68,7 +68,7 @@ class LogFile(RotatingFileHandler):
         self._release()
 
     def _release(self) -> None:
-        stream, self.stream = self.stream, None  # type: ignore[assignment]
+        stream, self.stream = self.stream, None
         if stream:
             with suppress(OSError):
                 stream.close()
