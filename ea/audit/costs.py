@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.run_history import RunHistory, Segment
-from ea.data.dataset import costs_for
-from mt5bridge import fills
+from ea.data.spreads import charged_on_server
 from mt5bridge.timeframes import MINUTE
 
 
@@ -42,7 +41,7 @@ def real_costs(history: RunHistory) -> list[RealCosts]:
 def _samples(history: RunHistory, segment: Segment) -> dict[str, np.ndarray]:
     """Returns, for each cost, a row of real values and a row of assumed ones."""
     bars, decisions, point = segment.bars, segment.decisions, segment.symbol.point
-    costs = costs_for(segment.settings.costs, segment.symbol, float(bars.close[0]))
+    costs, charged = segment.settings.costs, charged_on_server(segment.settings, segment.symbol, bars).spread
     rows = segment.rows_in(segment.closed.time)  # what a backtest charges on a bar is known once it has closed
     spread = ((decisions.ask - decisions.bid) / point)[rows >= 0]
 
@@ -58,14 +57,14 @@ def _samples(history: RunHistory, segment: Segment) -> dict[str, np.ndarray]:
     stopped = deals[deals.reason == "stop"]
     level = stopped.position.map(levels.drop_duplicates("position", keep="last").set_index("position").sl)
     # A backtest, too, fills at the opening price of a bar that gaps past the stop, so that much is no slippage.
-    charged, within = fills.spreads(bars, costs), np.searchsorted(bars.time, stopped.time, side="right") - 1
+    within = np.searchsorted(bars.time, stopped.time, side="right") - 1
     opening = bars.open[within] + np.where(stopped.side > 0, charged[within] * point, 0.0)
     level = level.mask((stopped.side * (opening - level) > 0) & (stopped.time < bars.time[within] + MINUTE), opening)
     pairs = {
         "spread": (spread, charged[rows[rows >= 0]]),
-        "entry slippage": (opened.side * (opened.price - quoted) / point, costs.slippage),
-        "stop slippage": (stopped.side * (stopped.price - level) / point, costs.slippage),
-        "commission": (-deals.commission / deals.volume, costs.commission),
+        "entry slippage": (opened.side * (opened.price - quoted) / point, costs.slippage_points),
+        "stop slippage": (stopped.side * (stopped.price - level) / point, costs.slippage_points),
+        "commission": (-deals.commission / deals.volume, costs.commission_per_lot),
     }
     return {
         cost: np.array(np.broadcast_arrays(real.to_numpy(float), assumed)) for cost, (real, assumed) in pairs.items()

@@ -7,6 +7,8 @@ import numpy as np
 
 from ea.data.clock import Clock
 from ea.data.rollover import widened
+from ea.data.zones import clock_of
+from ea.settings import Settings
 from ea.settings.schema import CostSettings
 from mt5bridge.bars import Bars
 from mt5bridge.catalog import is_known, typical_spread, typical_spreads
@@ -37,6 +39,11 @@ def charged(settings: CostSettings, symbol: Symbol, bars: Bars, clock: Clock) ->
             factor = 1 if factor == CostSettings().midnight_spread_factor else factor
     spread, dip = widened(bars, clock, floor, factor, symbol.point)
     return replace(bars, spread=spread), Floors(float(floor[0]), float(floor.max()), float(floor[0] * factor), dip)
+
+
+def charged_on_server(settings: Settings, symbol: Symbol, bars: Bars) -> Bars:
+    """The same for bars that a live run saved, which were mended then."""
+    return charged(settings.costs, symbol, bars, clock_of(bars, settings.terminal.server_zone))[0]
 
 
 def _steady_spread(symbol: Symbol, bars: Bars) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, dataset_of
-from ea.data.dataset import costs_for
 from ea.data.market_data import MarketData
+from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
@@ -185,10 +185,9 @@ def _quotes(record: RunHistory, name: str) -> pd.DataFrame:
     parts = []
     for segment in record.segments:
         if segment.symbol.name == name:
-            bars = segment.closed[segment.closed.index(segment.began) :]
-            bars = bars[~np.isin(bars.time, segment.decisions.time)]
-            costs = costs_for(segment.settings.costs, segment.symbol, float(segment.closed.close[0]))
-            ask = bars.open + fills.spreads(bars, costs) * segment.symbol.point
+            bars = charged_on_server(segment.settings, segment.symbol, segment.closed)
+            bars = bars[(bars.time >= segment.began) & ~np.isin(bars.time, segment.decisions.time)]
+            ask = bars.open + bars.spread * segment.symbol.point
             parts.append(pd.DataFrame({"time": bars.time, "bid": bars.open, "ask": ask}))
             parts.append(segment.decisions[["seen", "bid", "ask"]].rename(columns={"seen": "time"}))
     return pd.concat(parts).sort_values("time", kind="stable")
