@@ -220,6 +220,7 @@ def guess_symbol(
         rate=rate,
         inverse=inverse,
         margin_rate=1 / leverage,
+        currency_digits=8 if currency in ("BTC", "ETH") else 2,
     )
     units = "units" if market.contract > 1 else "unit"
     rough = "" if inverse or market.quote == currency else f", converted at a rough {rate:.3g} {currency} each"

@@ -59,6 +59,7 @@ class Account(NamedTuple):
     trading_disabled: str
     fifo: bool = False  # only a symbol's oldest position may be closed
     plausible: bool = True  # whether the amounts add up; the rest can be used either way
+    digits: int = 2  # of its money
 
     @classmethod
     def of(cls, info: Any) -> "Account":
@@ -73,7 +74,8 @@ class Account(NamedTuple):
         hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
         funds = info.balance + info.credit, info.equity, info.margin_free
         terms = kind, hedging, info.currency, info.leverage
-        return cls(info.login, info.server, *terms, *funds, trading_disabled, bool(info.fifo_close), _adds_up(info))
+        extras = bool(info.fifo_close), _adds_up(info), min(int(info.currency_digits), 8)
+        return cls(info.login, info.server, *terms, *funds, trading_disabled, *extras)
 
     @property
     def identity(self) -> str:

@@ -126,7 +126,8 @@ class Terminal:
 
     def priced_symbol(self, name: str) -> Symbol:
         """`symbol`, with the exchange and margin rates that simulated fills need. The tick value can be wrong."""
-        symbol, bid, currency = self.symbol(name), self.price(name), self.account().currency
+        symbol, bid, account = self.symbol(name), self.price(name), self.account()
+        currency = account.currency
         rate = self.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid * symbol.trade_contract_size)
         if rate <= 0:
             raise TerminalError(f"the terminal cannot value {name} in {currency} yet")
@@ -135,7 +136,7 @@ class Terminal:
         lots = min(max(1.0, symbol.volume_min), symbol.volume_max)
         margin_rate = self.margin(name, 1, lots, bid) / (lots * symbol.trade_contract_size * bid * rate)
         inverse = symbol.currency_base == currency != symbol.currency_profit and abs(rate * bid - 1) < 0.05
-        return symbol._replace(rate=rate, inverse=inverse, margin_rate=margin_rate)
+        return symbol._replace(rate=rate, inverse=inverse, margin_rate=margin_rate, currency_digits=account.digits)
 
     def quote(self, name: str) -> Quote:
         """A price or a time that has jumped is read again. A crossed quote is refused."""

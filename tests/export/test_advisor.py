@@ -11,9 +11,9 @@ from ea.research.backtest import backtest
 from ea.strategy.indicators import atr, rsi, stochastic
 from mt5bridge import fills, orders
 from mt5bridge.symbol import Symbol
-from mt5bridge.timeframes import HOUR
+from mt5bridge.timeframes import DAY, HOUR
 from tests.export.compiled import compiled, exported
-from tests.markets import EURUSD, dataset_of, quick, walk
+from tests.markets import EURUSD, MONDAY, dataset_of, quick, walk
 
 BARS, START, MAGIC, DONE = walk(900), 200, 77, 10009
 SETTINGS = {
@@ -37,7 +37,11 @@ LINES = np.column_stack([rsi(BARS.close, 4), *stochastic(BARS, 6, 2, 4), atr(BAR
 
 @pytest.fixture(scope="module")
 def advisor(tmp_path_factory):
-    source = re.sub(r"^#property.*", "", exported(BARS[: START + 1], **SETTINGS).mql5(), flags=re.M)
+    return built(tmp_path_factory, exported(BARS[: START + 1], **SETTINGS))
+
+
+def built(tmp_path_factory, export):
+    source = re.sub(r"^#property.*", "", export.mql5(), flags=re.M)
     terminal = Path(__file__).with_name("terminal.h").read_text(encoding="utf-8")
     program = compiled(tmp_path_factory.mktemp("advisor"), terminal + source)
 
@@ -111,6 +115,12 @@ def test_only_an_order_that_certainly_failed_is_sent_again(advisor, entry, retco
 def test_the_filling_mode_is_the_bridges(advisor, entry, flags, execution):
     symbol = EURUSD._replace(filling_mode=flags, trade_exemode=execution)
     assert advisor([tick(entry[0])], symbol)[0][0][6] == orders.filling_modes(symbol)[0]
+
+
+def test_a_long_bar_waits_for_the_rollover_even_on_a_monday(tmp_path_factory):
+    advisor, monday = built(tmp_path_factory, exported(walk(200, period=4 * HOUR), timeframe="H4")), MONDAY + 70 * DAY
+    ticks = [(monday + after, monday, monday - 52 * HOUR, *tick(START)[3:]) for after in (0, HOUR - 1, HOUR)]
+    assert [order[0] for order in advisor(ticks, period=4 * HOUR)[0]] == [monday + HOUR]
 
 
 def test_it_guards_against_misuse(advisor, entry):
