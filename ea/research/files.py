@@ -20,7 +20,9 @@ def trades_text(trades: pd.DataFrame) -> str:
     table = table.assign(net=table.profit + table.swap + table.commission, side=np.where(table.side > 0, "buy", "sell"))
     amounts = table[list(_MONEY)].astype(float).round(8) + 0.0
     digits = 2 if np.allclose(amounts, amounts.round(2), rtol=1e-13, atol=1e-9) else 8  # as on an account in Bitcoin
-    table = table.assign(**{name: (amounts[name].round(digits) + 0.0).map(f"{{:.{digits}f}}".format) for name in _MONEY})
+    table = table.assign(
+        **{name: (amounts[name].round(digits) + 0.0).map(f"{{:.{digits}f}}".format) for name in _MONEY}
+    )
     table = table.assign(
         **{name: table[name].astype(float).round(8) for name in ("volume", "open_price", "close_price")}
     )

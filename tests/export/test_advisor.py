@@ -72,7 +72,7 @@ def tick(row, held=(), after=0, spread=10, retcode=DONE):
 def test_it_sends_the_backtests_orders(advisor, symbol, hedging):
     dataset = dataset_of(quick(**SETTINGS, account={"hedging": hedging}), (symbol, BARS))
     trades = backtest(dataset, int(BARS.time[START]), runs=2).trades
-    spreads, ticks = fills.spreads(BARS, dataset.costs_of(dataset.instruments[0])), []
+    spreads, ticks = fills.spreads(dataset.instruments[0].bars, dataset.costs_of(dataset.instruments[0])), []
     for row in range(START, len(BARS)):
         sides = trades.side[(trades.open_time < BARS.time[row]) & (trades.close_time > BARS.time[row])]
         held = [(symbol.name, int(side < 0), MAGIC) for side in sides]

@@ -60,7 +60,9 @@ def test_with_no_finer_history_an_opening_counts_only_if_it_was_seen(tmp_path):
     assert entries(market, tmp_path, START, START + 2 * DAY) == [START + DAY + SESSION]
 
 
-@pytest.mark.parametrize("bars", [HOURLY, replace(HOURLY, spread=0 * HOURLY.spread + 12).resample(DAY)], ids=["H1", "D1"])
+@pytest.mark.parametrize(
+    "bars", [HOURLY, replace(HOURLY, spread=0 * HOURLY.spread + 12).resample(DAY)], ids=["H1", "D1"]
+)
 def test_the_backtest_waits_too_and_pays_the_spread_of_that_time(bars):
     dataset = dataset_of(quick(**DAILY, costs={"slippage_points": 0, "min_spread_points": 10}), (EURUSD, bars))
     trades = Replay(dataset, forecasts(dataset, start_of(dataset, START))).run().trades

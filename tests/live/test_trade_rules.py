@@ -11,9 +11,8 @@ from tests.live.rig import NAME, REVERSE
 PAIRS = [Symbol(f"{base}USD", currency_base=base) for base in ("EUR", "GBP", "AUD", "NZD", "CAD", "CHF")]
 
 
-@pytest.mark.parametrize("settings", [{"trade": {"max_bars": 3}}, {"label": {"bars": 3}}])
-def test_a_position_is_closed_when_its_time_is_up(rig, settings):
-    r = rig(**settings)
+def test_a_position_is_closed_when_its_time_is_up(rig):
+    r = rig(trade={"max_bars": 3})
     r.bar()
     first = r.held[0].ticket
     r.bar(2)

@@ -10,7 +10,7 @@ from ea.strategy.plan import Plan
 from mt5bridge import fills
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
-from mt5bridge.timeframes import DAY, HOUR
+from mt5bridge.timeframes import DAY, HOUR, NAMES
 from tests.markets import EURUSD, MONDAY, USDJPY, dataset_of, quick, walk
 
 FIRST = 20
@@ -31,7 +31,7 @@ def replay_of(*markets, p_up=None, gain=0.0, **settings):
 @pytest.mark.parametrize(("price", "period"), [(2000, HOUR), (90_000, HOUR), (2000, 300), (2000, DAY)])
 def test_default_stops_are_seldom_assumed_at_any_price_and_timeframe(price, period):
     bars = walk(2000, 0, period, price, 2, volatility=0.003 if period < DAY else 0.001)
-    trades = replay_of((GOLD, bars), account={"deposit": 1e7}).run().trades
+    trades = replay_of((GOLD, bars), timeframe=NAMES[period], account={"deposit": 1e7}).run().trades
     assert len(trades) > 100 and trades.assumed.mean() < 0.02
 
 
@@ -87,7 +87,11 @@ def test_it_says_when_and_why_trading_ended_and_can_run_past_that(settings, reas
 
 def test_hours_that_exclude_every_entry_end_trading_before_it_begins():
     bars = walk(100, period=DAY)
-    assert replay_of((EURUSD, bars), trade={"hours": "08:00-17:00"}).run().ending == (bars.time[FIRST], "hours", 80)
+    assert replay_of((EURUSD, bars), timeframe="D1", trade={"hours": "08:00-17:00"}).run().ending == (
+        bars.time[FIRST],
+        "hours",
+        80,
+    )
 
 
 def test_a_gap_short_of_one_stop_can_stop_the_account_out():
@@ -122,6 +126,13 @@ def test_the_gate_admits_only_what_pays_for_its_spread(p_up, gain):
     outcome = replay_of((Symbol("EURUSD"), BARS), p_up=p_up, gain=gain, **settings).run()
     assert set(BARS.spread[np.searchsorted(BARS.time, outcome.trades.open_time)]) == set(range(15))
     assert outcome.skipped["EURUSD"]["gain"] > 300
+
+
+@pytest.mark.parametrize(("settings", "bars"), [({}, 3), ({"trade": {"max_bars": 2}}, 2)])
+def test_a_position_is_held_for_as_long_as_the_label_looks_ahead(settings, bars):
+    trades = replay_of(label={"bars": 3}, **settings).run().trades
+    held = np.searchsorted(BARS.time, trades.close_time) - np.searchsorted(BARS.time, trades.open_time)
+    assert held.max() == bars and set(held[trades.exit == "time"]) == {bars}
 
 
 def test_a_model_that_expects_nothing_makes_no_trade():
