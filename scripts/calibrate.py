@@ -2,14 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.stats import kstest
 
+from ea.data.dataset import Dataset, Instrument
 from ea.research.backtest import backtest
 from ea.research.tuning.search import tune
 from ea.research.verdict import LEVEL, Verdict
@@ -17,20 +20,28 @@ from ea.settings import settings_from
 from ea.settings.presets import PRESETS
 from mt5bridge.bars import Bars
 from scripts.results import print_row
-from tests.markets import EURUSD, dataset_of, walk
+from tests.flawed import first_bar_spans, widening
+from tests.markets import EURUSD, walk
 
 FREE = {"costs": {"min_spread_points": 0, "slippage_points": 0}}
 REVERSE = {"trade": {"on_opposite": "reverse"}}
 FOLLOW = {"trade": {"on_opposite": "reverse", "stop_loss_atr": 5, "take_profit_atr": 5}}
 ROBUST = PRESETS["robust"]
+LONG_LABELS = {"label": {"bars": 24}}
+BY_THE_HOUR = FOLLOW | {
+    "features": {"calendar": ["hour"]},
+    "model": {"max_depth": 3, "min_samples_leaf": 100, "train_bars": 3000, "retrain_every": "1mo"},
+}
 DRIFT = 5e-5  # a bar: a twentieth of its volatility, and about 35% a year
 
 LAST_BAR, RANGE, TREND = "against the last bar", "back into the 5-bar range", "with the 20-bar trend"
+HOURS = "up before noon, down after"
 # Which way each planted edge leans, given the bars so far as a table of open, high, low and close.
 LEANS: dict[str, Callable[[np.ndarray], float]] = {
     LAST_BAR: lambda past: past[-1, 0] - past[-1, 3],
     RANGE: lambda past: past[-5:, 1].max() + past[-5:, 2].min() - 2 * past[-2:, 3].mean(),
     TREND: lambda past: past[-1, 3] - past[-20:, 3].mean(),
+    HOURS: lambda past: 11.5 - len(past) % 24,
 }
 
 
@@ -43,15 +54,29 @@ class Case(NamedTuple):
     lean: str | None = None
     chance: float = 0.5  # that a bar goes the way of the lean
     volatility: float = 0.001  # of a bar; at twice this, an edge pays for a trade on every other bar
+    flaw: Callable[[Bars], Bars] | None = None
 
-    def verdict(self, seed: int) -> Verdict:
+    def dataset(self, seed: int) -> Dataset:
         bars = walk(self.bars, seed, volatility=self.volatility)
         bars = planted(bars, LEANS[self.lean], self.chance, seed) if self.lean else drifting(bars, self.drift)
         symbol = EURUSD
         if "costs" in self.settings:
             symbol, bars = EURUSD._replace(swap_mode=0), replace(bars, spread=np.zeros(len(bars)))
-        dataset = dataset_of(settings_from(self.settings), (symbol, bars))
-        return tune(dataset, None, self.trials, seed).verdict if self.trials else backtest(dataset, jobs=1).verdict
+        given = Instrument(symbol, self.flaw(bars) if self.flaw else bars, bars.period)
+        return Dataset.of(settings_from(self.settings), [given], "USD", hedging=True)
+
+    def verdicts(self, seed: int) -> dict[str, Verdict]:
+        """By the name of their row. A search on a random walk also gives a row to the backtest of what it chose."""
+        if not self.trials:
+            return {self.name: backtest(self.dataset(seed), jobs=1).verdict}
+        tuning = tune(self.dataset(seed), None, self.trials, seed)
+        again = (
+            {} if self.lean else {f"{self.name}: its file's backtest": backtest(tuning.final.dataset, jobs=1).verdict}
+        )
+        return {self.name: tuning.verdict} | again
+
+    def verdict(self, seed: int) -> Verdict:
+        return self.verdicts(seed)[self.name]
 
 
 WALKS = [
@@ -64,6 +89,12 @@ WALKS = [
     Case("reverse, no costs, 100 bars traded", 1372, REVERSE | FREE),
     Case("robust, hold, costs", 6500, ROBUST),
     Case("robust, reverse, no costs, drift", 6500, ROBUST | REVERSE | FREE, DRIFT),
+    Case("24-bar labels, reverse, no costs, 500 bars traded", 1800, LONG_LABELS | REVERSE | FREE),
+    Case("first bar spans the day, robust", 6500, ROBUST, flaw=first_bar_spans),
+    *(
+        Case(f"widening rollover, {zone}, by the hour", 6500, BY_THE_HOUR, flaw=partial(widening, dip=40, zone=zone))
+        for zone in ("America/New_York+7", "UTC", "Europe/Athens")
+    ),
     Case("tune, costs", 4300, {}, trials=20),
     Case("tune, no costs, drift", 4300, FREE, DRIFT, trials=20),
 ]
@@ -76,6 +107,7 @@ EDGES = [
         for name, bars, settings, trials in (("robust, reverse", 10_670, ROBUST | FOLLOW, 0), ("tune", 8272, {}, 50))
         for lean, chance in ((LAST_BAR, 0.545), (RANGE, 0.555), (TREND, 0.55))
     ),
+    Case("by the hour", 10_670, BY_THE_HOUR, lean=HOURS, chance=0.55),
 ]
 
 
@@ -103,35 +135,46 @@ def _priced(bars: Bars, prices: np.ndarray) -> Bars:
     return replace(bars, open=opened, high=high, low=low, close=close)
 
 
-def _verdicts(case: Case, count: int) -> list[Verdict]:
-    return Parallel(-1)(delayed(case.verdict)(seed) for seed in range(count))
+def _rows(cases: list[Case], count: int, only: list[str]) -> Iterator[tuple[Case, str, list[Verdict]]]:
+    """Each chosen row, with its verdicts on `count` markets. How long each case took goes to standard error."""
+    for case in cases:
+        if count and any(text in f"{case.name} {case.lean or ''}" for text in only):
+            done, seconds = zip(*Parallel(-1)(delayed(_timed)(case, seed) for seed in range(count)), strict=True)
+            print(f"{case.name}: {np.median(seconds):.2f} s of CPU for each market", file=sys.stderr)
+            for name in done[0]:
+                yield case, name, [verdicts[name] for verdicts in done]
+
+
+def _timed(case: Case, seed: int) -> tuple[dict[str, Verdict], float]:
+    began = time.process_time()
+    return case.verdicts(seed), time.process_time() - began
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--walks", type=int, default=200, help="random walks in each case")
     parser.add_argument("--edges", type=int, default=20, help="planted edges in each case")
-    parser.add_argument("--only", default="", help="only the cases whose name holds this text")
-    options, failed = parser.parse_args(), False
+    parser.add_argument("--only", nargs="+", default=[""], help="only the cases whose name holds one of these texts")
+    options, failed = parser.parse_args(), []
 
     print_row("Random walks", "Called an edge", f"p at most {LEVEL}", "Mean p", "Kolmogorov-Smirnov p", heading=True)
-    for case in (case for case in WALKS if options.only in case.name and options.walks):
-        verdicts = _verdicts(case, options.walks)
+    for case, name, verdicts in _rows(WALKS, options.walks, options.only):
         p, edges = np.array([v.p_value for v in verdicts]), np.mean([v.edge for v in verdicts])
         uniform = kstest(p, "uniform").pvalue
-        failed |= bool(edges > 0.05 or uniform < 0.05 / len(WALKS))
-        print_row(case.name, f"{edges:.1%}", f"{np.mean(p <= LEVEL):.1%}", f"{p.mean():.2f}", f"{uniform:.2f}")
+        if edges > 0.05 or (uniform < 0.05 / len(WALKS) and not case.flaw):
+            failed.append(name)
+        print_row(name, f"{edges:.1%}", f"{np.mean(p <= LEVEL):.1%}", f"{p.mean():.2f}", f"{uniform:.2f}")
 
     print()
     print_row("Planted edge", "Worth", "Settings", "Accuracy reached", "Profitable", "Found", heading=True)
-    for case in (case for case in EDGES if options.only in case.name and options.edges):
-        verdicts = _verdicts(case, options.edges)
+    for case, name, verdicts in _rows(EDGES, options.edges, options.only):
         accuracy, found = np.mean([v.accuracy for v in verdicts]), sum(v.edge for v in verdicts)
         paid = sum(v.net_profit > 0 for v in verdicts)
-        failed |= not case.trials and found < 0.9 * paid  # `ea tune` has only a third of the bars to judge on
+        if not case.trials and found < 0.9 * paid:  # `ea tune` has only a third of the bars to judge on
+            failed.append(f"{name} ({case.lean})")
         counts = (f"{count} of {len(verdicts)}" for count in (paid, found))
-        print_row(str(case.lean), f"{case.chance:.1%}", case.name, f"{accuracy:.1%}", *counts)
-    sys.exit("The verdict is not calibrated." if failed else 0)
+        print_row(str(case.lean), f"{case.chance:.1%}", name, f"{accuracy:.1%}", *counts)
+    sys.exit(f"The verdict is not calibrated for: {'; '.join(failed)}." if failed else 0)
 
 
 if __name__ == "__main__":

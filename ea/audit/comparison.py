@@ -106,7 +106,8 @@ def _replay(
 ) -> None:
     dataset = dataset_of(segments, bars)
     replay = Replay(dataset, forecasts)
-    trades, equity = replay.run()
+    outcome = replay.run()
+    trades, equity = outcome.trades, outcome.equity
     result.backtest_trades += len(trades)
     result.backtest_profit += float(equity[-1]) - dataset.settings.account.deposit
     for market, (segment, predicted) in enumerate(zip(segments, forecasts, strict=True)):

@@ -104,7 +104,7 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Replay the live settings on history, and judge the edge."""
-    from ea.cli.results import facts_of, print_result
+    from ea.cli.results import print_result
     from ea.research import backtest as research
     from ea.research.files import trades_text, write_csv
 
@@ -124,6 +124,6 @@ def backtest(
         write_report(report, result)
         common.note(f"Wrote {report}. Open it in a browser.")
     if as_json:
-        return print_json(facts_of(result))
-    print_result(result, every_statistic=True)
+        return print_json(result.summary.to_dict())
+    print_result(result.summary, every_statistic=True)
     return print("Next: --report FILE draws this, `ea tune` searches for better settings, `ea run --paper` tries them.")

@@ -64,7 +64,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the live advisor on a simulated terminal. Needs no set-up."""
-    from ea.cli.results import facts_of, print_result
+    from ea.cli.results import print_result
     from ea.research.backtest import backtest
     from ea.research.files import trades_text
     from ea.runtime.demo import Demo
@@ -88,12 +88,12 @@ def demo(
     same = trades_text(made) == trades_text(result.trades)
     net = round(float(made[["profit", "swap", "open_commission", "close_commission"]].to_numpy().sum()), 2)
     if as_json:
-        return print_json(facts_of(result) | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
+        return print_json(result.summary.to_dict() | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
     agreement = "made exactly the same trades" if same else "made other trades"
     if dataset.settings.model.require_edge and not same:
         agreement += " (it leaves model.require_edge out)"
     print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {dataset.currency}. The backtest {agreement}:")
-    print_result(result, every_statistic=False)
+    print_result(result.summary, every_statistic=False)
     return print("Next: add `--report demo.html` to draw this. With a terminal: `ea init`, then `ea doctor`.")
 
 

@@ -28,7 +28,7 @@ def tune(
     end: To = None,
     trials: Annotated[int, typer.Option(min=1, max=MAX_TRIALS, metavar="N", help="How many settings to try.")] = 200,
     out: Annotated[Path, output("--out", "Write the best settings here.")] = Path("tuned.yaml"),
-    plot: Annotated[Path | None, output("--plot", "Draw the search as SVG. Default: beside the settings.")] = None,
+    plot: Annotated[Path | None, output("--plot", "Draw the search as HTML. Default: beside the settings.")] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="S", help="Another seed tries other settings.")] = 0,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
     as_json: Json = False,
@@ -36,17 +36,19 @@ def tune(
     """Search for better settings, and judge them on unseen bars."""
     from ea.research.tuning import picture, saving
 
-    if out.suffix.lower() == ".svg":
+    if out.suffix.lower() in (".html", ".svg"):
         raise UserError("--out takes the settings, such as tuned.yaml. Name the picture with --plot.")
-    plot = plot or common.unless_foreign(out.with_suffix(".svg"), picture.MARK, "--plot")
-    common.check_picture(plot)
+    if plot is None or plot.suffix.lower() == ".svg":  # which the picture is not, so it gets its own ending
+        plot = common.unless_foreign((plot or out).with_suffix(".html"), picture.MARK, "--plot")
+    if plot.suffix.lower() not in (".html", ".htm"):
+        raise UserError("The picture is a web page, so it needs a name that ends in .html. Name one with --plot.")
     settings = common.settings_for(config, preset)
     saving.check_target(out)
     dataset = common.dataset_for(settings, bars, start, end)
 
     tuning = _search(dataset, start, trials, seed, scheduler)
     saving.save(out, tuning.final.dataset, str(tuning.verdict))
-    write_file(plot, picture.to_svg(tuning))
+    write_file(plot, picture.to_html(tuning))
     symbols, searched = saving.symbols_of(dataset), [each.symbol.name for each in dataset.instruments]
     if untried := [wanted for wanted in symbols if not any(same_symbol(wanted, name) for name in searched)]:
         note(f"{out} also applies to {', '.join(untried)}, which the search did not try.")
@@ -61,7 +63,7 @@ def tune(
     files = "".join(f" --bars {quoted(path)}" for path in bars or ())
     period = f' --from "{stamp(tuning.final.times[0])[:16]}"' + (f' --to "{stamp(end)[:16]}"' if end else "")
     print("Do not put money on these settings. The next command shows how their final period went.")
-    return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report tuned.html")
+    return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report final.html")
 
 
 def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, scheduler: str | None) -> "Tuning":
@@ -81,15 +83,16 @@ def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, sched
 def _facts(tuning: "Tuning") -> dict[str, Any]:
     from dataclasses import replace
 
-    from ea.cli.results import facts_of
+    from ea.settings import Scope, sections
 
     search = tuning.search
     tried = [
         {"score": round(t.score, 6), "trades": t.trades, "net_profit": round(t.profit[-1], 2), "settings": t.changes}
         for t in search.trials
     ]
-    best = tuning.final.dataset.settings.model_dump(mode="json", include={"features", "model", "trade"})
-    return facts_of(replace(tuning.final, verdict=tuning.verdict)) | {
+    searched = sections(Scope.MODEL | Scope.TRADES) - {"timeframe"}
+    best = tuning.final.dataset.settings.model_dump(mode="json", include=searched)
+    return replace(tuning.final.summary, verdict=tuning.verdict).to_dict() | {
         "final_p_value": tuning.final.verdict.p_value,
         "best_settings": best,
         "search": {
@@ -103,6 +106,7 @@ def _facts(tuning: "Tuning") -> dict[str, Any]:
 
 
 def _print(tuning: "Tuning") -> None:
+    from ea.cli.results import print_account
     from ea.research.tuning.space import dotted
     from ea.research.tuning.trials import FOLDS
 
@@ -119,5 +123,9 @@ def _print(tuning: "Tuning") -> None:
     print(f"\nThe final period, which the search never saw: {split} to {stamp(final.times[-1])[:16]}")
     alone = f"in {final.verdict.p_value:.1%} of {final.verdict.null_runs:,} runs"
     both = f"{tuning.verdict.p_value:.1%} of the time, which is the verdict's p"
-    common.print_pairs([("Luck does as well", alone), ("Here and in the search", both)])
-    print("", *final.costs(), f"\n{tuning.verdict}\n", sep="\n")
+    reused = "not counted, since an earlier search chose the present settings on the same bars"
+    common.print_pairs(
+        [("Luck does as well", alone), ("Here and in the search", reused if tuning.searched_before else both)]
+    )
+    print_account(final.summary)
+    print(f"\n{tuning.verdict}\n")

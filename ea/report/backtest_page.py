@@ -56,7 +56,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         null=result.null,
         remarks=[BY_LUCK] if result.verdict.edge else [],
         notes=notes,
-        costs=result.costs(),
+        costs=result.summary.costs,
     )
     return _with_journal(page, RunHistory.read(demo_journal)) if demo_journal else page
 

@@ -14,9 +14,10 @@ from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
+from ea.research.null import Null, null_runs, share_as_good
 from ea.research.replay import Replay
 from ea.research.training import Training
-from ea.research.verdict import Null, judge, null_runs, share_as_good
+from ea.research.verdict import judge
 from ea.strategy.features import Features
 from ea.strategy.models import CLASS_NAMES
 from ea.strategy.rules import signal
@@ -25,7 +26,7 @@ from model import metrics
 from mt5bridge import fills
 from mt5bridge.errors import UserError
 
-LEAST_BARS = 100  # of each symbol. With fewer, the rotations are too few and too alike to stand for luck
+LEAST_BARS = 100  # of each symbol. With fewer, the null runs are too few and too alike to stand for luck
 
 
 def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
@@ -114,10 +115,9 @@ def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[Verd
     replay = Replay(dataset_of(record.segments, [f.bars for f in calls]), acted)
     null, deposit = null_runs(replay), replay.dataset.settings.account.deposit
     balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)
-    verdict = judge(replay, calls, len(page.trades) + len(page.held), balance, null)
+    verdict = judge(replay.dataset, calls, len(page.trades) + len(page.held), balance, null)
     # Real costs below the assumed ones would beat every null run, so the signals must also beat them on equal terms.
-    on_equal_terms = share_as_good(null.equity[:, -1], float(replay.trade()[1][-1]))
-    verdict = replace(verdict, p_value=max(verdict.p_value, on_equal_terms))
+    verdict = replace(verdict, p_value=max(verdict.p_value, share_as_good(null.equity[:, -1], balance)))
     return VerdictSummary.of(verdict), null._replace(equity=null.equity + page.deposit - deposit)
 
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from ea.audit.comparison import Audit
 from ea.live.ledger import SIDE_NAMES
-from ea.research.backtest import CostSummary
+from ea.research.costs import CostSummary
+from ea.research.null import Null
 from ea.research.training import Training
-from ea.research.verdict import LEVEL, Null, Verdict
+from ea.research.verdict import LEVEL, Verdict
 from ea.settings import Settings
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol

@@ -1,7 +1,7 @@
 """What a run of the compiled loop did: its trades, its equity, and what became of each signal."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,9 +35,6 @@ class Outcome:
     fates: dict[str, Fates]  # by symbol
     halted: bool  # by the drawdown limit, for good
 
-    def __iter__(self) -> Any:
-        return iter((self.trades, self.equity))
-
     @property
     def skipped(self) -> dict[str, dict[str, int]]:
         """For each symbol, how many signals each check stopped."""
@@ -60,4 +57,4 @@ class Outcome:
         lasting = times.max() - last > np.diff(entries).max(initial=0)
         if not lasting or refused.sum() < (_LEAST_REFUSALS if len(entries) else 1):
             return None
-        return Ending(last, Check(refused.argmax()).name.lower(), int(refused.max()))
+        return Ending(last, Check(int(refused.argmax())).name.lower(), int(refused.max()))

@@ -99,15 +99,6 @@ class Replay:
         """The loop alone: the trades as it records them, and the equity."""
         return self._loop(np.empty(0, np.int8))[:2]
 
-    def rotated(self, shifts: np.ndarray, stride: int) -> np.ndarray:
-        """For each shift of the signals, the equity at every `stride`-th step and at the end."""
-        other, curves = copy(self), np.empty((len(shifts), -(-len(self.steps) // stride) + 1))
-        for shift, curve in zip(shifts, curves, strict=True):
-            other._arrays = self._arrays._replace(side=np.concatenate([np.roll(s, -shift) for s in self.sides]))
-            equity = other.trade()[1]
-            curve[:-1], curve[-1] = equity[:-1:stride], equity[-1]
-        return curves
-
     def _with(self, switch: str) -> "Replay":
         other = copy(self)
         other._account = self._account.copy()

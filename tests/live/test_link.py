@@ -10,7 +10,9 @@ from mt5bridge.errors import UserError
 from mt5bridge.simulator import Fault, Market, Quirks
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
+from scripts.calibrate import LAST_BAR, LEANS, planted
 from tests.live.rig import EURUSD, MAGIC, NAME, REVERSE, signal_bars
+from tests.markets import walk
 
 GBPUSD = Symbol("GBPUSD")
 REAL = {"account_mode": c.ACCOUNT_TRADE_MODE_REAL}
@@ -116,11 +118,18 @@ def test_d4_real_and_unknown_accounts_need_consent(rig, mode):
     assert r.kinds == "buy"
 
 
-@pytest.mark.parametrize(("points", "real", "trades"), [(5, True, True), (300, True, False), (300, False, True)])
-def test_a_real_account_needs_an_edge_by_default(rig, points, real, trades):
-    """Every call is right, but only a near target turns that into profit."""
-    trade = {"take_profit_points": 10 * points, "stop_loss_points": 150}
-    r = rig(bars={"body": 100}, trade=trade, terminal=CONSENT, **(REAL if real else {}))
+@pytest.mark.parametrize(
+    ("chance", "options", "trades"),
+    [(0.62, REAL, True), (0.5, REAL, False), (0.5, {}, True), (0.62, REAL | {"tuned": {"until": "2024-03-01"}}, False)],
+)
+def test_a_real_account_needs_an_edge_on_unseen_bars_by_default(rig, chance, options, trades):
+    bars = planted(walk(1400, volatility=0.003), LEANS[LAST_BAR], chance, 0)
+    model = {"max_depth": 1, "train_bars": 300, "verdict_bars": 900}
+    trade = REVERSE | {"stop_loss_points": 2000, "take_profit_points": 2000}
+    settings = {"model": model, "features": {"candles": [1]}, "trade": trade, "terminal": CONSENT}
+    r = rig(start=False, markets=[Market(EURUSD, bars)], **settings, **options)
+    r.mt5.advance(int(bars.time[1380]) - 600 - r.mt5.now)
+    r.start()
     r.bar()
     assert bool(r.sent) == trades == ("model.require_edge" not in r.reason)
 

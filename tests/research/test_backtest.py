@@ -71,7 +71,7 @@ def test_stops_move_at_a_new_bar_and_only_tighten():
 def test_bars_with_no_spread_do_not_trade_for_free():
     bars = walk(1500)
     result = backtest(dataset_of(quick(), (EURUSD, replace(bars, spread=0 * bars.spread))), runs=2)
-    [costs] = result.costs()
+    [costs] = result.summary.costs
     assert 8 <= costs.min_spread <= costs.mean_spread < costs.paid
     assert costs.break_even == pytest.approx(costs.paid + result.verdict.net_profit / (0.01 * result.verdict.trades))
 
@@ -115,6 +115,6 @@ def test_stops_that_are_an_assumption_are_counted():
     def assumed(points):
         settings = quick(trade={"stop_loss_points": points, "take_profit_points": points})
         result = backtest(dataset_of(settings, (EURUSD, walk(600))), runs=2)
-        return result.undecided() / len(result.trades)
+        return result.summary.stops_assumed / len(result.trades)
 
     assert assumed(30) > 0.3 and assumed(900) == 0

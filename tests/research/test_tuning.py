@@ -1,9 +1,9 @@
+import html
 import json
 import os
 import pickle
 import socket
 import sys
-import xml.etree.ElementTree as ET
 from dataclasses import replace
 
 import numpy as np
@@ -62,14 +62,14 @@ def test_the_file_is_ready_to_use_anywhere_and_repeats_the_final_period(folder):
     assert (after.magic, after.terminal, after.alerts) == (77, before.terminal, before.alerts)
     assert (after.trade.lots, after.trade.hours) == ("0.02", "01:00-22:00")
     assert after.features.indicators == before.features.indicators
-    assert after.model_dump(mode="json", include={"features", "model", "trade"}) == facts["best_settings"]
+    assert after.model_dump(mode="json", include={"features", "label", "model", "trade"}) == facts["best_settings"]
 
     again = json.loads(run("backtest", "--config", out, *TUNE[1:3], "--from", facts["from"], "--json").stdout)
     assert all(again[key] == facts[key] for key in ("accuracy", "log_loss", "trades", "net_profit"))
     assert again["p_value"] == facts["final_p_value"]
 
-    picture = out.with_suffix(".svg").read_text(encoding="utf-8")
-    assert len(ET.fromstring(picture).findall("{*}circle")) >= 12
+    picture = out.with_suffix(".html").read_text(encoding="utf-8")
+    assert facts["verdict"] in html.unescape(picture[:2000]) and '"name":"present settings"' in picture
     assert "secret-token" not in done.stdout + done.stderr + picture
     assert os.name == "nt" or out.stat().st_mode & 0o077 == 0
 
@@ -82,9 +82,14 @@ def test_only_its_own_unedited_file_is_replaced(folder):
     (folder / "tuned.yaml").write_text(edited, encoding="utf-8")
     with pytest.raises(UserError, match="not overwritten"):
         run(*TUNE)
-    with pytest.raises(UserError, match=r"ends in \.svg"):
+    with pytest.raises(UserError, match=r"ends in \.html"):
         run(*TUNE, "--out", "new.yaml", "--plot", "tuned.yaml")
     assert [(folder / name).read_text(encoding="utf-8") for name in ("config.yaml", "tuned.yaml")] == [CONFIG, edited]
+
+
+def test_a_picture_named_as_svg_is_written_with_its_own_ending(folder):
+    assert "Wrote tuned.yaml and search.html" in run(*TUNE[:3], "--trials", 1, "--plot", "search.svg").stdout
+    assert (folder / "search.html").exists() and not (folder / "search.svg").exists()
 
 
 def test_several_symbols_keep_their_timeframes_and_overrides(folder):
@@ -115,7 +120,7 @@ def test_the_seed_decides_the_trials_and_the_first_is_the_present_settings():
     assert short == long[:13] != other and len(long) == 17 and short[0] == other[0] == {}
 
 
-def test_f4_random_walks_are_not_tuned_into_an_edge():
+def test_random_walks_are_not_tuned_into_an_edge():
     tunings = [search(walk(900, seed), 5, costs={"min_spread_points": 0}) for seed in range(100, 130)]
     assert sum(each.verdict.edge for each in tunings) <= 2
     assert kstest([each.verdict.p_value for each in tunings], "uniform").pvalue > 0.01

@@ -8,10 +8,13 @@ from scipy.stats import kstest
 
 from ea.research.backtest import backtest
 from ea.research.forecast import Forecast
+from ea.research.null import null_runs
 from ea.research.replay import Replay
-from ea.research.verdict import LEVEL, judge, null_runs, rotations
+from ea.research.verdict import LEVEL, judge
 from ea.settings import settings_from
-from scripts.calibrate import DRIFT, EDGES, FREE, REVERSE, Case, drifting
+from mt5bridge.timeframes import HOUR
+from scripts.calibrate import DRIFT, EDGES, FOLLOW, FREE, HOURS, LEANS, REVERSE, Case, drifting, planted
+from tests.flawed import widening
 from tests.markets import EURUSD, QUICK, dataset_of, quick, walk
 
 FIRST = 20
@@ -24,8 +27,8 @@ def replay_of(bars, p_up, **changes):
 
 def verdict_on(bars, p_up, **changes):
     replay, predicted = replay_of(bars, p_up, **changes)
-    trades, equity = replay.run()
-    return judge(replay, predicted, len(trades), float(equity[-1]), null_runs(replay))
+    trades, equity = replay.trade()
+    return judge(replay.dataset, predicted, len(trades), float(equity[-1]), null_runs(replay))
 
 
 def foresight(bars):
@@ -33,7 +36,7 @@ def foresight(bars):
 
 
 @pytest.mark.parametrize(("settings", "drift"), [({}, 0), (REVERSE | FREE, 4 * DRIFT)])
-def test_f4_random_walks_give_uniform_p_values_and_few_edges(settings, drift):
+def test_random_walks_give_uniform_p_values_and_few_edges(settings, drift):
     verdicts = [Case("", 500, QUICK | settings, drift).verdict(seed) for seed in range(200)]
     assert kstest([v.p_value for v in verdicts], "uniform").pvalue > 0.01
     assert sum(v.edge for v in verdicts) <= 10
@@ -62,13 +65,14 @@ def test_a_few_bars_prove_nothing_even_if_all_are_called_right(count):
     bars = walk(FIRST + count, volatility=0.0008)
     verdict = verdict_on(bars, foresight(bars), **REVERSE, **FREE)
     assert verdict.accuracy == 1 and verdict.null_runs == 1000
-    assert verdict.p_value >= 0.95 / count and not verdict.edge
+    assert verdict.p_value >= 0.4 / count and not verdict.edge
 
 
 def test_skill_that_does_not_pay_its_costs_is_no_edge():
     bars = walk(600)
-    paid, eaten = (verdict_on(bars, foresight(bars), **REVERSE, costs={"commission_per_lot": c}) for c in (0, 150))
-    assert paid.edge and str(paid).startswith("Edge: 100.0% of 580 unseen bars")
+    skill = np.where(np.arange(580) % 3, foresight(bars), 1 - foresight(bars))
+    paid, eaten = (verdict_on(bars, skill, **REVERSE, costs={"commission_per_lot": c}) for c in (0, 150))
+    assert paid.edge and str(paid).startswith("Edge: 66.6% of 580 unseen bars")
     assert eaten.p_value <= LEVEL and not eaten.edge and "not enough to pay the costs" in str(eaten)
 
 
@@ -82,9 +86,32 @@ def test_the_null_keeps_the_frequency_the_bias_and_the_costs():
     assert free.null_median - charged.null_median == pytest.approx(charged.trades, abs=2)
 
 
-def test_no_run_trades_a_signal_whose_model_has_learned_the_bar():
-    shifts = rotations(replay_of(walk(3020), 0.9)[0], 1000, train_bars=1000)
-    assert len(set(shifts)) == 1000 and shifts.min() >= 1000 and shifts.max() < 3000
+def test_signals_that_trade_only_in_cheap_hours_do_not_beat_luck_by_it():
+    chances = []
+    for seed in range(20):
+        bars = walk(1220, seed)
+        cheap = bars.time // HOUR % 24 // 4 == 3
+        p_up = np.where(cheap, np.random.default_rng([seed, 1]).choice([0.1, 0.9], len(bars)), 0.5)[FIRST:]
+        trade = {"min_confidence": 0.6, "max_bars": 1}
+        chances.append(verdict_on(replace(bars, spread=np.where(cheap, 0.0, 90)), p_up, trade=trade).p_value)
+    assert 0.3 < np.mean(chances) < 0.7
+
+
+def test_a_drift_by_time_of_day_is_an_edge():
+    bars = planted(walk(3020), LEANS[HOURS], 0.56, 0)
+    verdict = verdict_on(bars, np.where(bars.time // HOUR % 24 < 12, 0.9, 0.1)[FIRST:], **FOLLOW)
+    assert verdict.edge and verdict.null_median < 0
+
+
+def test_foreseeing_the_dip_in_bids_at_the_rollover_is_no_skill():
+    bars = widening(walk(3020), dip=200)
+    verdict = verdict_on(bars, np.where(bars.time // HOUR % 24 == 23, 0.1, 0.9)[FIRST:], **FOLLOW)
+    assert verdict.accuracy > verdict.accuracy_away_from_midnight + 0.03 and verdict.p_value > 0.1
+
+
+def test_labels_that_overlap_widen_the_interval():
+    short, long = (backtest(dataset_of(quick(label={"bars": n}), (EURUSD, walk(900)))).verdict for n in (1, 9))
+    assert long.accuracy_high - long.accuracy_low == pytest.approx(3 * (short.accuracy_high - short.accuracy_low), 0.1)
 
 
 def test_the_same_bars_get_the_same_verdict_on_any_number_of_cores():

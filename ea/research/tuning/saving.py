@@ -8,6 +8,7 @@ from ea.data.dataset import Dataset
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
 from ea.settings.template import settings_text
+from ea.settings.tuned import HEADER
 from mt5bridge.atomic import write_file
 from mt5bridge.catalog import UNNAMED
 from mt5bridge.errors import UserError
@@ -63,4 +64,4 @@ def _given(dataset: Dataset, folder: Path) -> dict[str, Any]:
 
 
 def _seal(body: str) -> str:
-    return f"# Written by `ea tune`, which replaces this file unless you edit it ({zlib.crc32(body.encode()):08x})."
+    return f"{HEADER}, which replaces this file unless you edit it ({zlib.crc32(body.encode()):08x})."

@@ -9,10 +9,11 @@ import numpy as np
 from ea.data.dataset import Dataset
 from ea.research.backtest import Backtest, backtest
 from ea.research.forecast import start_of
+from ea.research.null import share_as_good
 from ea.research.tuning.space import families
 from ea.research.tuning.trials import Trial, changed, for_workers, run_family
 from ea.research.tuning.workers import Mapper
-from ea.research.verdict import LEVEL, Verdict, share_as_good
+from ea.research.verdict import LEVEL, Verdict
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -42,7 +43,7 @@ class Search:
 
     @property
     def lucky_bests(self) -> np.ndarray:
-        """For each rotation, what the same search would have found had every trial's timing been wrong."""
+        """For each null run, what the same search would have found had coins decided every trial's result."""
         return np.max([self.trials[number].lucky_scores for number in self.contenders], axis=0)
 
     @property
@@ -55,11 +56,12 @@ class Search:
 class Tuning:
     search: Search
     final: Backtest  # of the best settings, on the bars that the search never saw
+    searched_before: bool  # an earlier search chose the first trial on these bars, so its score proves nothing
 
     @property
     def verdict(self) -> Verdict:
-        p_value = combined(self.search.p_value, self.final.verdict.p_value)
-        return replace(self.final.verdict, p_value=p_value, trials=len(self.search.trials))
+        final = self.final.verdict
+        return final if self.searched_before else replace(final, p_value=combined(self.search.p_value, final.p_value))
 
 
 def combined(search: float, final: float) -> float:
@@ -95,5 +97,6 @@ def tune(
     for family in mapper(partial(run_family, for_workers(dataset.until(split)), start), drawn):
         done += family
         progress(len(done))
-    search = Search(done)
-    return Tuning(search, backtest(changed(dataset, search.best.changes), split))
+    search, before = Search(done), dataset.settings.tuned
+    chosen = changed(dataset, search.best.changes | {"tuned": before.after(start, split, len(done)).model_dump()})
+    return Tuning(search, backtest(chosen, split), before.overlaps(start, split))

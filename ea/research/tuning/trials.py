@@ -7,14 +7,14 @@ import numpy as np
 
 from ea.data.dataset import Dataset
 from ea.research.forecast import forecasts
+from ea.research.null import null_runs
 from ea.research.replay import Replay
 from ea.research.tuning.space import Changes, Family
-from ea.research.verdict import rotations
-from ea.settings import Settings
+from ea.settings import Scope, Settings, sections
 
 FOLDS = 4
-ROTATIONS = 99
-_POINTS_PER_FOLD = 40
+_NULL_RUNS = 199
+_STRETCHES_PER_FOLD = 40
 
 
 class Trial(NamedTuple):
@@ -23,7 +23,7 @@ class Trial(NamedTuple):
     times: np.ndarray
     profit: np.ndarray  # so far, at `times` and then at the end
     score: float
-    lucky_scores: np.ndarray  # with its signals rotated; every trial gets the same rotations
+    lucky_scores: np.ndarray  # of its null runs; every trial gets the same coin tosses
 
 
 def changed(dataset: Dataset, changes: Changes) -> Dataset:
@@ -32,8 +32,7 @@ def changed(dataset: Dataset, changes: Changes) -> Dataset:
 
 def for_workers(dataset: Dataset) -> Dataset:
     """Only what a backtest reads: no alert URL, account number, server name or path leaves this process."""
-    needed = {"timeframe", "features", "model", "trade", "risk", "costs", "account", "overrides"}
-    given = dataset.settings.model_dump(exclude_unset=True, include=needed)
+    given = dataset.settings.model_dump(exclude_unset=True, include=sections(Scope.BACKTEST))
     settings = Settings.model_validate(given | {"terminal": {"server_zone": dataset.settings.terminal.server_zone}})
     return replace(dataset, settings=settings, notes=[])
 
@@ -42,18 +41,15 @@ def run_family(dataset: Dataset, start: int, family: Family) -> list[Trial]:
     predicted = forecasts(changed(dataset, family.model), start, jobs=1)
     trials = []
     for changes in family.trials():
-        replay = Replay(changed(dataset, changes), predicted)
-        stride = max(1, len(replay.steps) // (FOLDS * _POINTS_PER_FOLD))
-        shifts = rotations(replay, ROTATIONS, dataset.settings.model.train_bars)
-        curves = replay.rotated(np.append(0, shifts), stride) - dataset.settings.account.deposit
-        own, *lucky = _scores(curves)
-        trades, times = len(replay.trade()[0]), replay.steps[::stride].copy()
-        trials.append(Trial(changes, trades, times, curves[0].copy(), float(own), np.array(lucky)))
+        null = null_runs(Replay(changed(dataset, changes), predicted), _NULL_RUNS, FOLDS * _STRETCHES_PER_FOLD)
+        curves = np.vstack([null.actual, null.equity]) - dataset.settings.account.deposit
+        scores = _scores(curves)
+        trials.append(Trial(changes, null.trades, null.times, curves[0].copy(), float(scores[0]), scores[1:]))
     return trials
 
 
 def _scores(curves: np.ndarray) -> np.ndarray:
-    """For one trial's true timing and its rotations alike, so that they can be compared."""
+    """For one trial and its null runs alike, so that they can be compared."""
     ratios = _ratios(curves)
     any_timing = ratios.mean()
     if any_timing > 0:  # what any timing earns, as by buying a rising market, is no skill

@@ -1,0 +1,35 @@
+"""A run's summary as names and texts, for the console and the report."""
+
+from ea.research.cautions import skip_words
+from ea.research.summary import Part, Summary
+from ea.wording import counted
+from mt5bridge.timeframes import stamp
+
+Lines = list[tuple[str, str]]
+
+
+def account_lines(summary: Summary) -> Lines:
+    """How sure the result is, and what became of the signals that were not traded."""
+    lines = []
+    if summary.ranges:
+        lines.append(("Net profit, 95% range", "{:,.2f} to {:,.2f}".format(*summary.ranges.net_profit)))
+        lines.append(("Drawdown, 95% range", "{:,.2f} to {:,.2f}".format(*summary.ranges.drawdown)))
+    if summary.stops_assumed:
+        other = f"had the targets come first, the net profit would be {summary.net_profit_if_targets:,.2f}"
+        lines.append(("Stops assumed", f"{summary.stops_assumed:,}; {other}"))
+    if ended := summary.ended:
+        lines.append(("Trading ended", f"{stamp(ended.time)[:16]}: {skip_words(ended.reason)}"))
+    for number, (code, count) in enumerate(summary.skipped.items()):
+        lines.append(("" if number else "Signals skipped", f"{count:,}: {skip_words(code)}"))
+    return lines
+
+
+def part_lines(parts: dict[str, Part]) -> Lines:
+    """The results by symbol or by year. One part alone would only repeat the whole."""
+    if len(parts) < 2:
+        return []
+    width = max(len(f"{part.net_profit:+,.2f}") for part in parts.values())
+    return [
+        (name, f"{part.net_profit:+{width},.2f} from {counted(part.trades, 'trade')}, {part.won:,} won")
+        for name, part in parts.items()
+    ]

@@ -1,0 +1,134 @@
+"""What a reader must know about a result: codes and values, and their words for display."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.wording import counted
+from mt5bridge.timeframes import stamp
+
+_FEW_TRADES = 10
+_PERIOD_SHARE = 0.8  # of the profit, within a quarter of the run
+
+
+class Cause(StrEnum):
+    # These rule an edge out.
+    FLAWED_BARS = "flawed_bars"
+    STALE_OPENS = "stale_opens"
+    EXTREMES_RECUR = "extremes_recur"
+    BARS_REPEAT = "bars_repeat"
+    BEYOND_BELIEF = "beyond_belief"
+    # These only warn.
+    VERY_ACCURATE = "very_accurate"
+    FEW_TRADES = "few_trades"
+    ONE_PERIOD = "one_period"
+    TUNED = "tuned"
+    ENDED = "ended"
+    MOSTLY_SKIPPED = "mostly_skipped"
+    STOPS_ASSUMED = "stops_assumed"
+
+
+class Caution(NamedTuple):
+    code: Cause
+    values: dict[str, str | int | float]
+
+    def __str__(self) -> str:
+        words = {
+            "why": skip_words(str(self.values.get("reason"))),
+            "best": counted(int(self.values.get("trades", 0)), "best trade"),
+        }
+        return _WORDS[self.code].format(**self.values, **words)
+
+    def to_dict(self) -> dict[str, str | int | float]:
+        return {"code": self.code.value, "text": str(self), **self.values}
+
+
+_WORDS = {
+    Cause.FLAWED_BARS: "{symbol}'s bars cannot show an edge: {finding}",
+    Cause.STALE_OPENS: (
+        "That is too good for a liquid market, and {share:.0%} of it is {symbol} going back from a bar's open to the "
+        "close before. No order fills at such opens."
+    ),
+    Cause.EXTREMES_RECUR: (
+        "That is too good for a liquid market, and {share:.0%} of {symbol}'s bars have a high or low that a later bar "
+        "meets exactly, so they hold their future."
+    ),
+    Cause.BARS_REPEAT: (
+        "That is too good for a liquid market, and {share:.0%} of {symbol}'s bars copy earlier ones, which the model "
+        "has learned."
+    ),
+    Cause.BEYOND_BELIEF: (
+        "No liquid market lets {accuracy:.0%} of its bars be called right, so {symbol}'s bars or the inputs must know "
+        "the future. Check where they come from."
+    ),
+    Cause.VERY_ACCURATE: (
+        "{accuracy:.1%} right is more than liquid markets are known to allow. No cause was found in {symbol}'s bars, "
+        "but confirm it on bars from another source."
+    ),
+    Cause.FEW_TRADES: "The profit rests on its {best}: the other {others:,} made {rest:,.2f}.",
+    Cause.ONE_PERIOD: "The profit rests on one period, {since} to {until}: the rest of the run made {rest:,.2f}.",
+    Cause.TUNED: (
+        "These settings were chosen from {trials:,} trials on bars before {until} (`tuned` in their file). {bars:,} "
+        "bars of this run are among those, and flatter its profit and statistics. The verdict leaves them out."
+    ),
+    Cause.ENDED: (
+        "Trading ended on {time}, and {signals:,} later signals were skipped: {why}. The test of skill goes on to the "
+        "end, with no limit to money or losses, and made {tested:,.2f}."
+    ),
+    Cause.MOSTLY_SKIPPED: "{signals:,} signals were skipped, against {traded:,} traded: {why}.",
+    Cause.STOPS_ASSUMED: (
+        "{trades:,} trades met both stop and target in one bar, and count as stopped. The result lies between "
+        "{if_stops:,.2f} and, had the targets come first, {if_targets:,.2f}. For a truer one, give finer bars or "
+        "wider levels (trade.stop_loss_atr, trade.take_profit_atr)."
+    ),
+}
+_SKIPS = {
+    "confidence": "under trade.min_confidence",
+    "gain": "expected gain under trade.min_gain",
+    "direction": "a side that trade.sides leaves out",
+    "age": "older than trade.signal_life",
+    "close_first": "the opposite position could not be closed",
+    "same_side": "a position on that side was open",
+    "other_side": "an opposite position was open",
+    "halt": "a loss limit had halted entries",
+    "symbol": "the symbol allows no such entry",
+    "hours": "outside trade.hours",
+    "spread": "spread over trade.max_spread_points",
+    "stop": "no valid stop could be set",
+    "volume": "the risk allowed buys less than the least lot",
+    "lot_cap": "the size was over risk.max_lots",
+    "margin": "not enough money for the margin and the stop",
+    "loss_limit": "the stop would have broken a loss limit",
+}
+
+
+def skip_words(code: str) -> str:
+    """Why a signal was not traded, from the code of the check that refused it."""
+    return _SKIPS.get(code, code.replace("_", " "))
+
+
+def net_of(trades: pd.DataFrame) -> pd.Series:
+    """Each trade's result after all its costs."""
+    return trades.profit + trades.swap + trades.open_commission + trades.close_commission
+
+
+def concentration(trades: pd.DataFrame, times: np.ndarray) -> list[Caution]:
+    """Whether a few trades, or a quarter of the run's `times`, make the profit."""
+    net, closed = net_of(trades).to_numpy(), trades.close_time.to_numpy()
+    if (total := net.sum()) < 0.005:
+        return []
+    rests = (total - np.cumsum(np.sort(net)[::-1][:_FEW_TRADES])).round(2) + 0.0
+    if rests.min() <= 0:
+        best = int(np.argmax(rests <= 0)) + 1
+        return [Caution(Cause.FEW_TRADES, {"trades": best, "others": len(net) - best, "rest": float(rests[best - 1])})]
+    order = np.argsort(closed)
+    closed, sums = closed[order], np.append(0, np.cumsum(net[order]))
+    stops = np.searchsorted(closed, closed + (times[-1] - times[0]) // 4, side="right")
+    made = sums[stops] - sums[:-1]
+    first = int(made.argmax())
+    if made[first] < _PERIOD_SHARE * total:
+        return []
+    since, until = stamp(closed[first])[:10], stamp(closed[stops[first] - 1])[:10]
+    return [Caution(Cause.ONE_PERIOD, {"since": since, "until": until, "rest": round(float(total - made[first]), 2)})]

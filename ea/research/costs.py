@@ -1,0 +1,51 @@
+"""What a run's trades paid."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.data.dataset import Dataset, Instrument
+from mt5bridge import fills
+
+
+class CostSummary(NamedTuple):
+    """What one symbol's trades paid. The last three are points for a round trip, and None with no trades."""
+
+    symbol: str
+    min_spread: float
+    midnight_spread: float  # the floor at the rollover, wherever that falls
+    rollover_dip: float  # how far bids usually fall there, if paying for that raised the spreads further
+    slippage: float
+    commission: float
+    mean_spread: float | None
+    paid: float | None  # spread, slippage and commission
+    break_even: float | None  # the cost at which the net result would be 0; below 0, it loses even for free
+
+    def __str__(self) -> str:
+        dip = f", and more where bids dip about {self.rollover_dip:.0f} for it" if self.rollover_dip else ""
+        rates = (
+            f"{self.symbol} costs: each bar's spread but at least {self.min_spread:g} points ({self.midnight_spread:g} "
+            f"at the rollover{dip}), slippage {self.slippage:g}, "
+            f"commission {self.commission:g} a lot and deal, and swap."
+        )
+        if self.paid is None or self.break_even is None:
+            return rates
+        even = f"breaks even at {self.break_even:.1f}" if self.break_even > 0 else "loses even at no cost"
+        return f"{rates} A round trip paid {self.paid:.1f} points; the result {even}."
+
+
+def costs_paid(dataset: Dataset, instrument: Instrument, trades: pd.DataFrame) -> CostSummary:
+    symbol, bars, costs, floors = instrument.symbol, instrument.bars, dataset.costs_of(instrument), instrument.floors
+    rates = symbol.name, costs.min_spread, floors.rollover, floors.dip, costs.slippage, costs.commission
+    if trades.empty:
+        return CostSummary(*rates, None, None, None)
+    bought_at = np.where(trades.side > 0, trades.open_time, trades.close_time)  # the buying deal pays the spread
+    spread = fills.spreads(bars[np.searchsorted(bars.time, bought_at, side="right") - 1], costs)
+    slipped = costs.slippage * (1 + ~trades.exit.isin(["target", "end"]))
+    size = trades.volume * symbol.trade_contract_size * symbol.point
+    point_value: pd.Series = fills.in_account_currency(symbol, size, trades.close_price)
+    commission = (trades.open_commission + trades.close_commission).sum()
+    paid = (((spread + slipped) * point_value).sum() - commission) / point_value.sum()
+    net = (trades.profit.sum() + trades.swap.sum() + commission) / point_value.sum()
+    return CostSummary(*rates, float(spread.mean()), float(paid), float(paid + net))

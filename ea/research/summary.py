@@ -1,0 +1,129 @@
+"""The one account of a run, which the console, the JSON and the report all give."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.research.bootstrap import Ranges, ranges
+from ea.research.cautions import Cause, Caution, net_of
+from ea.research.costs import CostSummary, costs_paid
+from ea.research.outcome import Ending, Outcome
+from ea.research.replay import Replay
+from ea.research.statistics import Statistics, tester_statistics
+from ea.research.verdict import Verdict
+from mt5bridge.timeframes import NAMES, stamp
+
+_INTENDED = ("confidence", "gain", "direction", "hours", "same_side", "other_side")  # no surprise, however many
+_ASSUMED_SHARE = 0.02  # of the trades
+
+
+class Part(NamedTuple):
+    """The trades of one symbol, or those that closed in one year."""
+
+    trades: int
+    won: int
+    net_profit: float
+
+    @classmethod
+    def of(cls, net: pd.Series) -> "Part":
+        return cls(len(net), int((net.round(2) >= 0).sum()), round(float(net.sum()), 2) + 0.0)
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdict: Verdict
+    timeframes: dict[str, str]  # of each symbol
+    since: int
+    until: int
+    deposit: float
+    hedging: bool
+    statistics: Statistics
+    costs: list[CostSummary]
+    skipped: dict[str, int]  # signals, by the code of the check that refused them; the commonest first
+    ended: Ending | None  # if trading stopped before the bars did
+    by_symbol: dict[str, Part]
+    by_year: dict[str, Part]
+    ranges: Ranges | None  # None if the run is too short, or made no trade
+    stops_assumed: int  # trades whose last bar touched both the stop and the target
+    net_profit_if_targets: float  # had the target come first in every such bar
+    warnings: list[Caution]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, object]:
+        """Plain values, as `--json` prints them."""
+        verdict, ended = self.verdict, self.ended
+        return {
+            "verdict": str(verdict),
+            "edge": verdict.edge,
+            **{each.name: getattr(verdict, each.name) for each in fields(verdict) if each.name != "cautions"},
+            "flaws": [each.to_dict() for each in verdict.flaws],
+            "warnings": [each.to_dict() for each in self.warnings],
+            "symbols": list(self.timeframes),
+            "from": stamp(self.since),
+            "to": stamp(self.until),
+            "skipped": self.skipped,
+            "ended": ended and ended._asdict() | {"time": stamp(ended.time)},
+            "by_symbol": {name: part._asdict() for name, part in self.by_symbol.items()},
+            "by_year": {year: part._asdict() for year, part in self.by_year.items()},
+            "ranges": self.ranges and {name: list(bounds) for name, bounds in self.ranges._asdict().items()},
+            "costs": [costs._asdict() for costs in self.costs],
+            "stops_assumed": self.stops_assumed,
+            "net_profit_if_targets": self.net_profit_if_targets,
+            "statistics": self.statistics,
+            "notes": self.notes,
+        }
+
+
+def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verdict) -> Summary:
+    dataset, trades, equity = replay.dataset, outcome.trades, outcome.equity
+    deposit, net = dataset.settings.account.deposit, net_of(trades)
+    skipped = dict(sum(map(Counter, outcome.skipped.values()), Counter[str]()).most_common())
+    years = trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[Y]")
+    assumed = int(trades.assumed.sum())
+    if_targets = round(float(replay.targets_first().trade()[1][-1]) - deposit, 2) if assumed else verdict.net_profit
+    traded = equity[: np.searchsorted(times, trades.close_time.max()) + 1] if len(trades) else equity[:0]
+
+    warnings = _stoppages(outcome.ending, skipped, verdict)
+    if verdict.seen_bars:
+        until = stamp(dataset.settings.tuned.period[1])[:16]
+        warnings.append(Caution(Cause.TUNED, {"trials": verdict.trials, "until": until, "bars": verdict.seen_bars}))
+    if assumed > _ASSUMED_SHARE * len(trades) or (if_targets > 0) != (verdict.net_profit > 0):
+        values = {"trades": assumed, "if_stops": verdict.net_profit, "if_targets": if_targets}
+        warnings.append(Caution(Cause.STOPS_ASSUMED, dict(values)))
+    return Summary(
+        verdict=verdict,
+        timeframes={each.symbol.name: NAMES[each.period] for each in dataset.instruments},
+        since=int(times[0]),
+        until=int(times[-1]),
+        deposit=deposit,
+        hedging=dataset.hedging,
+        statistics=tester_statistics(trades, deposit, equity, times),
+        costs=[costs_paid(dataset, each, trades[trades.market == m]) for m, each in enumerate(dataset.instruments)],
+        skipped=skipped,
+        ended=outcome.ending,
+        by_symbol={each.symbol.name: Part.of(net[trades.market == m]) for m, each in enumerate(dataset.instruments)},
+        by_year={str(year): Part.of(net[years == year]) for year in np.unique(years)},
+        ranges=ranges(np.append(deposit, traded)),
+        stops_assumed=assumed,
+        net_profit_if_targets=if_targets,
+        warnings=[*warnings, *verdict.cautions],
+        notes=dataset.notes,
+    )
+
+
+def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) -> list[Caution]:
+    """What kept the run from trading its signals, where that shaped the result."""
+    found = []
+    if ended and verdict.trades:
+        time, tested = stamp(ended.time)[:16], verdict.tested_profit
+        found.append(
+            Caution(Cause.ENDED, {"time": time, "reason": ended.reason, "signals": ended.signals, "tested": tested})
+        )
+    told = ended.reason if found and ended else None
+    refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
+    if refused and (count := skipped[refused[0]]) > verdict.trades:
+        found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": refused[0], "signals": count, "traded": verdict.trades}))
+    return found
