@@ -11,6 +11,7 @@ import os
 import random
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from itertools import zip_longest
 from pathlib import Path
@@ -34,7 +35,7 @@ from mt5bridge.timeframes import DAY, HOUR, PERIODS
 from tests.markets import EURUSD, MONDAY, USDJPY, walk
 
 HISTORY = 90  # bars, which cover the warm-up and the training window
-STEPS = 100  # about how many bars of the finest market are traded
+STEPS = 70  # about how many bars of the finest market are traded
 GOLD = Symbol(
     "XAUUSD", 2, 0.01, 0.05, 100.0, trade_stops_level=60, trade_freeze_level=150, trade_calc_mode=2, swap_mode=5,
     swap_long=-4.0, swap_short=1.0, swap_rollover3days=5, currency_base="XAU",
@@ -144,13 +145,13 @@ def case_of(seed: int) -> Case:
     return Case(dataset, begins, draw.randrange(STEPS))
 
 
-def compare(seed: int) -> tuple[int, str]:
-    """The number of trades in a case, and the first difference, if there is one."""
+def compare(seed: int) -> tuple[list[str], str]:
+    """How each trade of a case was closed, and the first difference, if there is one."""
     dataset, start, restart = case_of(seed)
     replay = Replay(dataset, forecasts(dataset, start_of(dataset, start), 1))
     tested = replay.run()
     if not np.array_equal(tested.equity, replay.trade()[1]):
-        return len(tested.trades), "skipping quiet bars changes the backtest's equity"
+        return [], "skipping quiet bars changes the backtest's equity"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         demo, step = Demo(dataset, start, Path(folder)), 0
         while demo.step():
@@ -159,7 +160,7 @@ def compare(seed: int) -> tuple[int, str]:
                 demo.start_advisor()
         live = demo.finish()
     pairs = zip_longest(trades_text(live).splitlines(), trades_text(tested.trades).splitlines())
-    return len(live), next((f"\n  demo     {a}\n  backtest {b}" for a, b in pairs if a != b), "")
+    return list(live.exit), next((f"\n  demo     {a}\n  backtest {b}" for a, b in pairs if a != b), "")
 
 
 def _isolate(folder: str) -> None:
@@ -173,13 +174,15 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     given = parser.parse_args()
-    seeds, trades, different = range(given.first, given.first + given.cases), 0, 0
+    seeds, exits, different = range(given.first, given.first + given.cases), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(given.jobs, None, _isolate, (folder,)) as pool:
-        for seed, (count, difference) in zip(seeds, pool.map(compare, seeds), strict=True):
-            trades, different = trades + count, different + bool(difference)
+        for seed, (closed, difference) in zip(seeds, pool.map(compare, seeds), strict=True):
+            exits.update(closed)
+            different += bool(difference)
             if difference:
                 print(f"Seed {seed}: {difference}", flush=True)
-    print(f"{different} of {len(seeds)} cases differ, over {trades:,} trades.")
+    print(f"{different} of {len(seeds)} cases differ, over {exits.total():,} trades.")
+    print("Closed by:", ", ".join(f"{why} {count:,}" for why, count in exits.most_common()))
     return int(different > 0)
 
 

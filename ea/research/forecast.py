@@ -67,6 +67,5 @@ def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
 
 def forecast(settings: Settings, data: MarketData, start: int, jobs: int = -1) -> Forecast:
     bars, first = data.bars, data.bars.index(start)
-    anchor = int(bars.time[bars.index(start + 1) - 1])  # the bar that is forming when the advisor starts
-    p_up = Pipeline(settings).walk(data, first, anchor, jobs)
+    p_up = Pipeline(settings).walk(data, first, int(bars.time[first]), jobs)
     return Forecast(bars, first, p_up, 0 * p_up, settings.label.bars)
