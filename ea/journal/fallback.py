@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 # Of these tables only the newest rows are copied, and of `bars` none, so that the change takes no time.
 _LONG = {"starts": 2000, "models": 2000, "decisions": 2000, "intents": 2000, "bars": 0}
-_MOVE_IT = "Move {} away: a new one takes over our open positions"
+_MOVE_IT = "the file is {}; move it away, and a new one takes over our open positions"
 
 
 class FallbackJournal(Journal):
@@ -47,7 +47,7 @@ class FallbackDatabase(Database):
             super().__init__(path, durable, read_only=False)
         except (UserError, JournalError) as error:
             self._path, self._durable = path, durable
-            self._fall_back(JournalError(error), _open_unwritable(path))
+            self._fall_back(error.__context__ or error, _open_unwritable(path))
 
     def rows(self, query: str, *values: object) -> list[tuple]:
         return self._surely(partial(super().rows, query, *values))
@@ -78,7 +78,7 @@ class FallbackDatabase(Database):
     def reject(self, error: Exception) -> None:
         """Gives up on a file whose contents make no sense, until it is moved away."""
         self.close()
-        self._fall_back(JournalError(f"{error!r}. {_MOVE_IT.format(self._path)}"), None)
+        self._fall_back(JournalError(f"{error!r}: {_MOVE_IT.format(self._path)}"), None)
         self._rejected = True
 
     def check_file(self) -> None:
@@ -132,10 +132,10 @@ class FallbackDatabase(Database):
         try:
             result = step()
         except JournalError as error:
-            code = getattr(error.__cause__, "sqlite_errorcode", 0)
-            if self.trouble or code in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
+            cause = error.__cause__ or error
+            if self.trouble or _code(cause) in (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
                 raise
-            self._fall_back(error, self._db, damaged=code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB))
+            self._fall_back(cause, self._db)
             for earlier in self._unsaved:
                 earlier()
             result = step()
@@ -146,14 +146,11 @@ class FallbackDatabase(Database):
         return result
 
     def _fall_back(
-        self,
-        error: JournalError,
-        file: sqlite3.Connection | None,
-        limits: Mapping[str, int] = _LONG,
-        damaged: bool = False,
+        self, error: BaseException, file: sqlite3.Connection | None, limits: Mapping[str, int] = _LONG
     ) -> None:
         """Goes on in memory with what can be read of `file`, which is then closed so that it can be moved."""
-        self.trouble = JournalError(f"{error}. {_MOVE_IT.format(self._path)}") if damaged else error
+        damaged = _code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        self.trouble = JournalError(f"{error}: {_MOVE_IT.format(self._path)}" if damaged else str(error))
         self._db = Database(Path(":memory:"), durable=False, read_only=False)._db
         self._copied, self._first_ids, self._damaged = {}, {}, damaged
         tables = _tables(self._db)
@@ -186,6 +183,10 @@ def _open_unwritable(path: Path) -> sqlite3.Connection | None:
                 return file
         file.close()
     return None
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0)
 
 
 def _tables(db: sqlite3.Connection) -> list[str]:

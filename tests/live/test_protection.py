@@ -177,6 +177,16 @@ def test_exits_go_on_while_a_symbol_trains_at_a_start(rig, monkeypatch):
     assert in_time == [True]
 
 
+def test_a_stop_does_not_wait_for_training(rig, monkeypatch):
+    r, stopping, released = rig(start=False, poll_seconds=0.01), threading.Event(), threading.Event()
+    waits = []
+    monkeypatch.setattr(DecisionTreeClassifier, "fit", lambda *_: (stopping.set(), waits.append(released.wait(2))))
+    r.advisor = Advisor(r.settings, Terminal(r.mt5), r.folder, may_send=lambda kind: not stopping.is_set())
+    r.advisor.on_init()
+    assert stopping.is_set() and not waits and not r.problems
+    released.set()
+
+
 @pytest.mark.parametrize("fault", [Fault(positions_lag=3), Fault(retcode=10008, fill=True, delay=3)])
 def test_a_clean_stop_waits_to_give_a_new_position_its_stop(rig, hedging, fault):
     r = rig(hedging=hedging, quirks=Quirks(no_stops_on_open=True), trade={"stops_after_fill": True})
