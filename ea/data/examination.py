@@ -56,7 +56,9 @@ def _interpolated(bars: Bars, point: float) -> dict[tuple[Flaw, str], list[int]]
     rows: list[int] = []
     straight = runs(np.abs(np.diff(bars.close, 2)) < 1.5 * point)
     for start, stop in straight[straight[:, 1] - straight[:, 0] >= 5]:
-        moved, count = abs(bars.close[stop + 1] - bars.close[start]) / point, stop + 1 - start
+        around = np.abs(np.diff(bars.close[max(start - 100, 0) : stop + 100]))
+        tick = around[around > point / 2].min(initial=np.inf)  # a thin market honestly climbs a tick at a time
+        moved, count = abs(bars.close[stop + 1] - bars.close[start]) / tick, stop + 1 - start
         if moved >= (0.5 if count > 12 else 3) * count:
             inner = slice(start + 1, stop + 1)
             steps = np.diff([column[inner] for column in (bars.open, bars.high, bars.low, bars.close)])

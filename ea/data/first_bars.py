@@ -76,11 +76,12 @@ def _flawed(bars: Bars, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     above, below = of_rest(np.maximum, bars.high) - own.high, own.low - of_rest(np.minimum, bars.low)
     for wick, beyond in ((upper, above), (lower, below)):
         in_range |= stretches(beyond <= usual / 2, (np.abs(beyond) < usual / 6) & (wick > 1.2 * usual))
-    foretold = (upper - lower) * (last_close - own.close) > 0
-    in_range |= stretches(foretold, 0.25 * (foretold & (upper + lower > usual)), window=100)
     volume = of_rest(np.add, bars.volume)
     heavy = (own.volume >= volume * np.clip(8 / later, 0.5, 1)) & (volume > 0)
     in_range |= stretches(heavy, 0.5 * heavy)
+    if not in_range.any():  # whatever the feed, such a bar's longer wick points the way that later bars go
+        foretold = (upper - lower) * (last_close - own.close) > 0
+        in_range = stretches(foretold, 0.25 * (foretold & (upper + lower > usual)), window=100)
     closes = np.abs(own.close - last_close) <= usual / 6
     return in_range, stretches(closes, closes & (np.abs(own.close - bars.open[first + 1]) > usual))
 
@@ -93,9 +94,9 @@ def _stretches(agrees: np.ndarray, evidence: np.ndarray, window: int) -> np.ndar
         return flawed
     going = _sum_before(~agrees, _MEMORY) <= _MEMORY / 2
     for start, stop in runs(going):
-        if proved[start:stop].any():
-            start = max(start - _MEMORY, 0)
-            flawed[start + agrees[start:].argmax() : stop] = True
+        since = max(start - _MEMORY, 0)
+        if proved[start:stop].any() and evidence[since:stop].sum() >= _PROOF:
+            flawed[since + agrees[since:].argmax() : stop] = True
     return flawed
 
 

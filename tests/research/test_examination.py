@@ -1,0 +1,154 @@
+"""Bars that know their future are found, and mended where that can be done."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ea.data.dataset import Dataset, Instrument, dataset_of_files
+from ea.data.findings import Flaw
+from ea.settings import settings_from
+from mt5bridge.timeframes import DAY, HOUR, MINUTE, WEEK
+from tests import flawed
+from tests.flawed import fine_walk, first_bar_spans, joined
+from tests.markets import EURUSD, quick, walk
+
+COLUMNS = "time", "open", "high", "low", "close", "volume"
+
+
+def examined(bars):
+    return Dataset.of(quick(), [Instrument(EURUSD, bars, bars.period)], "USD", True).instruments[0]
+
+
+def codes(bars):
+    return [(finding.code, finding.mended) for finding in examined(bars).findings]
+
+
+def same(a, b):
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("period", "longer", "columns"),
+    [
+        (HOUR, DAY, ("high", "low", "volume")),
+        (HOUR, DAY, ("high",)),
+        (HOUR, DAY, ("low",)),
+        (HOUR, DAY, ("volume",)),
+        (HOUR, DAY, ("high", "low", "close", "volume")),
+        (HOUR, WEEK, ("high", "low")),
+        (4 * HOUR, DAY, ("high", "low")),
+        (DAY, WEEK, ("high", "low")),
+        (5 * MINUTE, HOUR, ("high", "low")),
+    ],
+)
+def test_a_first_bar_that_holds_later_ones_is_rebuilt(period, longer, columns):
+    sound = walk(4000, period=period)
+    result, first = examined(first_bar_spans(sound, longer, columns)), sound.first_rows(longer)
+    (finding,) = result.findings
+    assert (finding.code, finding.mended, finding.count) == (Flaw.SPANS_LATER_BARS, True, len(first))
+    others = np.setdiff1d(np.arange(len(sound)), first)
+    assert same(result.bars[others], sound[others])
+    bars = result.bars[first]
+    assert np.all((bars.low <= np.minimum(bars.open, bars.close)) & (bars.high >= np.maximum(bars.open, bars.close)))
+    assert np.abs(bars.close - sound.close[first]).max() < 0.001 and bars.volume.max() < 500
+    assert not examined(result.bars).findings
+
+
+def test_the_flaw_is_found_on_another_clock_and_from_another_feed():
+    bars = first_bar_spans(walk(3000), columns=("high", "low"))
+    assert codes(flawed.on_clock(bars, "UTC")) == [(Flaw.SPANS_LATER_BARS, True)]
+    wider = np.where(bars.time % DAY == 0, 0.0008, 0)
+    assert codes(replace(bars, high=bars.high + wider, low=bars.low - wider)) == [(Flaw.SPANS_LATER_BARS, True)]
+
+
+def test_a_mended_bar_does_not_depend_on_what_follows_it():
+    sound = walk(3000)
+    bars = first_bar_spans(sound, rows=slice(0, 2000))
+    whole = examined(bars).bars
+    assert same(whole[2400:], sound[2400:])
+    for count in range(1801, 2400, 24):  # through the end of the flaw, and with each day's later bars unknown
+        assert same(examined(bars[:count]).bars, whole[:count])
+    other_days = first_bar_spans(joined(sound[:1201], walk(3000, seed=1)[1201:]))
+    assert same(examined(other_days).bars[:1201], whole[:1201])
+
+
+def test_a_rebuilt_bar_meets_levels_as_often_as_a_true_one():
+    sound = fine_walk(1400)
+    first = sound.first_rows(DAY)
+    true, rebuilt = sound[first], examined(first_bar_spans(sound)).bars[first]
+    for level in (0.0003, 0.001):
+        met = [np.mean([b.high - b.open > level, b.open - b.low > level]) for b in (true, rebuilt)]
+        assert met[1] == pytest.approx(met[0], abs=0.06)
+
+
+@pytest.mark.parametrize("where", ["start", "middle", "end"])
+@pytest.mark.parametrize(("period", "longer"), [(HOUR, DAY), (MINUTE, HOUR), (DAY, WEEK)])
+def test_a_stretch_of_another_timeframe_is_left_out(where, period, longer):
+    bars = walk(6000, period=period)
+    edges = bars.first_rows(longer)[[20, 60]]
+    start, stop = {"start": (0, edges[1]), "middle": edges, "end": (edges[1], len(bars))}[where]
+    coarse = bars[start:stop].resample(longer)
+    coarse = replace(coarse, time=bars[start:stop].time[bars[start:stop].first_rows(longer)])
+    result = examined(joined(bars[:start], coarse, bars[stop:]))
+    assert same(result.bars, joined(bars[:start], bars[stop:]))
+    assert [(f.code, f.count) for f in result.findings] == [(Flaw.OTHER_TIMEFRAME, len(coarse))]
+
+
+def test_bars_drawn_across_a_gap_are_left_out():
+    sound = walk(1000)
+    result = examined(flawed.interpolated(sound, slice(100, 110), slice(500, 548)))
+    assert same(result.bars, sound[np.r_[:100, 110:500, 548:1000]])
+
+
+@pytest.mark.parametrize(
+    ("flaw", "code"),
+    [
+        (flawed.heikin_ashi, Flaw.UNTRADABLE_OPENS),
+        (lambda bars: flawed.overlapping(bars, with_close=True), Flaw.UNTRADABLE_OPENS),
+        (flawed.overlapping, Flaw.RANGE_KNOWS_FUTURE),
+        (flawed.smoothed, Flaw.SMOOTHED),
+        (lambda bars: replace(bars, close=bars.open), Flaw.CLOSE_EQUALS_OPEN),
+    ],
+)
+def test_a_flaw_that_cannot_be_mended_is_named_even_among_sound_years(flaw, code):
+    bars = walk(12_000)
+    assert (code, False) in codes(flaw(bars[:1500]))
+    assert (code, False) in codes(joined(bars[:5000], flaw(bars[5000:6200]), bars[6200:]))
+
+
+def test_a_strong_trend_is_no_flaw():
+    bars, random = walk(3000), np.random.default_rng(0)
+    moves = np.abs(bars.close - bars.open) * np.cumprod(np.where(random.random(3000) < 0.8, 1, -1))
+    close = 1.5 + np.cumsum(moves)
+    opened, wicks = close - moves, random.exponential(0.0005, (2, 3000))
+    high, low = np.maximum(opened, close) + wicks[0], np.minimum(opened, close) - wicks[1]
+    assert codes(replace(bars, open=opened, high=high, low=low, close=close)) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sound_bars_are_left_alone(seed):
+    minutes = fine_walk(60, seed, MINUTE)
+    thin = minutes[np.random.default_rng(seed).random(len(minutes)) < 0.2]
+    coarse = replace(minutes, **{name: getattr(minutes, name).round(4) for name in COLUMNS[1:5]})
+    # A share: its first hour is as busy as the other six together.
+    share = fine_walk(500, seed, 30 * MINUTE)
+    share = share[share.time % DAY < 6 * HOUR]
+    hour = np.maximum(share.time % DAY // (30 * MINUTE) - 5, 0)
+    share = replace(share, time=share.time // DAY * DAY + (9 + hour) * HOUR).resample(HOUR)
+    for bars in (minutes, thin, coarse, share, walk(5000, seed), walk(3000, seed, DAY), walk(3, seed), walk(1, seed)):
+        result = examined(bars)
+        assert result.findings == () and same(result.bars, bars)
+
+
+def test_real_files_get_no_finding_and_the_flawed_ones_theirs(shared):
+    expected = {
+        "cases/EURUSD_first_bar_spans_the_day.csv.gz": ([Flaw.SPANS_LATER_BARS], 9000),
+        "cases/EURUSD_close_equals_open.csv": ([Flaw.CLOSE_EQUALS_OPEN], 1500),
+        "cases/XAUUSD_daily_then_H1.csv": ([Flaw.OTHER_TIMEFRAME], 1100),
+        "bars/XAUUSD_H1.csv": ([], 29_155),
+        "bars/many/EURGBP_H1.csv.gz": ([], 57_600),
+    }
+    for name, (found, count) in expected.items():
+        (only,) = dataset_of_files(settings_from({}), [shared / "data" / name]).instruments
+        assert ([finding.code for finding in only.findings], len(only.bars)) == (found, count)
