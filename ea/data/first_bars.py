@@ -77,7 +77,7 @@ def _flawed(bars: Bars, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for wick, beyond in ((upper, above), (lower, below)):
         in_range |= stretches(beyond <= usual / 2, (np.abs(beyond) < usual / 6) & (wick > 1.2 * usual))
     volume = of_rest(np.add, bars.volume)
-    heavy = (own.volume >= volume * np.clip(8 / later, 0.5, 1)) & (volume > 0)
+    heavy = (own.volume > volume / 2) & (volume > 0) & (later > 12)  # a short session can honestly open so
     in_range |= stretches(heavy, 0.5 * heavy)
     if not in_range.any():  # whatever the feed, such a bar's longer wick points the way that later bars go
         foretold = (upper - lower) * (last_close - own.close) > 0

@@ -39,10 +39,7 @@ def widened(bars: Bars, clock: Clock, floor: np.ndarray, factor: float, point: f
     else:
         night = np.repeat(np.arange(len(rollovers)), stops - starts)
         rows = np.arange(len(night)) + (stops - np.cumsum(stops - starts))[night]
-        fall, rise = legs(bars, rollovers)
-        # Weighted so that a steady trend cancels: an hourly bar's fall takes half the time of its rise.
-        dips = (2 * fall + rise) / 3 if bars.period <= HOUR else (fall + rise) / 2
-        dip = _believed(dips)[night] * bars.open[rows] / point
+        dip = _believed(_nightly_dips(bars, rollovers))[night] * bars.open[rows] / point
         ordinary = np.maximum(spread[np.maximum(starts - 1, 0)][night], floor[rows])
         times = np.where(bars.time[rows] < rollovers[night] + HOUR, 2.0, 1.0)
 
@@ -67,10 +64,25 @@ def legs(bars: Bars, rollovers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return bars.open[before] / price - 1, bars.open[after] / price - 1
 
 
+def _nightly_dips(bars: Bars, rollovers: np.ndarray) -> np.ndarray:
+    """The dip at each rollover, as a share of the price. The weights make a steady trend cancel."""
+    fall, rise = legs(bars, rollovers)
+    if bars.period <= HOUR:
+        return (2 * fall + rise) / 3
+    # A dip that is over before the next bar opens shows only in a longer lower wick.
+    holder = bars[np.maximum(np.searchsorted(bars.time, rollovers) - 1, 0)]
+    inside = (holder.time < rollovers) & (rollovers + AFTER <= holder.time + bars.period)
+    return np.where(inside, -_wick_balance(holder), (fall + rise) / 2)
+
+
 def _daily_dips(bars: Bars, clock: Clock) -> np.ndarray:
     """A daily bar that opens and closes in the dip has both prices below the middle of its range."""
-    dips = (bars.high + bars.low - bars.open - bars.close) / 2 / bars.open
-    return np.where(clock.near_rollover(bars.time, 1), dips, np.nan)
+    return np.where(clock.near_rollover(bars.time, 1), _wick_balance(bars) / 2, np.nan)
+
+
+def _wick_balance(bars: Bars) -> np.ndarray:
+    """The upper wick less the lower, as a share of the price."""
+    return (bars.high + bars.low - bars.open - bars.close) / bars.open
 
 
 def _believed(dips: np.ndarray) -> np.ndarray:

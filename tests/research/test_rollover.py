@@ -67,6 +67,13 @@ def test_nor_does_one_who_buys_the_open_of_a_long_bar(hours):
     assert t_of(data, bars.time, *rule) < 2
 
 
+def test_nor_does_one_whose_target_the_dip_meets_inside_a_long_bar():
+    bars = fine_walk(1200, period=4 * HOUR, flaw=lambda minutes: widening(minutes, 200, "UTC"))
+    data, rule = dataset(bars), (-1, 20, 1, 3000, 150)
+    assert t_of(at_flat_costs(data), bars.time, *rule) > 4
+    assert t_of(data, bars.time, *rule) < 2
+
+
 @pytest.mark.parametrize("zone", [*CLOCKS, "America/New_York", "Asia/Tokyo", "Europe/London"])
 @pytest.mark.parametrize("rests", [False, True], ids=["forex", "gold"])
 def test_the_weekends_show_the_clock_through_summer_time(zone, rests):
