@@ -8,10 +8,10 @@ import numpy as np
 
 from ea.data.clock import USUAL_ZONE, Clock
 from ea.data.examination import lasting_flaws, mend
-from ea.data.findings import Finding
+from ea.data.findings import Finding, Flaw
 from ea.data.market_data import MarketData
 from ea.data.spreads import Floors, charged
-from ea.data.zones import clock_of
+from ea.data.zones import clock_of, lateness
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
 from mt5bridge.barfile import BarFile, read_bars
@@ -68,6 +68,8 @@ class Dataset:
         """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`."""
         zone = settings.terminal.server_zone if from_server else settings.data.zone
         instruments = tuple(completed(settings, each, zone) for each in given)
+        if not from_server:
+            instruments = instruments[:1] + tuple(on_clock_of(instruments[0], each) for each in instruments[1:])
         found = [note for each in instruments for note in _notes_on(each)]
         return cls(settings, instruments, currency, hedging, [*notes, *found])
 
@@ -96,6 +98,20 @@ def completed(settings: Settings, given: Instrument, zone: str | None) -> Instru
     findings += lasting_flaws(bars)
     bars, floors = charged(settings.for_symbol(given.symbol.name).costs, given.symbol, bars, clock)
     return replace(given, bars=bars, clock=clock, findings=tuple(findings), floors=floors)
+
+
+def on_clock_of(first: Instrument, other: Instrument) -> Instrument:
+    """`other`, stamped as `first` is, so that neither is ahead."""
+    bars = other.bars
+    if (late := lateness(bars, other.clock, first.bars, first.clock)) is None:
+        return other
+    mended, when = not (late % bars.period).any(), (int(bars.time[0]), int(bars.time[-1]))
+    finding = Finding(Flaw.OTHER_CLOCK, mended, len(bars), *when, subject=first.symbol.name)
+    if mended:
+        time = bars.time - late
+        fresh = np.append(True, time[1:] > np.maximum.accumulate(time)[:-1])  # summer time's end repeats an hour
+        other = replace(other, bars=replace(bars, time=time)[fresh], clock=first.clock)
+    return replace(other, findings=(*other.findings, finding))
 
 
 def _notes_on(instrument: Instrument) -> Iterator[str]:

@@ -14,7 +14,7 @@ class Flaw(StrEnum):
     SMOOTHED = "smoothed"
     RANGE_KNOWS_FUTURE = "range_knows_future"
     INTERPOLATED = "interpolated"
-    LEADS_OTHER_SYMBOL = "leads_other_symbol"
+    OTHER_CLOCK = "other_clock"
 
 
 class Finding(NamedTuple):
@@ -28,7 +28,8 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         when = f"{stamp(self.first)[:10]} to {stamp(self.last)[:10]}"
-        return _WORDS[self.code].format(when=when, **self._asdict())
+        outcome = "They are stamped anew to agree." if self.mended else "Export both on one clock, or give finer bars."
+        return _WORDS[self.code].format(when=when, outcome=outcome, **self._asdict())
 
 
 _WORDS = {
@@ -56,8 +57,8 @@ _WORDS = {
         "{count:,} bars ({when}) lie on straight lines drawn across gaps, towards prices that were not yet known, so "
         "they are left out."
     ),
-    Flaw.LEADS_OTHER_SYMBOL: (
-        "its bars move before those of {subject} (correlation {share:.2f}), so the two are on different clocks, or "
-        "{subject}'s are stamped at their close."
+    Flaw.OTHER_CLOCK: (
+        "its bars are on another clock than those of {subject}, or one of the two is stamped at its close, so one "
+        "would know the other's future. {outcome}"
     ),
 }

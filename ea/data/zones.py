@@ -34,15 +34,40 @@ def clock_of(bars: Bars, zone: str | None = None) -> Clock:
     return Clock() if found is None else Clock(_ZONES[found], "found")
 
 
+def lateness(bars: Bars, clock: Clock, others: Bars, their_clock: Clock) -> np.ndarray | None:
+    """For each of `bars`, how much later it is stamped than it would be among `others`. None if they agree."""
+    if "assumed" not in (clock.source, their_clock.source):
+        span = int(bars.time[0]), int(bars.time[-1])
+        own = clock.rollovers(*span)
+        apart = own - their_clock.rollovers(*span)
+        if np.mean(apart != 0) > 0.25:  # fewer are the weeks between two changes of summer time, which are hard to tell
+            return apart[np.searchsorted(own, bars.time - DAY // 2)]
+    # Bars stamped at their close begin and end each week one bar after those stamped at their open.
+    mine, theirs = _weekends(bars), _weekends(others)
+    if bars.period == others.period < HOUR and min(len(mine), len(theirs)) >= 2:
+        nearest = theirs[np.minimum(np.searchsorted(theirs[:, 0], mine[:, 0] - DAY), len(theirs) - 1)]
+        apart = (mine - nearest)[np.abs(mine - nearest)[:, 0] < DAY]
+        for lag in (bars.period, -bars.period):
+            if len(apart) >= 2 and np.mean((apart == lag).all(axis=1)) >= 0.8:
+                return np.full(len(bars), lag)
+    return None
+
+
+def _weekends(bars: Bars) -> np.ndarray:
+    """For a market that trades round the clock, a row with the bars' times on either side of each weekend."""
+    gaps = np.diff(bars.time) - bars.period
+    last = np.flatnonzero((gaps >= 40 * HOUR) & (gaps <= 52 * HOUR))
+    return np.column_stack([bars.time[last], bars.time[last + 1]])
+
+
 def _by_weekends(bars: Bars, rollovers: np.ndarray) -> int | None:
     """The clock whose rollovers begin and end most weekends. `rollovers` has a row for each clock."""
-    gaps, step = np.diff(bars.time) - bars.period, max(bars.period, HOUR)
-    last = np.flatnonzero((gaps >= 40 * HOUR) & (gaps <= 52 * HOUR))
-    if len(last) < 2:
+    weekends, gaps, step = _weekends(bars), np.diff(bars.time) - bars.period, max(bars.period, HOUR)
+    if len(weekends) < 2:
         return None
     # Metals and indices rest for the hour after each rollover, Sunday's included.
-    rests = np.count_nonzero((gaps >= 0.9 * HOUR) & (gaps <= 1.5 * HOUR)) >= 2 * len(last)
-    closes, opens = bars.time[last] // step, bars.time[last + 1] // step
+    rests = np.count_nonzero((gaps >= 0.9 * HOUR) & (gaps <= 1.5 * HOUR)) >= 2 * len(weekends)
+    closes, opens = weekends.T // step
     closed = np.array([_share(closes, (row - 1) // step) for row in rollovers])
     opened = np.array([_share(opens, (row + rests * HOUR) // step) for row in rollovers])
     score, usual = closed + opened, _ZONES.index(USUAL_ZONE)

@@ -117,6 +117,28 @@ def test_a_flaw_that_cannot_be_mended_is_named_even_among_sound_years(flaw, code
     assert (code, False) in codes(joined(bars[:5000], flaw(bars[5000:6200]), bars[6200:]))
 
 
+@pytest.mark.parametrize(
+    ("period", "restamp"),
+    [
+        (HOUR, lambda bars: flawed.on_clock(bars, "UTC")),
+        (HOUR, lambda bars: replace(bars, time=bars.time + HOUR)),
+        (15 * MINUTE, lambda bars: replace(bars, time=bars.time + bars.period)),
+    ],
+    ids=["UTC", "at the close", "at the close of minutes"],
+)
+def test_symbols_on_different_clocks_are_put_on_the_first_ones(period, restamp):
+    bars = walk(3000, period=period)
+
+    def second(one, other):
+        given = [Instrument(EURUSD, one, period), Instrument(EURUSD._replace(name="GBPUSD"), other, period)]
+        return Dataset.of(quick(), given, "USD", True, from_server=False).instruments[1]
+
+    for one, other in ((bars, restamp(bars)), (restamp(bars), bars)):
+        result = second(one, other)
+        assert np.array_equal(result.bars.time, one.time) and result.findings[0][:2] == (Flaw.OTHER_CLOCK, True)
+    assert second(bars, bars[bars.time % DAY >= HOUR]).findings == ()  # gold opens later, on the same clock
+
+
 def test_a_strong_trend_is_no_flaw():
     bars, random = walk(3000), np.random.default_rng(0)
     moves = np.abs(bars.close - bars.open) * np.cumprod(np.where(random.random(3000) < 0.8, 1, -1))

@@ -81,7 +81,9 @@ def test_the_weekends_show_the_clock_through_summer_time(zone, rests):
     server = server[server.time % DAY >= HOUR] if rests else server
     data = dataset(on_clock(server, zone))
     (only,) = data.instruments
-    assert np.array_equal(only.clock.near_rollover(only.bars.time, HOUR), np.isin(server.time % DAY // HOUR, (23, 0, 1)))
+    assert np.array_equal(
+        only.clock.near_rollover(only.bars.time, HOUR), np.isin(server.time % DAY // HOUR, (23, 0, 1))
+    )
     assert np.array_equal(only.bars.spread == 40, server.time % DAY == 0)
     assert len(data.notes) == (zone != SERVER)
 
