@@ -17,6 +17,12 @@ def account_lines(summary: Summary) -> Lines:
     if summary.stops_assumed:
         other = f"had the targets come first, the net profit would be {summary.net_profit_if_targets:,.2f}"
         lines.append(("Stops assumed", f"{summary.stops_assumed:,}; {other}"))
+    verdict = summary.verdict
+    if verdict.bars and (verdict.tested_trades, verdict.tested_profit) != (verdict.trades, verdict.net_profit):
+        how = "on unseen bars" if verdict.seen_bars else "with no limit to money or losses, and sized on the deposit"
+        lines.append(
+            ("Tested for skill", f"{verdict.tested_profit:,.2f} from {counted(verdict.tested_trades, 'trade')}, {how}")
+        )
     if ended := summary.ended:
         lines.append(("Trading ended", f"{stamp(ended.time)[:16]}: {skip_words(ended.reason)}"))
     for number, (code, count) in enumerate(summary.skipped.items()):

@@ -67,16 +67,13 @@ _WORDS = {
         "{accuracy:.1%} right is more than liquid markets are known to allow. No cause was found in {symbol}'s bars, "
         "but confirm it on bars from another source."
     ),
-    Cause.FEW_TRADES: "The profit rests on its {best}: the other {others:,} made {rest:,.2f}.",
+    Cause.FEW_TRADES: "The profit rests on its {best}: the rest of the run made {rest:,.2f}.",
     Cause.ONE_PERIOD: "The profit rests on one period, {since} to {until}: the rest of the run made {rest:,.2f}.",
     Cause.TUNED: (
         "These settings were chosen from {trials:,} trials on bars before {until} (`tuned` in their file). {bars:,} "
         "bars of this run are among those, and flatter its profit and statistics. The verdict leaves them out."
     ),
-    Cause.ENDED: (
-        "Trading ended on {time}, and {signals:,} later signals were skipped: {why}. The test of skill goes on to the "
-        "end, with no limit to money or losses, and made {tested:,.2f}."
-    ),
+    Cause.ENDED: "Trading ended on {time}, and {signals:,} later signals were skipped: {why}.",
     Cause.MOSTLY_SKIPPED: "{signals:,} signals were skipped, against {traded:,} traded: {why}.",
     Cause.STOPS_ASSUMED: (
         "{trades:,} trades met both stop and target in one bar, and count as stopped. The result lies between "
@@ -122,7 +119,7 @@ def concentration(trades: pd.DataFrame, times: np.ndarray) -> list[Caution]:
     rests = (total - np.cumsum(np.sort(net)[::-1][:_FEW_TRADES])).round(2) + 0.0
     if rests.min() <= 0:
         best = int(np.argmax(rests <= 0)) + 1
-        return [Caution(Cause.FEW_TRADES, {"trades": best, "others": len(net) - best, "rest": float(rests[best - 1])})]
+        return [Caution(Cause.FEW_TRADES, {"trades": best, "rest": float(rests[best - 1])})]
     order = np.argsort(closed)
     closed, sums = closed[order], np.append(0, np.cumsum(net[order]))
     stops = np.searchsorted(closed, closed + (times[-1] - times[0]) // 4, side="right")

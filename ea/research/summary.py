@@ -118,10 +118,7 @@ def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) 
     """What kept the run from trading its signals, where that shaped the result."""
     found = []
     if ended and verdict.trades:
-        time, tested = stamp(ended.time)[:16], verdict.tested_profit
-        found.append(
-            Caution(Cause.ENDED, {"time": time, "reason": ended.reason, "signals": ended.signals, "tested": tested})
-        )
+        found.append(Caution(Cause.ENDED, ended._asdict() | {"time": stamp(ended.time)[:16]}))
     told = ended.reason if found and ended else None
     refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
     if refused and (count := skipped[refused[0]]) > verdict.trades:

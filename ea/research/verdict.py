@@ -56,7 +56,7 @@ class Verdict:
         if self.tested_profit <= 0:
             return " but not enough to pay the costs"
         if self.net_profit <= 0:
-            return " but the run as a whole lost" if self.seen_bars else " but the account did not last"
+            return " but the run as a whole lost" if self.seen_bars else " but the account could not bear its swings"
         # A few lucky stretches can carry a short period, so its accuracy must agree.
         if self.bars < _ENOUGH_BARS and self.accuracy_low <= self.majority:
             return " but over too few bars to trust"

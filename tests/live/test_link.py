@@ -120,7 +120,7 @@ def test_d4_real_and_unknown_accounts_need_consent(rig, mode):
 
 @pytest.mark.parametrize(
     ("chance", "options", "trades"),
-    [(0.62, REAL, True), (0.5, REAL, False), (0.5, {}, True), (0.62, REAL | {"tuned": {"until": "2024-03-01"}}, False)],
+    [(0.62, REAL, True), (0.5, REAL, False), (0.5, {}, True), (0.62, REAL | {"tuned": {"until": "2024-03-21"}}, False)],
 )
 def test_a_real_account_needs_an_edge_on_unseen_bars_by_default(rig, chance, options, trades):
     bars = planted(walk(1400, volatility=0.003), LEANS[LAST_BAR], chance, 0)

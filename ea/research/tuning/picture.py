@@ -29,7 +29,7 @@ def to_html(tuning: Tuning) -> str:
     figure.update_layout(
         template="plotly_white", height=820, margin={"t": 40}, xaxis_title="trial", legend2={"y": 0.43}
     )
-    chart = figure.to_html(full_html=False, div_id="search", config={"displaylogo": False})
+    chart = figure.to_html(full_html=False, div_id="search", config={"displaylogo": False, "showSendToCloud": False})
     return (
         f'<!doctype html>\n<html lang="en"><meta charset="utf-8">{MARK}\n'
         '<body style="font-family: sans-serif; max-width: 1200px; margin: 2em auto">\n'
