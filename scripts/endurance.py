@@ -69,7 +69,7 @@ def fill_journal(path: Path, rows: int, before: int) -> None:
     )
     inserts = (
         "bars SELECT symbol, 3600, time - 10000000, 1, 1, 1, 1, 1, 1",
-        "decisions (id, symbol, time, signal, state) SELECT id, symbol, time, 1, 'sent'",
+        "decisions (id, symbol, time, seen, inputs, signal, state) SELECT id, symbol, time, time, '{}', 1, 'sent'",
         "positions SELECT i, symbol, 'closed', ''",
         "intents (symbol, kind, decision, position, side, time, state, ticket) "
         "SELECT symbol, 'open', id, i, 1, time, 'filled', i",

@@ -8,9 +8,10 @@ import pandas as pd
 from ea.audit.run_history import HOLDING_CHECKS, NEVER, RunHistory, Segment
 from ea.journal.encoding import load_reason
 from ea.journal.records import IN_DOUBT
-from ea.reasons import SIDE_NAMES, Reason
+from ea.reasons import SIDE_NAMES, Reason, check_words
 from ea.research.forecast import Forecast
 from ea.strategy import schedule
+from ea.strategy.rules import Check
 from mt5bridge.replies import Outcome, Reply
 from mt5bridge.timeframes import stamp
 
@@ -34,7 +35,7 @@ CAUSES = {
     "other model": "The inputs were the same, and the model was not.",
     "missing bar": "The backtest's bars lack this one.",
     "other exit": "Both held the same trade, and one closed it sooner.",
-    "settings changed": "A position from before a change of settings was still open.",
+    "settings changed": "A position from before a change of settings, or of the release's rules, was still open.",
     "earlier position": "A position from before this journal was still open.",
     "knock-on": "An earlier difference left one of the two with a position that the other lacks.",
 }
@@ -68,9 +69,10 @@ class _Bar(NamedTuple):
     reason_values: str
     blocked_by: str
     revised: bool
-    side: float  # the backtest's signal, chance and volume
+    side: float  # the backtest's signal, chance, volume and the `Check` that stopped it
     chance: float
     lots: float
+    check: float
 
 
 class _Position(NamedTuple):
@@ -92,6 +94,16 @@ class _Positions:
         return self._all[row] if row >= 0 and self._all[row].closed >= time else None
 
 
+def backtest_decisions(
+    predicted: Forecast, sides: np.ndarray, trades: pd.DataFrame, checks: np.ndarray
+) -> pd.DataFrame:
+    """Lists what the backtest did on each bar."""
+    lots = np.zeros(len(sides))
+    lots[trades.bar.to_numpy()] = trades.volume.to_numpy()
+    columns = {"time": predicted.times, "side": sides, "chance": predicted.p_up, "lots": lots, "check": checks}
+    return pd.DataFrame(columns)
+
+
 class Comparison:
     """Compares one segment's decisions with the backtest's.
 
@@ -102,16 +114,12 @@ class Comparison:
         self,
         history: RunHistory,
         segment: Segment,
-        predicted: Forecast,
-        sides: np.ndarray,
+        tested: pd.DataFrame,
         trades: pd.DataFrame,
         revised: np.ndarray,
     ) -> None:
-        """`revised` marks the decisions that saw other inputs."""
-        self._segment, times = segment, predicted.times
-        volumes = np.zeros(len(times))
-        volumes[trades.bar.to_numpy()] = trades.volume.to_numpy()
-        tested = pd.DataFrame({"time": times, "side": sides, "chance": predicted.p_up, "lots": volumes})
+        """`tested` and `trades` are the backtest's. `revised` marks the live decisions that saw other inputs."""
+        self._segment, times = segment, tested.time.to_numpy()
         live = segment.decisions.assign(revised=revised)
         self._table = live[live.time <= times[-1]].merge(tested, how="outer", on="time", sort=True)
         entries = history.intents[(history.intents.kind == "open") & (history.intents.symbol == segment.symbol.name)]
@@ -180,10 +188,9 @@ class Comparison:
         return _BY_CHECK.get(row.blocked_by, "blocked"), reason
 
     def _only_live(self, row: _Bar) -> Cause:
-        side, segment = int(row.side), self._segment
-        one_sided = not segment.account.hedging and segment.settings.trade.on_opposite == "hold"
-        held = self._holding(row, side, live=False) or (one_sided and self._holding(row, -side, live=False))
-        return held or ("backtest blocked", "its spread, hours, margin or loss limits did not allow the entry")
+        side, check = int(row.side), Check(int(row.check)).name.lower()
+        held = check in HOLDING_CHECKS and self._holding(row, side if check == "same_side" else -side, live=False)
+        return held or ("backtest blocked", f"it failed the check that {check_words(check)}")
 
     def _holding(self, row: _Bar, side: int, live: bool) -> Cause | None:
         """Says why one of the two, and not the other, held a position on `side`."""

@@ -5,17 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ea.audit.causes import Comparison, Difference
+from ea.audit.causes import Comparison, Difference, backtest_decisions
 from ea.audit.costs import RealCosts, real_costs
 from ea.audit.journals import named
-from ea.audit.run_history import RunHistory, Segment, dataset_of
+from ea.audit.run_history import RunHistory, Segment, replay_of
 from ea.data.market_data import MarketData
 from ea.research.forecast import Forecast, forecast
-from ea.research.replay import Replay
 from ea.strategy.features import Features
 from ea.strategy.pipeline import Pipeline
 from ea.wording import counted
@@ -31,6 +29,8 @@ _NOISE = 2e-6  # inputs are rounded to 6 decimals, so the same value can land on
 
 @dataclass
 class Audit:
+    """How a live run compares with a backtest of the same bars."""
+
     compared: int = 0  # bars on which the run or the backtest made a decision
     differences: list[Difference] = field(default_factory=list)
     other_inputs: int = 0  # decisions whose inputs differ, whether or not that changed them
@@ -49,13 +49,13 @@ class Audit:
 
     @property
     def percent(self) -> str:
-        """Rounded down, so that 100% means every one."""
+        """Words the share that matched. It is rounded down, so that 100% means every one."""
         return f"{self.matched * 1000 // self.compared / 10:g}%" if self.compared else "n/a"
 
     def causes(self) -> dict[str, int]:
         return dict(Counter(difference.cause for difference in self.differences).most_common())
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         return {
             "compared": self.compared,
             "matched": self.matched,
@@ -77,11 +77,11 @@ class Audit:
         )
 
 
-def audit(record: RunHistory, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:
-    """Against the journal's own bars or, for the symbols that `files` hold, against those."""
-    result, others = Audit(costs=real_costs(record)), _other_bars(record, files, day_first)
+def audit(history: RunHistory, files: Sequence[Path] = (), day_first: bool | None = None) -> Audit:
+    """Compares a run with a backtest on the journal's own bars or, for the symbols that `files` hold, on those."""
+    result, others = Audit(costs=real_costs(history)), _other_bars(history, files, day_first)
     result.notes += [f"{name} is audited against {path.name}." for name, (path, _) in others.items()]
-    for era in record.eras():
+    for era in history.eras():
         segments, bars, forecasts = [], [], []
         for segment in era:
             name, (path, given) = segment.symbol.name, others.get(segment.symbol.name, (None, segment.closed))
@@ -89,41 +89,40 @@ def audit(record: RunHistory, files: Sequence[Path] = (), day_first: bool | None
                 fitted = _fitted(segment, given)
                 forecasts.append(_forecast(segment, fitted.resample(segment.settings.period)))
             except UserError as error:
-                if path and not any(s.symbol.name == name and s is not segment for s in record.segments):
+                if path and not any(s.symbol.name == name and s is not segment for s in history.segments):
                     raise UserError(f"{path} cannot audit {name}. {error} `ea fetch` saves what is needed.") from None
                 result.notes.append(f"{name} is not audited from {stamp(segment.began)[:16]} on. {error}")
                 continue
             segments.append(segment)
             bars.append(fitted)
         if segments:
-            _replay(result, record, segments, bars, forecasts)
+            _replay(result, history, segments, bars, forecasts)
     result.differences.sort()
     return result
 
 
 def _replay(
-    result: Audit, record: RunHistory, segments: list[Segment], bars: list[Bars], forecasts: list[Forecast]
+    result: Audit, history: RunHistory, segments: list[Segment], bars: list[Bars], forecasts: list[Forecast]
 ) -> None:
-    dataset = dataset_of(segments, bars)
-    replay = Replay(dataset, forecasts)
+    replay = replay_of(segments, bars, forecasts)
     outcome = replay.run()
     trades, equity = outcome.trades, outcome.equity
     result.backtest_trades += len(trades)
-    result.backtest_profit += float(equity[-1]) - dataset.settings.account.deposit
+    result.backtest_profit += float(equity[-1]) - replay.dataset.settings.account.deposit
     for market, (segment, predicted) in enumerate(zip(segments, forecasts, strict=True)):
         name, decisions = segment.symbol.name, segment.decisions
         revised = _revised(segment, predicted)
-        comparison = Comparison(
-            record, segment, predicted, replay.sides[market], trades[trades.market == market], revised
-        )
+        own, checks = trades[trades.market == market], outcome.fates[name].checks
+        tested = backtest_decisions(predicted, replay.sides[market], own, checks)
+        comparison = Comparison(history, segment, tested, own, revised)
         compared, differences = comparison.run()
         result.compared += compared
         result.differences += differences
         result.other_inputs += int(revised.sum())
         if segment.changed:
             result.notes.append(
-                f"{name}'s settings changed at {stamp(segment.began)[:16]}. The backtest changes with them, and starts "
-                "again with no position."
+                f"{name}'s {segment.changed} changed at {stamp(segment.began)[:16]}. The backtest changes with "
+                "them, and starts again with no position."
             )
         if revised.any():
             result.notes.append(
@@ -134,8 +133,8 @@ def _replay(
             result.notes.append(f"{name}: the audit leaves out {counted(beyond, 'decision')} after the last bar given.")
 
 
-def _other_bars(record: RunHistory, files: Sequence[Path], day_first: bool | None) -> dict[str, tuple[Path, Bars]]:
-    names, found = [segment.symbol.name for segment in record.latest()], {}
+def _other_bars(history: RunHistory, files: Sequence[Path], day_first: bool | None) -> dict[str, tuple[Path, Bars]]:
+    names, found = [segment.symbol.name for segment in history.latest()], {}
     for path in files:
         bars, saved = read_bars(path, day_first).bars, load_symbol(path)
         held = saved.symbol.name if saved else name_in(path)
@@ -150,7 +149,7 @@ def _other_bars(record: RunHistory, files: Sequence[Path], day_first: bool | Non
 
 
 def _fitted(segment: Segment, bars: Bars) -> Bars:
-    """The bars up to the end of the spell."""
+    """Cuts the bars off at the end of the segment, and refuses those that cannot stand for it."""
     if segment.settings.period % bars.period:
         raise UserError(f"{NAMES[bars.period]} bars cannot make the {segment.settings.timeframe} bars that it traded.")
     end = max(int(segment.closed.time[-1]), int(segment.decisions.time.iloc[-1])) + segment.settings.period
@@ -162,7 +161,7 @@ def _fitted(segment: Segment, bars: Bars) -> Bars:
 
 
 def _forecast(segment: Segment, bars: Bars) -> Forecast:
-    """From the spell's first decision on. A model that is never retrained may date from an earlier spell."""
+    """Predicts from the segment's first decision on. A model that is never retrained may date from an earlier one."""
     settings, first = segment.settings, bars.index(segment.began)
     start = int(segment.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else segment.began
     if Pipeline(settings).first_tradable(bars.time) > bars.index(start):
@@ -172,7 +171,7 @@ def _forecast(segment: Segment, bars: Bars) -> Forecast:
 
 
 def _revised(segment: Segment, predicted: Forecast) -> np.ndarray:
-    """For each decision, whether it saw other inputs than the backtest's."""
+    """Tells for each decision whether it saw other inputs than the backtest's."""
     rows = segment.rows_in(predicted.bars.time)
     seen = np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float)
     computed = Features(segment.settings).table(MarketData(segment.symbol, predicted.bars))[rows - 1]

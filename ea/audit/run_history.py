@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,11 @@ from ea.data.dataset import Dataset, Instrument
 from ea.journal import JournalReader, reading, tables
 from ea.journal.records import Start
 from ea.journal.trades import closed_trades
+from ea.research.forecast import Forecast
+from ea.research.replay import Replay
 from ea.settings import Scope, Settings, sections, settings_from
 from ea.settings.schema import OVERRIDABLE
+from ea.strategy import timing
 from mt5bridge.bars import Bars
 from mt5bridge.records import Account
 from mt5bridge.symbol import Symbol
@@ -33,7 +37,8 @@ class Segment:
     decisions: pd.DataFrame
     closed: Bars  # history included
     until: int  # when the symbol's next segment began, or NEVER
-    changed: bool  # whether the symbol had other settings before
+    changed: Literal["", "settings", "rules"]  # what differs from the symbol's segment before, if there is one
+    first_rules: bool  # whether it ran on rules of release 0.1.0 that have changed since
 
     @property
     def began(self) -> int:
@@ -110,15 +115,16 @@ class RunHistory:
         return self.decisions[self.decisions.position > 0].drop_duplicates("position").set_index("position")
 
 
-def dataset_of(segments: Sequence[Segment], bars: Sequence[Bars]) -> Dataset:
-    """Builds a dataset of `bars` with the segments' own settings and account."""
+def replay_of(segments: Sequence[Segment], bars: Sequence[Bars], forecasts: Sequence[Forecast]) -> Replay:
+    """Sets up a backtest on `bars` with the segments' own settings, rules and account."""
     first = min(segments, key=lambda segment: segment.began)
     balance = float(first.decisions.balance.iloc[0])
     funded = first.settings.changed({"account": {"deposit": min(balance, 1e9)}} if balance > 0 else {})
     own = {segment.symbol.name: segment.settings.model_dump(include=set(OVERRIDABLE)) for segment in segments}
     instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(segments, bars, strict=True))
     settings = funded.model_copy(update={"overrides": own})
-    return Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
+    dataset = Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
+    return Replay(dataset, forecasts, any(segment.first_rules for segment in segments))
 
 
 def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame) -> list[Segment]:
@@ -127,14 +133,16 @@ def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFra
         start, own = group[0], decisions[decisions.start.isin([each.id for each in group])]
         settings = _settings(start)
         name, began = start.symbol.name, int(own.time.iloc[0])
+        closed = tables.saved_bars(journal, name, settings.period)
         earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
+        segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", _on_first_rules(start))
         if earlier:
             before = segments[earlier[-1]]
             segments[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
+            segment = replace(segment, changed="settings" if before.first_rules == segment.first_rules else "rules")
         era = max((segment.era for segment in segments), default=0)
         era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in segments)
-        closed = tables.saved_bars(journal, name, settings.period)
-        segments.append(Segment(era, settings, start.symbol, start.account, own, closed, NEVER, bool(earlier)))
+        segments.append(replace(segment, era=era))
     return segments
 
 
@@ -144,7 +152,7 @@ def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
     current: dict[str, tuple[object, list[Start]]] = {}
     for start in starts:
         if start.id in deciding:
-            trading = _settings(start).model_dump(include=sections(Scope.TRADING))
+            trading = _settings(start).model_dump(include=sections(Scope.TRADING)), _on_first_rules(start)
             if start.symbol.name not in current or current[start.symbol.name][0] != trading:
                 groups.append([])
                 current[start.symbol.name] = trading, groups[-1]
@@ -155,6 +163,13 @@ def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
 def _settings(start: Start) -> Settings:
     """Rebuilds the settings that a start ran with. The symbol's overrides were applied before they were saved."""
     return settings_from(start.settings | {"overrides": {}}, "the journal's settings")
+
+
+def _on_first_rules(start: Start) -> bool:
+    """Tells whether a start was made by release 0.1.0, with settings on which that release traded differently."""
+    settings = _settings(start)
+    limited = settings.risk.daily_loss_percent or settings.risk.max_drawdown_percent
+    return start.version == 1 and bool(limited or timing.is_long(settings.period))
 
 
 def _bars(columns: list[np.ndarray], period: int) -> Bars:

@@ -68,18 +68,18 @@ def report(
 
     out = out or unless_foreign(Path("report.html"), MARK, "--out")
     announce_compiling(note)
-    record = RunHistory.read(found.path)
-    checked = audit(record, bar_paths(bars), settings.data.day_first)
-    page = page_of(record, found.mode, checked)
+    history = RunHistory.read(found.path)
+    checked = audit(history, bar_paths(bars), settings.data.day_first)
+    page = page_of(history, found.mode, checked)
     write(out, page)
     span = stamp(page.times[0]), stamp(page.times[-1])
     if as_json:
-        ruling = {"verdict": str(page.ruling), "edge": page.ruling.edge, "p_value": page.ruling.p_value}
-        run = {"from": span[0], "to": span[1], "decisions": len(record.decisions), "trades": len(page.trades)}
+        verdict = {"verdict": str(page.verdict), "edge": page.verdict.edge, "p_value": page.verdict.p_value}
+        run = {"from": span[0], "to": span[1], "decisions": len(history.decisions), "trades": len(page.trades)}
         money = {"net_profit": round(float(page.net.sum()), 2), "equity": float(page.equity[-1])}
         rest = {"open_positions": page.open_positions, "audit": checked.facts(), "report": str(out)}
-        return print_json(_source(found) | ruling | run | money | rest)
-    print(f"{page.title}, {span[0][:16]} to {span[1][:16]}\n{page.ruling}")
+        return print_json(_source(found) | verdict | run | money | rest)
+    print(f"{page.title}, {span[0][:16]} to {span[1][:16]}\n{page.verdict}")
     print_pairs([("Open", _plain(text)) for text in page.open_positions])
     _print_audit(checked)
     return print(f"\nWrote {out}. Open it in a browser. Next: `ea explain TIME` gives one decision's reasons.")

@@ -45,7 +45,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         account="hedging account" if dataset.hedging else "netting account",
         currency=dataset.currency,
         deposit=dataset.settings.account.deposit,
-        ruling=VerdictSummary.of(result.verdict),
+        verdict=VerdictSummary.of(result.verdict),
         markets=markets,
         trades=trades,
         inputs_of=inputs_of,
@@ -61,14 +61,14 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     return _with_journal(page, RunHistory.read(demo_journal)) if demo_journal else page
 
 
-def _with_journal(page: Page, record: RunHistory) -> Page:
-    paths = in_words(record.entries())[["symbol", "time", "path"]].rename(columns={"time": "decided"})
+def _with_journal(page: Page, history: RunHistory) -> Page:
+    paths = in_words(history.entries())[["symbol", "time", "path"]].rename(columns={"time": "decided"})
     trades = page.trades.drop(columns="path").merge(paths, "left", ["symbol", "decided"]).fillna({"path": ""})
-    if trades_text(record.trades) == trades_text(trades):
+    if trades_text(history.trades) == trades_text(trades):
         notes = ["The live advisor, on the simulated terminal, made exactly the backtest's trades.", *page.notes]
-        return replace(page, title="Demo", trades=trades, decisions=record.decisions, notes=notes)
+        return replace(page, title="Demo", trades=trades, decisions=history.decisions, notes=notes)
     remark = (
-        f"The verdict and the trades here are the backtest's. The demo's advisor made {len(record.trades):,} trades, "
+        f"The verdict and the trades here are the backtest's. The demo's advisor made {len(history.trades):,} trades, "
         "and not the same ones: its decisions, below, say why."
     )
-    return replace(page, trades=trades, decisions=record.decisions, remarks=[remark, *page.remarks])
+    return replace(page, trades=trades, decisions=history.decisions, remarks=[remark, *page.remarks])

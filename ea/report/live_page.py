@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.comparison import Audit
-from ea.audit.run_history import RunHistory, Segment, dataset_of
+from ea.audit.run_history import RunHistory, Segment, replay_of
 from ea.data.market_data import MarketData
 from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
 from ea.research.forecast import Forecast
 from ea.research.null import Null, null_runs, share_as_good
-from ea.research.replay import Replay
 from ea.research.training import Training
 from ea.research.verdict import judge
 from ea.strategy.features import Features
@@ -29,14 +28,14 @@ from mt5bridge.errors import UserError
 LEAST_BARS = 100  # of each symbol. With fewer, the null runs are too few and too alike to stand for luck
 
 
-def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
-    markets = [_market(record, segment) for segment in record.latest()]
+def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
+    markets = [_market(history, segment) for segment in history.latest()]
     numbers = {market.symbol.name: number for number, market in enumerate(markets)}
-    entries, trades = in_words(record.entries()), record.trades
+    entries, trades = in_words(history.entries()), history.trades
     comments = (
-        record.deals[record.deals.side != 0].drop_duplicates("position", keep="last").set_index("position").comment
+        history.deals[history.deals.side != 0].drop_duplicates("position", keep="last").set_index("position").comment
     )
-    asked = record.intents[(record.intents.kind != "close") & (record.intents.state == "filled")]
+    asked = history.intents[(history.intents.kind != "close") & (history.intents.state == "filled")]
     levels = asked.drop_duplicates("position", keep="last").set_index("position")
     trades = trades.assign(
         sl=trades.position.map(levels.sl).astype(float).fillna(0.0),
@@ -47,17 +46,17 @@ def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
         path=trades.position.map(entries.path).astype(object).fillna(""),
         comment=trades.position.map(comments),
     )
-    calls = [_calls(segment) for segment in record.segments]
+    calls = [_calls(segment) for segment in history.segments]
     p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
-    held = record.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
-    times, equity = _equity(record)
-    account = record.account
+    held = history.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
+    times, equity = _equity(history)
+    account = history.account
     page = Page(
         title=f"{mode.capitalize()} run",
         account=f"account {account.identity}, {'hedging' if account.hedging else 'netting'}",
         currency=account.currency,
         deposit=account.balance,
-        ruling=VerdictSummary("", "", None),
+        verdict=VerdictSummary("", "", None),
         markets=markets,
         trades=trades,
         inputs_of=lambda trade: json.loads(trade.inputs),
@@ -65,7 +64,7 @@ def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
         equity=equity,
         p_up=p_up[~np.isnan(p_up)],
         outcomes=outcomes[~np.isnan(p_up)],
-        decisions=record.decisions,
+        decisions=history.decisions,
         held=list(held.itertuples()),
         audit=audit,
         notes=[
@@ -73,15 +72,15 @@ def page_of(record: RunHistory, mode: str, audit: Audit) -> Page:
             "other people's trades and swap that is not booked yet are left out."
         ],
     )
-    page.ruling, page.null = _ruling(record, page, calls)
-    if page.ruling.edge is not None:
+    page.verdict, page.null = _verdict(history, page, calls)
+    if page.verdict.edge is not None:
         page.remarks = [
             "This is the run's own result, open positions included. Its null runs trade its own signals at the wrong "
             "times, at the assumed costs. It must beat them both as it really went and at those costs.",
         ]
-    if page.ruling.edge:
+    if page.verdict.edge:
         page.remarks.append(BY_LUCK)
-    if lost := record.deals.position[record.deals.state == "lost"].nunique():
+    if lost := history.deals.position[history.deals.state == "lost"].nunique():
         page.remarks.append(
             f"{lost:,} positions are gone with no closing deal on record, so their results are missing."
         )
@@ -96,12 +95,12 @@ def _calls(segment: Segment) -> Forecast:
     return Forecast(bars, first, p_up)
 
 
-def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
-    opening = record.deals.query("kind in ('in', 'turn') and reason != 'reopening'")
+def _verdict(history: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
+    opening = history.deals.query("kind in ('in', 'turn') and reason != 'reopening'")
     why = ""
-    if len(record.eras()) > 1:
-        why = "The settings changed during the run, so no one set of null runs fits it."
-    elif (opening.magic != record.segments[0].settings.magic).any():
+    if len(history.eras()) > 1:
+        why = "The settings or the rules changed during the run, so no one set of null runs fits it."
+    elif (opening.magic != history.segments[0].settings.magic).any():
         why = "Someone else's deals joined its positions on this netting account, and count in these figures."
     if why:
         return VerdictSummary("Not judged", f"{_so_far(page)} {why}", None), None
@@ -110,9 +109,9 @@ def _ruling(record: RunHistory, page: Page, calls: list[Forecast]) -> tuple[Verd
         return VerdictSummary("Too early to tell", f"{_so_far(page)} {why}", None), None
     # Null runs that traded, and paid costs, while the run stood aside would flatter it.
     acted = []
-    for segment, f in zip(record.segments, calls, strict=True):
+    for segment, f in zip(history.segments, calls, strict=True):
         acted.append(f._replace(p_up=np.where(np.isin(f.times, segment.stood_aside()), np.nan, f.p_up)))
-    replay = Replay(dataset_of(record.segments, [f.bars for f in calls]), acted)
+    replay = replay_of(history.segments, [f.bars for f in calls], acted)
     null, deposit = null_runs(replay), replay.dataset.settings.account.deposit
     balance = fills.money(deposit + float(page.equity[-1]) - page.deposit)
     verdict = judge(replay.dataset, calls, len(page.trades) + len(page.held), balance, null)
@@ -132,7 +131,7 @@ def _so_far(page: Page) -> str:
     return f"The model called {score.value:.1%} of {counted(score.count, 'bar')} right ({interval}), and {traded}."
 
 
-def _market(record: RunHistory, segment: Segment) -> Market:
+def _market(history: RunHistory, segment: Segment) -> Market:
     """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
     settings, bars, last, features = (
         segment.settings,
@@ -141,21 +140,21 @@ def _market(record: RunHistory, segment: Segment) -> Market:
         Features(segment.settings),
     )
     data = MarketData(segment.symbol, bars)
-    table, text, training = features.table(data), record.model_texts[int(last.model)], None
+    table, text, training = features.table(data), history.model_texts[int(last.model)], None
     with suppress(UserError):
         again = Training.on(settings, data[: bars.index(last.due) + 1], int(last.due))
         p_up = again.model.predict_proba(features.inputs(table)[bars.index(last.time) - 1][None])[0, -1]
         if p_up == last.p_up and (not text or text == again.model.to_text(again.names, CLASS_NAMES)):
             training = again
-    began = min(each.began for each in record.segments if each.symbol.name == segment.symbol.name)
+    began = min(each.began for each in history.segments if each.symbol.name == segment.symbol.name)
     shown = slice(max(0, bars.index(began) - CONTEXT), None)
     return Market(segment.symbol, settings, bars[shown], table[shown, :3], training, "" if training else text)
 
 
-def _equity(record: RunHistory) -> tuple[np.ndarray, np.ndarray]:
+def _equity(history: RunHistory) -> tuple[np.ndarray, np.ndarray]:
     """At each decision, at each bar that had none, and after a deal that came later than them all."""
-    quotes = {segment.symbol.name: _quotes(record, segment.symbol.name) for segment in record.latest()}
-    deals = record.deals.astype({"time": np.int64})
+    quotes = {segment.symbol.name: _quotes(history, segment.symbol.name) for segment in history.latest()}
+    deals = history.deals.astype({"time": np.int64})
     times = np.unique(np.concatenate([each.time for each in quotes.values()]))
     if len(deals) and deals.time.iloc[-1] > times[-1]:  # any earlier, it would price what stays open at a stale quote
         times = np.append(times, deals.time.iloc[-1])
@@ -163,9 +162,9 @@ def _equity(record: RunHistory) -> tuple[np.ndarray, np.ndarray]:
     def total(own: pd.DataFrame, amounts: pd.Series) -> np.ndarray:
         return np.append(0.0, amounts.to_numpy(float).cumsum())[np.searchsorted(own.time, times, side="right")]
 
-    booked = deals[deals.time >= record.began]
-    equity = record.account.balance + total(booked, booked.profit + booked.swap + booked.commission)
-    for segment in record.latest():
+    booked = deals[deals.time >= history.began]
+    equity = history.account.balance + total(booked, booked.profit + booked.swap + booked.commission)
+    for segment in history.latest():
         symbol, quoted = segment.symbol, quotes[segment.symbol.name]
         quote = quoted.iloc[np.maximum(np.searchsorted(quoted.time, times, side="right") - 1, 0)]
         own = deals[(deals.symbol == symbol.name) & (deals.state != "lost") & (deals.side != 0)]
@@ -181,9 +180,9 @@ def _equity(record: RunHistory) -> tuple[np.ndarray, np.ndarray]:
     return times, equity.round(2)
 
 
-def _quotes(record: RunHistory, name: str) -> pd.DataFrame:
+def _quotes(history: RunHistory, name: str) -> pd.DataFrame:
     parts = []
-    for segment in record.segments:
+    for segment in history.segments:
         if segment.symbol.name == name:
             bars = charged_on_server(segment.settings, segment.symbol, segment.closed)
             bars = bars[(bars.time >= segment.began) & ~np.isin(bars.time, segment.decisions.time)]

@@ -55,7 +55,7 @@ class Page:
     account: str
     currency: str
     deposit: float
-    ruling: VerdictSummary
+    verdict: VerdictSummary
     markets: list[Market]
     # As a backtest's, with `p_up` (NaN where no decision is known), `path` and `comment`.
     trades: pd.DataFrame

@@ -87,9 +87,9 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
     if len(page.p_up):
         score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
         tiles.append(("Called right", f"{score.value:.1%}", f"{score.low:.1%} to {score.high:.1%}"))
-    if page.null and page.ruling.p_value is not None:
+    if page.null and page.verdict.p_value is not None:
         median = signed(np.median(page.null.equity[:, -1]) - page.deposit)
-        tiles.append(("p-value", f"{page.ruling.p_value:.3f}", f"null median {median}"))
+        tiles.append(("p-value", f"{page.verdict.p_value:.3f}", f"null median {median}"))
     if page.audit and page.audit.compared:
         tiles.append(("Match the backtest", page.audit.percent, f"of {counted(page.audit.compared, 'decision')}"))
     return tiles

@@ -29,7 +29,8 @@ TRADE = _layout(
 MARKET = _layout("row end first seen live bar fresh waiting long short", "bid ask commission slippage")
 # An `unlimited` account never runs out of money, and sizes trades on its deposit.
 ACCOUNT = _layout(
-    "hedging unlimited targets_first day_began trades halted_for_day halted", "deposit balance today anchor peak"
+    "hedging first_rules unlimited targets_first day_began trades halted_for_day halted",
+    "deposit balance today anchor peak",
 )
 
 
@@ -130,6 +131,8 @@ def profit_per_lot(symbol: Any, side: int, opened: float, closed: float) -> floa
 def floor(account: Any, markets: Any, symbols: Any, limits: Any, trades: Any) -> float:
     """The equity at which the nearer loss limit is reached, plus what the open positions still have at risk."""
     total = max(rules.loss_floor(account.anchor, limits.daily), rules.loss_floor(account.peak, limits.drawdown))
+    if account.first_rules:
+        return total
     for m in range(len(markets)):
         market, symbol = markets[m], symbols[m]
         for held, price in ((market.long, market.bid), (market.short, market.ask)):

@@ -28,10 +28,10 @@ def _after_rollover(instrument: Instrument, times: np.ndarray) -> np.ndarray:
     return timing.after_rollover(times, instrument.clock.rollovers(int(times[0]), int(times[-1])))
 
 
-def _timetable(instrument: Instrument, f: Forecast, opens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _timetable(instrument: Instrument, f: Forecast, opens: np.ndarray, waits: bool) -> tuple[np.ndarray, np.ndarray]:
     """When each signal falls due, and the first of the bars quoted at `opens` on which it can be acted on, or -1."""
     rows = instrument.bars[-len(opens) :].first_rows(instrument.period)
-    if not timing.is_long(instrument.period):
+    if not (waits and timing.is_long(instrument.period)):
         return f.bars.time[f.first - 1 : -1] + instrument.period, rows
     due = _after_rollover(instrument, opens[rows])
     acting = np.searchsorted(opens, due)
@@ -39,7 +39,8 @@ def _timetable(instrument: Instrument, f: Forecast, opens: np.ndarray) -> tuple[
 
 
 class Replay:
-    def __init__(self, dataset: Dataset, forecasts: Sequence[Forecast]) -> None:
+    def __init__(self, dataset: Dataset, forecasts: Sequence[Forecast], first_rules: bool = False) -> None:
+        """`first_rules` are those of release 0.1.0: no wait for the rollover, and each stop judged on its own."""
         self.dataset, self._forecasts = dataset, forecasts
         own = [dataset.settings_of(each) for each in dataset.instruments]
         self.sides = [
@@ -47,13 +48,14 @@ class Replay:
         ]
         self._account = np.zeros(1, accounting.ACCOUNT)
         self._account["deposit"] = self._account["balance"] = dataset.settings.account.deposit
-        self._account["hedging"] = dataset.hedging
+        self._account["hedging"], self._account["first_rules"] = dataset.hedging, first_rules
         self._markets = np.zeros(len(own), accounting.MARKET)
         bar_columns, signal_columns, row, first = [], [], 0, 0
         for m, (instrument, settings, f) in enumerate(zip(dataset.instruments, own, forecasts, strict=True)):
             traded, costs = slice(instrument.bars.index(f.times[0]), None), dataset.costs_of(instrument)
-            bars, opens = instrument.bars[traded], first_ticks(instrument)[traded]
-            due, acting = _timetable(instrument, f, opens)
+            bars = instrument.bars[traded]
+            opens = bars.time if first_rules else first_ticks(instrument)[traded]
+            due, acting = _timetable(instrument, f, opens, waits=not first_rules)
             signal_row = np.full(len(bars), -1)
             signal_row[acting[acting >= 0]] = first + np.flatnonzero(acting >= 0)
             prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)

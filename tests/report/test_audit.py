@@ -149,7 +149,7 @@ def test_under_random_faults_every_difference_has_a_known_cause(seed, tmp_path):
     run = Run(
         tmp_path, account={"hedging": seed > 0}, trade={"lots": 0.4, "on_opposite": "reverse" if seed < 2 else "hold"}
     )
-    run.terminal.faults = Faults(seed, 0.4)
+    run.terminal.faults = Faults(seed, 0.5)
     page = run.step(40).stop().page()
     assert page.audit.differences and set(page.audit.causes()) <= set(CAUSES) - {"other inputs", "other model"}
     assert page.audit.matched > 0

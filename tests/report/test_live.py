@@ -32,7 +32,7 @@ def test_equity_is_the_accounts_without_deposits_or_other_peoples_trades(tmp_pat
     run.poll()
     page = run.stop().page()
     assert page.open_positions and page.equity == pytest.approx(equities, abs=0.03)
-    assert page.ruling.headline == "Too early to tell" and f"{len(page.trades)} closed trades" in page.ruling.sentence
+    assert page.verdict.headline == "Too early to tell" and f"{len(page.trades)} closed trades" in page.verdict.sentence
 
 
 def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
@@ -44,8 +44,8 @@ def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
     assert len(page.trades) < len(tested.trades) / 2
     # The last exit came inside a bar, where there is no quote to draw the equity from.
     assert page.trades.close_time.max() % HOUR and not (page.times % HOUR).any()
-    assert f"{len(page.trades)} trades {'made' if made >= 0 else 'lost'} {abs(made):.2f} USD" in page.ruling.sentence
-    assert f"{tested.verdict.accuracy:.1%} of 120" in page.ruling.sentence
+    assert f"{len(page.trades)} trades {'made' if made >= 0 else 'lost'} {abs(made):.2f} USD" in page.verdict.sentence
+    assert f"{tested.verdict.accuracy:.1%} of 120" in page.verdict.sentence
     # The null runs stand aside as long as the run did, so they pay as little.
     assert tested.verdict.null_median / 2 < np.median(page.null.equity[:, -1]) - 10_000 < 0
 
@@ -54,21 +54,21 @@ def test_a_broker_that_is_cheaper_than_assumed_is_no_skill(tmp_path):
     run = Run(tmp_path, started=False)
     run.start(costs={"commission_per_lot": 200})
     page = run.step(110).stop().page()
-    assert page.equity[-1] > page.null.equity[:, -1].max() and page.ruling.p_value > 0.1
+    assert page.equity[-1] > page.null.equity[:, -1].max() and page.verdict.p_value > 0.1
 
 
 def test_a_position_shared_with_someone_else_is_not_judged(tmp_path):
     run = Run(tmp_path, account={"hedging": False})
     run.terminal.open_position("EURUSD", run.advisor.positions()[0].side, 1.0)
-    ruling = run.step(3).stop().page().ruling
-    assert ruling.headline == "Not judged" and "Someone else's deals" in ruling.sentence
+    verdict = run.step(3).stop().page().verdict
+    assert verdict.headline == "Not judged" and "Someone else's deals" in verdict.sentence
 
 
 def test_changed_settings_are_not_judged_as_one(tmp_path):
     run = Run(tmp_path).step(5).stop()
     run.start(trade={"lots": 0.05})
     page = run.step(5).stop().page()
-    assert (page.ruling.headline, page.ruling.edge, page.null) == ("Not judged", None, None)
+    assert (page.verdict.headline, page.verdict.edge, page.null) == ("Not judged", None, None)
     assert set(page.trades.volume) == {0.01, 0.05}
 
 

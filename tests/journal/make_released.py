@@ -1,0 +1,78 @@
+"""Writes released.zip: what release 0.1.0 leaves on disk after a paper run on made-up bars, and what it says of it.
+
+It uses that release's modules, so run it from a checkout of commit 1ab6f32, with that folder as PYTHONPATH.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import yaml
+from ea.live.demo import simulated_terminal
+from ea.live.worker import _paper
+
+from ea.live.advisor import Advisor
+from ea.settings import settings_from
+from mt5bridge.barfile import write_bars
+from mt5bridge.symbolfile import Terms, save_symbol
+from mt5bridge.terminal import Terminal
+from mt5bridge.timeframes import stamp
+from tests.markets import EURUSD, USDJPY, ea, ea_json, study_of, walk
+
+CONFIG = {
+    "symbols": ["EURUSD", "USDJPY"],
+    "features": {"rsi_period": 3},
+    "model": {"train_bars": 100, "verdict_bars": 100},
+    "trade": {"lots": 0.2, "max_spread_points": 22},
+    "risk": {"max_drawdown_percent": 3},
+    "overrides": {"USDJPY": {"model": {"kind": "forest", "trees": 3, "retrain_every": "never"}}},
+}
+MARKETS = (EURUSD, walk(330, 3)), (USDJPY, walk(330, 1, price=150, digits=3))
+
+
+def write(folder):
+    (folder / "config.yaml").write_text(yaml.safe_dump(CONFIG), encoding="utf-8")
+    for symbol, bars in MARKETS:
+        write_bars(folder / f"{symbol.name}_H1.csv", bars)
+        save_symbol(folder / f"{symbol.name}_H1.csv", Terms(symbol, "USD", True))
+    settings, seconds, halted = settings_from(CONFIG | {"state_dir": folder / "state"}), 0, 0
+    market = simulated_terminal(study_of(settings, *MARKETS), int(MARKETS[0][1].time[216]))
+    paper = Terminal(_paper(market, settings))
+    advisor = Advisor(settings, paper, "paper", clock=lambda: seconds)
+    advisor.on_init()
+    for bar in range(70):
+        if bar == 10:
+            advisor.folder.pause()
+        if bar == 14:
+            advisor.folder.resume()
+        market.step()
+        for _ in range(2):
+            seconds += 30
+            advisor.on_tick()
+        halted += bool(advisor.session.guard.halt)
+        if halted == 2:
+            break
+    assert halted and advisor.positions()
+    held = [position.id for position in advisor.positions()]
+    ending = {"now": market.now, "balance": paper.account().balance, "held": held, "deals": paper.deals_since(0)}
+    advisor.on_deinit()
+
+    times = [stamp(time) for time in MARKETS[0][1].time[216:] if time <= market.now][::4]
+    explained = [ea_json("explain", time, cwd=folder) for time in times]
+    explained.append(ea_json("explain", "--symbol", "USDJPY", cwd=folder))
+    report = ea_json("report", "--out", folder.parent / "report.html", cwd=folder)
+    for facts in (report, *explained):
+        del facts["journal"]
+    del report["report"]
+    said = ending | {"report": report, "explained": explained, "screen": ea("explain", times[0], cwd=folder).stdout}
+    (folder / "said.json").write_text(json.dumps(said), encoding="utf-8")
+    for lock in list(folder.rglob("*.lock")):
+        lock.unlink()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        (run := Path(scratch, "run")).mkdir()
+        write(run)
+        shutil.make_archive(str(Path(__file__).with_name("released")), "zip", run)
