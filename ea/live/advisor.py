@@ -86,7 +86,7 @@ class Advisor:
 
     @property
     def session(self) -> Session | None:
-        return self.portfolio and self.portfolio._session
+        return self.portfolio._session if self.portfolio else None
 
     def positions(self) -> list[Position]:
         return self.portfolio.positions() if self.portfolio else []
@@ -129,13 +129,15 @@ class Advisor:
         self._poll(entries=False)
 
     def _finish_protecting(self, portfolio: Portfolio, sleep: Callable[[float], object]) -> None:
-        for waited in range(round(portfolio.reconciler.longest_wait / _LAST_POLLS)):
-            if not portfolio.awaits_stop():
-                return
-            if not waited:
-                log.info("Waiting to give a new position its stop. Press Ctrl+C again to stop without it.")
+        if not portfolio.awaits_stop():
+            return
+        log.info("Waiting to give a new position its stop. Press Ctrl+C again to stop without it.")
+        began = self._clock()
+        while portfolio.awaits_stop():
             sleep(_LAST_POLLS)
             self._poll(entries=False)
+            if not began < self._clock() < began + portfolio.reconciler.longest_wait:
+                return  # also if the clock is a simulated one that stands still
 
     def _connect(self) -> bool:
         try:
