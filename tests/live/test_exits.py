@@ -32,7 +32,7 @@ def trades(r):
     return table
 
 
-def test_c1_a_close_names_its_ticket(rig):
+def test_a_close_names_its_ticket(rig):
     r, position = bought(rig)
     close_all(r)
     assert (r.kinds, r.sent[1].position, r.held) == ("buy close", position.ticket, [])
@@ -40,14 +40,14 @@ def test_c1_a_close_names_its_ticket(rig):
 
 
 @pytest.mark.parametrize(("side", "magic"), [(1, 0), (-1, 777)])
-def test_c2_no_entry_beside_a_foreign_position_on_a_netting_account(rig, side, magic):
+def test_no_entry_beside_a_foreign_position_on_a_netting_account(rig, side, magic):
     r = rig(hedging=False, trade=REVERSE)
     r.mt5.open_position(NAME, side, 0.5, magic=magic)
     r.bar()
     assert not r.sent and "manual or foreign position" in r.reason
 
 
-def test_c2_a_foreign_position_that_opens_during_the_decision_is_seen(rig):
+def test_a_foreign_position_that_opens_during_the_decision_is_seen(rig):
     r = rig(hedging=False)
     r.script("positions_get", Fault(after=lambda: r.mt5.open_position(NAME, -1, 0.5)))
     r.bar()
@@ -57,7 +57,7 @@ def test_c2_a_foreign_position_that_opens_during_the_decision_is_seen(rig):
 
 @pytest.mark.parametrize("keeps_magic", [True, False])
 @pytest.mark.parametrize(("side", "volume"), [(1, 0.5), (-1, 0.15)])
-def test_c2_a_position_that_a_stranger_joins_is_left_alone(rig, keeps_magic, side, volume):
+def test_a_position_that_a_stranger_joins_is_left_alone(rig, keeps_magic, side, volume):
     r, _ = bought(
         rig, "BSB", hedging=False, trade=REVERSE | {"lots": 0.1}, quirks=Quirks(netting_keeps_magic=keeps_magic)
     )
@@ -71,7 +71,7 @@ def test_c2_a_position_that_a_stranger_joins_is_left_alone(rig, keeps_magic, sid
     assert r.kinds == "buy"
 
 
-def test_c3_other_magic_numbers_are_never_touched(rig):
+def test_other_magic_numbers_are_never_touched(rig):
     r = rig("BS", trade=REVERSE | {"trailing_points": 20})
     theirs = [r.mt5.open_position(NAME, 1, 0.2, magic=magic) for magic in (0, MAGIC + 1)]
     r.bar(2)
@@ -81,13 +81,13 @@ def test_c3_other_magic_numbers_are_never_touched(rig):
     assert not set(theirs) & set(r.sql("SELECT position FROM deals"))
 
 
-def test_c3_magic_zero_is_refused():
+def test_magic_zero_is_refused():
     with pytest.raises(UserError, match="magic"):
         settings_from({"magic": 0})
 
 
 @pytest.mark.parametrize("fault", [Fault(error=-1), Fault(retcode=10018), Fault(retcode=10031)])
-def test_c4_a_failed_close_is_repeated_with_back_off_even_after_a_restart(rig, hedging, fault):
+def test_a_failed_close_is_repeated_with_back_off_even_after_a_restart(rig, hedging, fault):
     r, position = bought(rig, "BS", hedging=hedging, trade=REVERSE)
     r.script("order_send", fault, times=999)
     r.bar()
@@ -112,7 +112,7 @@ def test_c4_a_failed_close_is_repeated_with_back_off_even_after_a_restart(rig, h
         Fault(history_lag=100),
     ],
 )
-def test_c5_the_new_side_waits_for_the_close(rig, hedging, fault):
+def test_the_new_side_waits_for_the_close(rig, hedging, fault):
     r, _ = bought(rig, "BS", hedging=hedging, trade=REVERSE)
     r.script("order_send", fault)
     r.bar()
@@ -122,7 +122,7 @@ def test_c5_the_new_side_waits_for_the_close(rig, hedging, fault):
     assert ([p.side for p in r.held], r.kinds.count("sell")) == ([-1], 1)
 
 
-def test_c5_on_a_netting_account_an_unconfirmed_close_outlasts_its_position(rig):
+def test_on_a_netting_account_an_unconfirmed_close_outlasts_its_position(rig):
     r, position = bought(rig, "BS", hedging=False, trade=REVERSE)
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -134,7 +134,7 @@ def test_c5_on_a_netting_account_an_unconfirmed_close_outlasts_its_position(rig)
 
 
 @pytest.mark.parametrize("lag", [{}, {"positions_lag": 20}, {"history_lag": 20}])
-def test_c5_a_partial_close_is_finished_with_what_is_left(rig, hedging, lag):
+def test_a_partial_close_is_finished_with_what_is_left(rig, hedging, lag):
     r, _ = bought(rig, "BS", hedging=hedging, trade=REVERSE | {"lots": 0.1})
     r.script("order_send", Fault(share=0.3, **lag))
     r.bar()
@@ -143,7 +143,7 @@ def test_c5_a_partial_close_is_finished_with_what_is_left(rig, hedging, lag):
     assert list(trades(r).volume) == [0.1]
 
 
-def test_c6_a_moved_stop_keeps_the_target_and_the_magic_number(rig):
+def test_a_moved_stop_keeps_the_target_and_the_magic_number(rig):
     r, position = bought(rig, "BS", bars={"body": 100}, trade={"trailing_points": 50})
     r.bar()
     move = r.sent[1]
@@ -151,7 +151,7 @@ def test_c6_a_moved_stop_keeps_the_target_and_the_magic_number(rig):
     assert (position.sl, position.tp) == (1.1005, r.sent[0].tp)
 
 
-def test_c6_no_stop_is_moved_while_an_earlier_move_could_still_undo_it(rig):
+def test_no_stop_is_moved_while_an_earlier_move_could_still_undo_it(rig):
     trade = {"trailing_points": 50, "stop_loss_points": 900}
     r, _ = bought(rig, "BS", bars={"body": 100}, trade=trade, hedging=False, terminal={"settle_seconds": 3 * HOUR})
     r.script("order_send", Fault(retcode=10012, fill=True, delay=HOUR + 60))
@@ -160,7 +160,7 @@ def test_c6_no_stop_is_moved_while_an_earlier_move_could_still_undo_it(rig):
 
 
 @pytest.mark.parametrize("exit", ["stop", "manual"])
-def test_c7_an_exit_while_we_were_off_is_booked_once(rig, hedging, exit):
+def test_an_exit_while_we_were_off_is_booked_once(rig, hedging, exit):
     r, position = bought(rig, hedging=hedging, fees=Costs(commission=3.0), quirks=Quirks(stop_deal_magic_zero=True))
     r.stop()
     r.mt5.tick(NAME, 1.096) if exit == "stop" else r.mt5.close_position(position.ticket)
@@ -173,7 +173,7 @@ def test_c7_an_exit_while_we_were_off_is_booked_once(rig, hedging, exit):
     ]
 
 
-def test_c7_a_position_that_history_cannot_explain_blocks_only_for_a_time(rig):
+def test_a_position_that_history_cannot_explain_blocks_only_for_a_time(rig):
     r, position = bought(rig)
     del r.home.positions[position.ticket]
     r.wait(SETTLE + 20)
@@ -183,14 +183,14 @@ def test_c7_a_position_that_history_cannot_explain_blocks_only_for_a_time(rig):
     assert (r.kinds, r.reason) == ("buy", "no trade: a buy is already open")
 
 
-def test_c8_a_stop_that_is_removed_is_restored(rig, hedging):
+def test_a_stop_that_is_removed_is_restored(rig, hedging):
     r, position = bought(rig, hedging=hedging)
     r.mt5.change_position(position.ticket, sl=0.0, comment="by the broker")
     r.wait(5)
     assert (r.kinds, position.sl, position.tp, len(r.alerts("has no stop"))) == ("buy stops", 1.097, 1.103, 1)
 
 
-def test_c8_a_position_from_before_the_journal_is_adopted_and_given_a_stop(rig):
+def test_a_position_from_before_the_journal_is_adopted_and_given_a_stop(rig):
     r = rig(start=False)
     r.mt5.open_position(NAME, 1, 0.3, magic=MAGIC)
     r.start()
@@ -200,7 +200,7 @@ def test_c8_a_position_from_before_the_journal_is_adopted_and_given_a_stop(rig):
 
 @pytest.mark.parametrize(("level", "hidden"), [(50, 0.0), (0, 3.0)])
 @pytest.mark.parametrize(("bid", "near"), [(1.0971, "sl"), (1.1029, "tp")])
-def test_c8_a_level_inside_the_stops_level_is_restored_just_outside_it(rig, level, hidden, bid, near):
+def test_a_level_inside_the_stops_level_is_restored_just_outside_it(rig, level, hidden, bid, near):
     r, position = bought(rig, symbols=[Symbol(NAME, trade_stops_level=level)], quirks=Quirks(hidden_stops_level=hidden))
     r.mt5.change_position(position.ticket, sl=0.0, tp=0.0)
     r.tick(bid)
@@ -210,7 +210,7 @@ def test_c8_a_level_inside_the_stops_level_is_restored_just_outside_it(rig, leve
 
 
 @pytest.mark.parametrize("fault", [Fault(positions_lag=100), Fault(retcode=10008, fill=True, delay=100)])
-def test_c8_a_stop_that_shows_late_is_no_cause_to_close(rig, fault):
+def test_a_stop_that_shows_late_is_no_cause_to_close(rig, fault):
     r, position = bought(rig)
     r.mt5.change_position(position.ticket, sl=0.0)
     r.script("order_send", fault, times=99)
@@ -219,7 +219,7 @@ def test_c8_a_stop_that_shows_late_is_no_cause_to_close(rig, fault):
 
 
 @pytest.mark.parametrize(("code", "bid"), [(10016, 1.1), (10012, 1.1), (0, 1.096)])
-def test_c8_a_position_that_cannot_have_its_stop_is_closed(rig, code, bid):
+def test_a_position_that_cannot_have_its_stop_is_closed(rig, code, bid):
     r, position = bought(rig)
     r.mt5.change_position(position.ticket, sl=0.0)
     r.script("order_send", Fault(retcode=code), times=99)
@@ -230,7 +230,7 @@ def test_c8_a_position_that_cannot_have_its_stop_is_closed(rig, code, bid):
     assert (r.held, list(trades(r).exit), len(r.alerts("cannot be given its stop"))) == ([], ["no stop"], 1)
 
 
-def test_c8_a_position_whose_close_is_in_doubt_still_gets_its_stop(rig):
+def test_a_position_whose_close_is_in_doubt_still_gets_its_stop(rig):
     r, position = bought(rig, "BS", hedging=False, trade=REVERSE)
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -241,7 +241,7 @@ def test_c8_a_position_whose_close_is_in_doubt_still_gets_its_stop(rig):
 
 @pytest.mark.parametrize("keeps_magic", [True, False])
 @pytest.mark.parametrize(("side", "volume"), [(1, 0.5), (-1, 0.5), (-1, 0.1), (-1, 0.04)])
-def test_c2_a_late_entry_that_meets_a_strangers_position_is_accounted_for(rig, keeps_magic, side, volume):
+def test_a_late_entry_that_meets_a_strangers_position_is_accounted_for(rig, keeps_magic, side, volume):
     r = rig(hedging=False, trade={"lots": 0.1}, quirks=Quirks(netting_keeps_magic=keeps_magic))
     r.script("order_send", Fault(retcode=10012, fill=True, delay=10))
     r.bar()

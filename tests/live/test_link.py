@@ -26,7 +26,7 @@ def count_calls(r, function):
     return calls
 
 
-def test_d1_after_a_terminal_restart_everything_is_checked_again(rig):
+def test_after_a_terminal_restart_everything_is_checked_again(rig):
     r = rig()
     r.bar()
     connects, shutdowns = count_calls(r, "initialize"), count_calls(r, "shutdown")
@@ -42,7 +42,7 @@ def test_d1_after_a_terminal_restart_everything_is_checked_again(rig):
     assert r.kinds == "buy buy"
 
 
-def test_d1_a_call_that_always_breaks_the_pipe_causes_no_storm(rig):
+def test_a_call_that_always_breaks_the_pipe_causes_no_storm(rig):
     r = rig()
     connects = count_calls(r, "initialize")
     r.script("positions_get", Fault(error=-10002), times=999)
@@ -51,7 +51,7 @@ def test_d1_a_call_that_always_breaks_the_pipe_causes_no_storm(rig):
 
 
 @pytest.mark.parametrize("reads_fail", [True, False])
-def test_d2_nothing_is_trusted_while_the_broker_is_lost(rig, reads_fail):
+def test_nothing_is_trusted_while_the_broker_is_lost(rig, reads_fail):
     r = rig(quirks=Quirks(offline_reads_fail=reads_fail))
     r.script("order_send", Fault(retcode=10004, outage=100))
     r.script("symbol_info_tick", Fault(), times=3)
@@ -67,7 +67,7 @@ def test_d2_nothing_is_trusted_while_the_broker_is_lost(rig, reads_fail):
     "function", ["terminal_info", "symbol_info_tick", "copy_rates_from_pos", "positions_get", "order_calc_margin"]
 )
 @pytest.mark.parametrize("calls_before", [0, 1])
-def test_d3_nothing_is_sent_or_booked_on_another_account(rig, function, calls_before):
+def test_nothing_is_sent_or_booked_on_another_account(rig, function, calls_before):
     r = rig("BSB", trade=REVERSE, risk={"daily_loss_percent": 5, "max_drawdown_percent": 9, "close_on_halt": True})
     r.bar()
     r.poll()
@@ -91,7 +91,7 @@ def test_d3_nothing_is_sent_or_booked_on_another_account(rig, function, calls_be
     assert ([p.side for p in r.held], r.problems) == ([1], "")
 
 
-def test_d3_another_accounts_clock_does_not_lift_a_halt(rig, monkeypatch):
+def test_another_accounts_clock_does_not_lift_a_halt(rig, monkeypatch):
     r = rig(trade={"lots": 1}, risk={"daily_loss_percent": 4})
     r.bar()
     r.tick(1.095)
@@ -106,7 +106,7 @@ def test_d3_another_accounts_clock_does_not_lift_a_halt(rig, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [0, 1, 2, 9])
-def test_d4_real_and_unknown_accounts_need_consent(rig, mode):
+def test_real_and_unknown_accounts_need_consent(rig, mode):
     r = rig(start=False, account_mode=mode, model={"require_edge": False})
     if mode > 1:
         with pytest.raises(UserError, match="allow_real_account"):
@@ -134,7 +134,7 @@ def test_a_real_account_needs_an_edge_on_unseen_bars_by_default(rig, chance, opt
     assert bool(r.sent) == trades == ("model.require_edge" not in r.reason)
 
 
-def test_d5_a_time_out_is_explained_without_the_password(rig, monkeypatch):
+def test_a_time_out_is_explained_without_the_password(rig, monkeypatch):
     monkeypatch.setenv("MT5_PASSWORD", "s3cret")
     r = rig(start=False, terminal={"login": 1_000_001})
     r.script("initialize", Fault(error=-10005), times=99)
@@ -144,7 +144,7 @@ def test_d5_a_time_out_is_explained_without_the_password(rig, monkeypatch):
     assert "s3cret" not in str(error.value) and r.told("Likely causes") and not r.told("s3cret")
 
 
-def test_d6_the_configured_terminal_is_used_and_state_is_kept_apart(rig, monkeypatch):
+def test_the_configured_terminal_is_used_and_state_is_kept_apart(rig, monkeypatch):
     r = rig(start=False, terminal={"path": "C:/Two/terminal64.exe"})
     asked, initialize = [], r.mt5.initialize
     monkeypatch.setattr(r.mt5, "initialize", lambda **given: asked.append(given) or initialize(**given))
@@ -160,7 +160,7 @@ def test_d6_the_configured_terminal_is_used_and_state_is_kept_apart(rig, monkeyp
     assert len(r.advisor.folder.journals()) == 3 and len(r.advisor.positions()) == 1
 
 
-def test_d7_the_brokers_name_is_found_and_selected(rig):
+def test_the_brokers_name_is_found_and_selected(rig):
     r = rig(start=False, symbols=[Symbol("EURUSD.a")], wanted=["eurusd"])
     r.mt5.hidden.add("EURUSD.a")
     r.start()
@@ -168,12 +168,12 @@ def test_d7_the_brokers_name_is_found_and_selected(rig):
     assert [position.symbol for position in r.held] == ["EURUSD.a"]
 
 
-def test_d7_an_ambiguous_name_stops_the_start(rig):
+def test_an_ambiguous_name_stops_the_start(rig):
     with pytest.raises(UserError, match=r"could be any of EURUSDm, EURUSD\.a"):
         rig(symbols=[Symbol("EURUSDm"), Symbol("EURUSD.a")], wanted=[NAME])
 
 
-def test_d8_paper_trading_on_a_real_account_sends_nothing_and_survives_restarts(rig):
+def test_paper_trading_on_a_real_account_sends_nothing_and_survives_restarts(rig):
     r = rig("BS", mode="paper", trade=REVERSE | {"stops_after_fill": True}, **REAL)
     checks = count_calls(r, "order_check")
     r.bar()

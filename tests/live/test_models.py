@@ -13,7 +13,7 @@ from tests.live.rig import EURUSD, FIRST, HISTORY, REVERSE, signal_bars
 from tests.markets import walk
 
 
-def test_f5_training_leaves_out_warm_up_rows_and_unknown_outcomes(rig):
+def test_training_leaves_out_warm_up_rows_and_unknown_outcomes(rig):
     r = rig(model={"train_bars": 1000, "min_train_bars": 20})
     r.wait(2)
     r.bar()
@@ -22,7 +22,7 @@ def test_f5_training_leaves_out_warm_up_rows_and_unknown_outcomes(rig):
     assert "nan" not in r.sql("SELECT group_concat(text) FROM models")[0]
 
 
-def test_f5_a_single_class_is_refused(rig):
+def test_a_single_class_is_refused(rig):
     bars = signal_bars("B", EURUSD)
     r = rig(markets=[Market(EURUSD, replace(bars, open=np.full(len(bars), 1.0999)))])
     r.bar(3)
@@ -30,7 +30,7 @@ def test_f5_a_single_class_is_refused(rig):
 
 
 @pytest.mark.parametrize("retrain", ["1d", "never"])
-def test_f6_new_settings_give_a_new_model_and_positions_stay_managed(rig, retrain):
+def test_new_settings_give_a_new_model_and_positions_stay_managed(rig, retrain):
     r = rig("BBS", model={"retrain_every": retrain})
     r.bar(2)
     r.restart(model={"train_bars": 150}, trade=REVERSE)
@@ -39,14 +39,14 @@ def test_f6_new_settings_give_a_new_model_and_positions_stay_managed(rig, retrai
     assert r.sql("SELECT rows FROM models JOIN decisions ON model = models.id ORDER BY time")[-2:] == [100, 150]
 
 
-def test_f7_a_failed_retraining_leaves_the_previous_model(rig, monkeypatch):
+def test_a_failed_retraining_leaves_the_previous_model(rig, monkeypatch):
     r = rig("BS", trade=REVERSE)
     monkeypatch.setattr(DecisionTreeClassifier, "fit", lambda *_: 1 / 0)
     r.bar(2)
     assert r.kinds == "buy close sell" and len(r.alerts("previous model stays in force")) == 1
 
 
-def test_f7_slow_retraining_holds_up_neither_entries_nor_exits(rig, monkeypatch):
+def test_slow_retraining_holds_up_neither_entries_nor_exits(rig, monkeypatch):
     r = rig("BS", trade=REVERSE, model={"retrain_wait_seconds": 0.01})
     fit, go_on, done = DecisionTreeClassifier.fit, threading.Event(), threading.Event()
     monkeypatch.setattr(DecisionTreeClassifier, "fit", lambda *args: go_on.wait(60) and fit(*args))
@@ -59,7 +59,7 @@ def test_f7_slow_retraining_holds_up_neither_entries_nor_exits(rig, monkeypatch)
 
 
 @pytest.mark.parametrize("polls", [0, 3])
-def test_g1_paper_and_the_live_loop_make_the_same_decisions_and_deals(rig, hedging, polls):
+def test_paper_and_the_live_loop_make_the_same_decisions_and_deals(rig, hedging, polls):
     def run(mode):
         trade = REVERSE | {"lots": "1%", "stop_loss_points": 150, "trailing_points": 60}
         r = rig(markets=[Market(EURUSD, walk(320, 5, weekends=True))], mode=mode, hedging=hedging, trade=trade)

@@ -21,7 +21,7 @@ FOK, IOC, RETURN = c.ORDER_FILLING_FOK, c.ORDER_FILLING_IOC, c.ORDER_FILLING_RET
 
 
 @pytest.mark.parametrize("number", [Decimal(1), np.float32(1), np.int64(1), 1])
-def test_b1_numbers_reach_the_terminal_as_native_ones(rig, number):
+def test_numbers_reach_the_terminal_as_native_ones(rig, number):
     r = rig()
     request = orders.open_request(EURUSD, 1, number, Quote(0, 1.1, 1.1), number, 0, np.int64(MAGIC), np.int32(5))
     assert {type(value) for value in request.values()} == {int, float, str}
@@ -29,18 +29,18 @@ def test_b1_numbers_reach_the_terminal_as_native_ones(rig, number):
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -1])
-def test_b1_what_is_no_amount_is_refused(bad):
+def test_what_is_no_amount_is_refused(bad):
     with pytest.raises(ValueError, match="cannot have sl"):
         orders.open_request(EURUSD, 1, 0.1, Quote(0, 1.1, 1.1), bad, 0, MAGIC, 5)
 
 
-def test_b2_comments_are_short_and_ascii(rig):
+def test_comments_are_short_and_ascii(rig):
     r = rig("BS", trade=REVERSE)
     r.bar(2)
     assert [request.comment.isascii() and len(request.comment) <= 16 for request in r.sent] == [True] * 3
 
 
-def test_b3_a_rejection_is_recorded_and_never_announced_as_a_trade(rig):
+def test_a_rejection_is_recorded_and_never_announced_as_a_trade(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10006), times=5)
     r.bar()
@@ -53,13 +53,13 @@ def test_b3_a_rejection_is_recorded_and_never_announced_as_a_trade(rig):
 
 
 @pytest.mark.parametrize(("mask", "execution", "mode"), [(1, 2, FOK), (2, 2, IOC), (0, 3, RETURN), (0, 1, RETURN)])
-def test_b4_opens_and_closes_use_a_mode_that_the_symbol_allows(rig, mask, execution, mode):
+def test_opens_and_closes_use_a_mode_that_the_symbol_allows(rig, mask, execution, mode):
     r = rig("BS", trade=REVERSE, symbols=[Symbol(NAME, filling_mode=mask, trade_exemode=execution)])
     r.bar(2)
     assert [(sent.request.type_filling, sent.retcode) for sent in r.mt5.requests] == [(mode, 10009)] * 3
 
 
-def test_b5_each_other_mode_is_tried_once_and_the_good_one_is_remembered(rig):
+def test_each_other_mode_is_tried_once_and_the_good_one_is_remembered(rig):
     r = rig("BBS", trade=REVERSE, symbols=[Symbol(NAME, trade_exemode=3)])
     r.script("order_send", Fault(retcode=10030), times=4)
     r.bar()
@@ -70,7 +70,7 @@ def test_b5_each_other_mode_is_tried_once_and_the_good_one_is_remembered(rig):
 
 
 @pytest.mark.parametrize("signal", "BS")
-def test_b6_a_near_stop_is_moved_out_onto_the_grid_and_the_size_follows(rig, signal):
+def test_a_near_stop_is_moved_out_onto_the_grid_and_the_size_follows(rig, signal):
     r = rig(signal, symbols=[INDEX], bars={"price": 5000}, trade={"stop_loss_points": 33, "lots": "1%"})
     r.bar()
     (position,) = r.held
@@ -79,7 +79,7 @@ def test_b6_a_near_stop_is_moved_out_onto_the_grid_and_the_size_follows(rig, sig
     assert 90 < distance * 10 * position.volume <= 100
 
 
-def test_b6_the_stop_is_never_dropped_after_10016(rig):
+def test_the_stop_is_never_dropped_after_10016(rig):
     r = rig(quirks=Quirks(no_stops_on_open=True))
     r.bar()
     r.wait(10)
@@ -87,14 +87,14 @@ def test_b6_the_stop_is_never_dropped_after_10016(rig):
     assert "trade.stops_after_fill" in r.reason
 
 
-def test_b6_stops_after_fill_follow_in_the_same_poll(rig):
+def test_stops_after_fill_follow_in_the_same_poll(rig):
     r = rig(quirks=Quirks(no_stops_on_open=True), trade={"stops_after_fill": True})
     r.bar()
     assert (r.kinds, r.held[0].sl, r.held[0].tp) == ("buy stops", 1.097, 1.103)
 
 
 @pytest.mark.parametrize(("lots", "volumes"), [(0.29, [0.29]), (0.04, []), (3, [2.0])])
-def test_b7_sizes_fit_the_brokers_steps_and_limits(rig, lots, volumes):
+def test_sizes_fit_the_brokers_steps_and_limits(rig, lots, volumes):
     symbol = Symbol(NAME, volume_min=0.05, volume_max=2.0)
     r = rig(symbols=[symbol], trade={"lots": lots}, quirks=Quirks(exact_volume=True))
     r.bar()
@@ -104,7 +104,7 @@ def test_b7_sizes_fit_the_brokers_steps_and_limits(rig, lots, volumes):
 
 @pytest.mark.parametrize("factor", [0.0, 10.0])
 @pytest.mark.parametrize(("symbol", "price"), [(GOLD, 2000), (USDJPY, 150), (INDEX, 5000)])
-def test_b8_the_loss_at_the_stop_fits_the_budget(rig, symbol, price, factor):
+def test_the_loss_at_the_stop_fits_the_budget(rig, symbol, price, factor):
     r = rig(symbols=[symbol], bars={"price": price}, trade={"lots": "1%"}, quirks=Quirks(tick_value_factor=factor))
     r.bar()
     r.tick(r.held[0].sl, symbol=symbol.name)
@@ -112,7 +112,7 @@ def test_b8_the_loss_at_the_stop_fits_the_budget(rig, symbol, price, factor):
 
 
 @pytest.mark.parametrize(("cap", "words"), [(10, "over risk.max_lots (10)"), (100, "exceed the 10000.00 free")])
-def test_b9_a_size_that_is_a_hundred_times_too_big_is_refused(rig, monkeypatch, cap, words):
+def test_a_size_that_is_a_hundred_times_too_big_is_refused(rig, monkeypatch, cap, words):
     r = rig(trade={"lots": "1%"}, risk={"max_lots": cap})
     profit = r.mt5.order_calc_profit
     monkeypatch.setattr(r.mt5, "order_calc_profit", lambda *args: profit(*args) / 100)
@@ -121,7 +121,7 @@ def test_b9_a_size_that_is_a_hundred_times_too_big_is_refused(rig, monkeypatch, 
 
 
 @pytest.mark.parametrize("code", [10004, 10020, 10021])
-def test_b10_a_requote_is_tried_again_at_a_fresh_price_a_few_times(rig, code):
+def test_a_requote_is_tried_again_at_a_fresh_price_a_few_times(rig, code):
     r = rig("BS")
     r.script("order_send", Fault(retcode=code, after=lambda: r.mt5.tick(NAME, 1.1002)))
     r.bar()
@@ -132,7 +132,7 @@ def test_b10_a_requote_is_tried_again_at_a_fresh_price_a_few_times(rig, code):
     assert r.kinds == "buy buy" + " sell" * 4
 
 
-def test_b10_no_retry_once_the_signal_is_old(rig):
+def test_no_retry_once_the_signal_is_old(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10004, after=lambda: r.mt5.advance(1900)))
     r.bar()
@@ -141,7 +141,7 @@ def test_b10_no_retry_once_the_signal_is_old(rig):
 
 
 @pytest.mark.parametrize("code", [10014, 10019, 10099])
-def test_b7_b10_other_refusals_and_unlisted_codes_are_not_tried_again(rig, code):
+def test_other_refusals_and_unlisted_codes_are_not_tried_again(rig, code):
     r = rig()
     r.script("order_send", Fault(retcode=code))
     r.bar()
@@ -158,7 +158,7 @@ def test_b7_b10_other_refusals_and_unlisted_codes_are_not_tried_again(rig, code)
         ("trade_expert", "Expert Advisors on this account"),
     ],
 )
-def test_b11_the_switch_is_named_once_and_polling_goes_on(rig, switch, words):
+def test_the_switch_is_named_once_and_polling_goes_on(rig, switch, words):
     r = rig()
     owner = r.mt5 if hasattr(r.mt5, switch) else r.home
     setattr(owner, switch, False)
@@ -172,7 +172,7 @@ def test_b11_the_switch_is_named_once_and_polling_goes_on(rig, switch, words):
 
 
 @pytest.mark.parametrize("fault", [Fault(retcode=10027), Fault(error=-8)])
-def test_b11_a_switch_that_only_the_reply_shows_is_named_once(rig, fault):
+def test_a_switch_that_only_the_reply_shows_is_named_once(rig, fault):
     r = rig()
     r.script("order_send", fault, times=3)
     r.bar(3)

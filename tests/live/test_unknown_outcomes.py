@@ -13,7 +13,7 @@ LOST = [{"error": -10002}, {"error": -1}, {"retcode": 10012}, {"retcode": 10031}
 LONG = {"settle_seconds": 3 * HOUR}  # so that a doubt meets the next bar's signal
 
 
-def test_a1_fifty_polls_of_one_bar_send_one_order(rig):
+def test_fifty_polls_of_one_bar_send_one_order(rig):
     r = rig()
     r.bar()
     r.wait(50, every=1)
@@ -22,7 +22,7 @@ def test_a1_fifty_polls_of_one_bar_send_one_order(rig):
 
 
 @pytest.mark.parametrize(("positions", "history"), [(4000, 0), (0, 4000), (4000, 4000), (4000, 5000), (5000, 4000)])
-def test_a2_a_fill_that_shows_late_is_not_repeated(rig, hedging, positions, history):
+def test_a_fill_that_shows_late_is_not_repeated(rig, hedging, positions, history):
     r = rig(hedging=hedging, terminal=LONG)
     r.script("order_send", Fault(positions_lag=positions, history_lag=history))
     r.bar(2)
@@ -32,7 +32,7 @@ def test_a2_a_fill_that_shows_late_is_not_repeated(rig, hedging, positions, hist
     assert len(r.alerts()) == len(r.sql("SELECT ticket FROM deals WHERE side")) == 1
 
 
-def test_a2_a_fill_that_the_broker_confirmed_is_waited_for_longer(rig):
+def test_a_fill_that_the_broker_confirmed_is_waited_for_longer(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10009))
     r.bar()
@@ -44,7 +44,7 @@ def test_a2_a_fill_that_the_broker_confirmed_is_waited_for_longer(rig):
 
 @pytest.mark.parametrize("lost", LOST)
 @pytest.mark.parametrize("delay", [0, 4000])
-def test_a3_a_fill_with_a_lost_reply_is_adopted(rig, lost, delay):
+def test_a_fill_with_a_lost_reply_is_adopted(rig, lost, delay):
     r = rig(terminal=LONG, quirks=Quirks(comment_length=0))
     r.script("order_send", Fault(**lost, fill=True, delay=delay))
     r.bar()
@@ -54,7 +54,7 @@ def test_a3_a_fill_with_a_lost_reply_is_adopted(rig, lost, delay):
     assert len(r.alerts("is unknown")) == len(r.alerts("filled: buy")) == 1
 
 
-def test_a3_an_order_that_the_broker_is_working_on_is_waited_for_past_the_settling_period(rig):
+def test_an_order_that_the_broker_is_working_on_is_waited_for_past_the_settling_period(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10012, fill=True, delay=4000, listed=True))
     r.bar()
@@ -64,7 +64,7 @@ def test_a3_an_order_that_the_broker_is_working_on_is_waited_for_past_the_settli
     assert (r.kinds, r.intents) == ("buy", "filled")
 
 
-def test_a3_a_fill_that_is_stopped_out_unseen_is_found_in_history(rig):
+def test_a_fill_that_is_stopped_out_unseen_is_found_in_history(rig):
     r = rig(quirks=Quirks(stop_deal_magic_zero=True))
     r.script("order_send", Fault(error=-10005, fill=True, after=lambda: r.mt5.tick(NAME, 1.09)))
     r.bar()
@@ -74,7 +74,7 @@ def test_a3_a_fill_that_is_stopped_out_unseen_is_found_in_history(rig):
 
 
 @pytest.mark.parametrize("lost", LOST)
-def test_a4_an_order_that_never_filled_is_dropped_after_settling(rig, lost):
+def test_an_order_that_never_filled_is_dropped_after_settling(rig, lost):
     r = rig()
     r.script("order_send", Fault(**lost))
     r.bar()
@@ -86,7 +86,7 @@ def test_a4_an_order_that_never_filled_is_dropped_after_settling(rig, lost):
     assert (r.kinds, len(r.held)) == ("buy buy", 1)
 
 
-def test_a4_only_healthy_reads_count_towards_settling(rig):
+def test_only_healthy_reads_count_towards_settling(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -102,7 +102,7 @@ def test_a4_only_healthy_reads_count_towards_settling(rig):
     assert r.intents == "expired"
 
 
-def test_a4_a_pipe_that_breaks_now_and_then_does_not_block_for_ever(rig):
+def test_a_pipe_that_breaks_now_and_then_does_not_block_for_ever(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -113,7 +113,7 @@ def test_a4_a_pipe_that_breaks_now_and_then_does_not_block_for_ever(rig):
 
 
 @pytest.mark.parametrize("speed", [0, 500])
-def test_a4_settling_goes_by_our_clock_however_the_market_runs(rig, speed):
+def test_settling_goes_by_our_clock_however_the_market_runs(rig, speed):
     r = rig(terminal={"settle_seconds": 20})
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -123,7 +123,7 @@ def test_a4_settling_goes_by_our_clock_however_the_market_runs(rig, speed):
     assert r.intents.split()[0] == "expired"
 
 
-def test_a4_a_fill_after_we_gave_up_is_still_ours(rig):
+def test_a_fill_after_we_gave_up_is_still_ours(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10012, fill=True, delay=2 * SETTLE))
     r.bar()
@@ -132,7 +132,7 @@ def test_a4_a_fill_after_we_gave_up_is_still_ours(rig):
     assert (r.kinds, r.intents, len(r.alerts("Raise terminal.settle_seconds"))) == ("buy", "filled", 1)
 
 
-def test_a4_an_old_deal_that_surfaces_does_not_settle_a_new_order(rig):
+def test_an_old_deal_that_surfaces_does_not_settle_a_new_order(rig):
     r = rig(start=False, terminal=LONG)
     r.mt5.initialize()
     r.script("order_send", Fault(history_lag=700))
@@ -146,7 +146,7 @@ def test_a4_an_old_deal_that_surfaces_does_not_settle_a_new_order(rig):
 
 
 @pytest.mark.parametrize(("moment", "state"), [("before", "expired"), ("after", "filled")])
-def test_a5_a_restart_settles_the_intent_first(rig, hedging, moment, state):
+def test_a_restart_settles_the_intent_first(rig, hedging, moment, state):
     r = rig(hedging=hedging)
     r.script("order_send", Fault(**{moment: kill}, delay=60))
     r.bar()
@@ -158,7 +158,7 @@ def test_a5_a_restart_settles_the_intent_first(rig, hedging, moment, state):
 
 
 @pytest.mark.parametrize(("function", "state"), [("order_calc_margin", "skipped"), ("order_send", "sent")])
-def test_a5_a_decision_that_was_cut_short_is_not_taken_up_on_a_later_bar(rig, function, state):
+def test_a_decision_that_was_cut_short_is_not_taken_up_on_a_later_bar(rig, function, state):
     r = rig("BS")
     r.script(function, Fault(after=kill))
     r.bar()
@@ -170,7 +170,7 @@ def test_a5_a_decision_that_was_cut_short_is_not_taken_up_on_a_later_bar(rig, fu
 
 
 @pytest.mark.parametrize("journal", ["kept", "lost"])
-def test_a6_no_second_entry_on_a_bar_after_a_stop_and_a_restart(rig, journal):
+def test_no_second_entry_on_a_bar_after_a_stop_and_a_restart(rig, journal):
     r = rig()
     r.bar()
     r.tick(1.09)
@@ -185,7 +185,7 @@ def test_a6_no_second_entry_on_a_bar_after_a_stop_and_a_restart(rig, journal):
 
 
 @pytest.mark.parametrize("function", ["positions_get", "orders_get", "history_deals_get"])
-def test_a7_no_entry_and_no_closing_on_a_failed_read(rig, function):
+def test_no_entry_and_no_closing_on_a_failed_read(rig, function):
     r = rig("BS")
     r.bar()
     r.poll()
@@ -199,7 +199,7 @@ def test_a7_no_entry_and_no_closing_on_a_failed_read(rig, function):
 
 
 @pytest.mark.parametrize("fault", [Fault(share=0.5), Fault(retcode=10008, fill=True, delay=30, share=0.5)])
-def test_a8_a_partial_fill_is_tracked_and_not_topped_up(rig, hedging, fault):
+def test_a_partial_fill_is_tracked_and_not_topped_up(rig, hedging, fault):
     r = rig("BBS", hedging=hedging, trade={"lots": 0.1, **REVERSE})
     r.script("order_send", fault)
     r.bar()
@@ -209,7 +209,7 @@ def test_a8_a_partial_fill_is_tracked_and_not_topped_up(rig, hedging, fault):
     assert len(r.alerts("filled: buy 0.05")) == 1
 
 
-def test_a9_a_second_copy_refuses_and_a_dead_one_does_not_block(rig, tmp_path):
+def test_a_second_copy_refuses_and_a_dead_one_does_not_block(rig, tmp_path):
     r = rig()
     second = Advisor(r.settings.changed({"state_dir": tmp_path / "elsewhere"}), Terminal(r.mt5))
     with pytest.raises(UserError, match="already running on EURUSD"):
@@ -220,7 +220,7 @@ def test_a9_a_second_copy_refuses_and_a_dead_one_does_not_block(rig, tmp_path):
     assert r.kinds == "buy"
 
 
-def test_a10_a_damaged_journal_bars_entries_and_is_kept(rig):
+def test_a_damaged_journal_bars_entries_and_is_kept(rig):
     r = rig()
     r.stop()
     r.journal.write_bytes(b"not a journal" * 500)
@@ -231,7 +231,7 @@ def test_a10_a_damaged_journal_bars_entries_and_is_kept(rig):
     assert (r.sent, r.journal.read_bytes()[:13]) == ([], b"not a journal")
 
 
-def test_a10_a_journal_that_cannot_be_written_bars_entries_with_one_alert(rig):
+def test_a_journal_that_cannot_be_written_bars_entries_with_one_alert(rig):
     r = rig()
     r.break_journal()
     r.bar()
@@ -243,7 +243,7 @@ def test_a10_a_journal_that_cannot_be_written_bars_entries_with_one_alert(rig):
     assert (r.kinds, r.problems) == ("buy", "")
 
 
-def test_a10_a_reply_that_cannot_be_saved_is_settled_later(rig):
+def test_a_reply_that_cannot_be_saved_is_settled_later(rig):
     r = rig()
     r.script("order_send", Fault(after=r.break_journal))
     r.bar()
@@ -253,7 +253,7 @@ def test_a10_a_reply_that_cannot_be_saved_is_settled_later(rig):
     assert (r.kinds, r.intents) == ("buy", "filled")
 
 
-def test_a10_exits_go_on_without_the_journal_and_are_not_doubled(rig, hedging):
+def test_exits_go_on_without_the_journal_and_are_not_doubled(rig, hedging):
     r = rig(hedging=hedging, trade={"lots": 1}, risk={"daily_loss_percent": 5, "close_on_halt": True})
     r.bar()
     r.poll()
