@@ -29,7 +29,7 @@ $ErrorActionPreference = 'Stop'
 
 function Invoke-Advisor {
     # The Task Scheduler's own restart is for a task that fails to start, so exit codes are watched here.
-    $arguments = @('-m', 'ea', 'run', '--config', $Config)
+    $arguments = @('-P', '-m', 'ea', 'run', '--config', $Config)
     if ($Paper) { $arguments += '--paper' }
     if ($Preset) { $arguments += '--preset', $Preset }
     while ($true) {

@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
         process = subprocess.Popen([PYTHON, "-m", "pytest", "-q", "-n", "2", *arguments[1:]], cwd=ROOT)
     else:
         install("")
-        process = subprocess.Popen([PYTHON, "-m", "ea", *arguments])
+        process = subprocess.Popen([PYTHON, "-P", "-m", "ea", *arguments])
     while True:
         try:
             return process.wait()

@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from typing import NoReturn
@@ -19,6 +20,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a broker's text may not fit the console's code page
+    # As an exception, so that a search ends its workers and no output is left half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         _find_cache_folder()
         from ea.cli.app import app  # the trading process imports this module too, and has no use for the commands

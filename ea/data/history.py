@@ -12,8 +12,10 @@ from mt5bridge.barfile import write_bars
 from mt5bridge.bars import Bars
 from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
+from mt5bridge.symbol_names import listed_twice
 from mt5bridge.symbolfile import Terms, save_symbol
 from mt5bridge.terminal import Terminal, real_module
+from mt5bridge.time_limit import time_limit
 from mt5bridge.timeframes import NAMES, stamp
 
 DEFAULT_BARS = 50_000
@@ -38,7 +40,13 @@ def dataset_of_terminal(settings: Settings, end: int | None = None) -> Dataset:
 
 def read_terminal(settings: Settings, count: int) -> TerminalHistory:
     """Up to `count` bars of each symbol. A terminal that is on another account is left there, and refused."""
-    terminal, wanted = Terminal(real_module()), settings.terminal
+    module = real_module()
+    with time_limit(settings.terminal.call_timeout_seconds) as watch:
+        return _read(Terminal(module, watch), settings, count)
+
+
+def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory:
+    wanted = settings.terminal
     try:
         terminal.connect(**wanted.connection(), switch=False)
         account = terminal.account()
@@ -50,6 +58,9 @@ def read_terminal(settings: Settings, count: int) -> TerminalHistory:
         raise UserError(str(error)) from None
     finally:
         terminal.disconnect()
+    names = [each.symbol.name for each in instruments]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise listed_twice(twice[0], settings.symbols)
     hedging = account.hedging if settings.account.hedging is None else settings.account.hedging
     notes = [_shortfall(each, count, limit) for each in instruments if len(each.bars) < count]
     return TerminalHistory(account._replace(hedging=hedging), instruments, notes)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -18,6 +18,7 @@ from mt5bridge.simulator.records import RECORDS
 from mt5bridge.simulator.terminal import SimulatedTerminal
 
 _NAME = "MetaTrader5"
+_PROJECT = Path(__file__).resolve().parents[2]
 
 
 class EndOfBars(BaseException):
@@ -37,6 +38,22 @@ def installed(terminal: Module) -> Iterator[ModuleType]:
     finally:
         sys.modules.pop(_NAME, None)
         sys.modules.update(previous)
+
+
+@contextmanager
+def _own_modules(folder: Path) -> Iterator[None]:
+    """While this lasts, a `model` or an `ea` in the script's folder is imported in place of this project's."""
+    hidden = [name for name in ("ea", "model") if folder != _PROJECT and PathFinder.find_spec(name, [str(folder)])]
+
+    def forget() -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in hidden}
+
+    ours = forget()
+    try:
+        yield
+    finally:
+        forget()
+        sys.modules.update(ours)
 
 
 def run_script(path: str | Path, terminal: SimulatedTerminal, argv: Sequence[str] = ()) -> None:
@@ -72,7 +89,7 @@ def run_script(path: str | Path, terminal: SimulatedTerminal, argv: Sequence[str
     sys.argv, time.sleep = [str(path), *argv], sleep  # type: ignore[assignment]
     sys.path.insert(0, str(path.parent))
     try:
-        with installed(terminal), suppress(EndOfBars):
+        with installed(terminal), _own_modules(path.parent), suppress(EndOfBars):
             runpy.run_path(str(path), run_name="__main__")
     except SystemExit as stopped:
         if stopped.code:

@@ -61,7 +61,7 @@ def test_the_task_restarts_a_failed_advisor_and_its_path_stays_text(tmp_path):
     assert task["Trigger"] is True and task["Settings"] == 0
 
     (tmp_path / "ea.py").write_text(FAILS_TWICE, encoding="utf-8")
-    powershell(tmp_path, *(word.strip('"') for word in re.findall(r'"[^"]*"|\S+', task["Action"])))
+    powershell(tmp_path, *(word.strip('"') for word in re.findall(r'"[^"]*"|\S+', task["Action"])), PYTHONPATH=".")
     runs = [json.loads(line) for line in (tmp_path / "runs.json").read_text(encoding="utf-8").splitlines()]
     assert runs == 3 * [["run", "--config", str(tmp_path / name), "--paper", "--preset", "robust"]]
 
