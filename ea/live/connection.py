@@ -61,15 +61,13 @@ class Connection:
 
     def _ours(self, account: Account) -> Account:
         s = self._settings
-        named = s.login in (None, account.login) and (s.server or account.server).lower() == account.server.lower()
-        if not named or self.identity not in (None, account.identity):
-            asked = f"{s.login or 'any account'} on {s.server or 'any server'}"
+        if self.identity not in (None, account.identity):
             raise WrongAccount(
-                f"The terminal is on account {account.identity}, not {self.identity}. Nothing is sent until it is back."
-                if self.identity
-                else f"The terminal is on account {account.identity}, but terminal.login and terminal.server ask for "
-                f"{asked}. Log in to that, or change them."
+                f"The terminal is on account {account.identity}, not {self.identity}. Nothing is sent until it is "
+                f"back. To move to this account, set terminal.login: {account.login} and start again."
             )
+        if not account.is_named(s.login, s.server):
+            raise WrongAccount(account.mismatch(s.login, s.server))
         if account.kind == "real" and not s.allow_real_account:
             raise UserError(
                 f"Account {account.identity} is a real-money account. Log in to a demo account, use `ea run --paper`, "

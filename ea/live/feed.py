@@ -1,59 +1,123 @@
-"""One symbol's prices, and whether they are fresh enough to trade on."""
+"""One symbol's prices, and whether they are fresh and plausible enough to trade on."""
 
 from ea.live.health import Backoff, log
+from ea.live.market_clock import MarketClock, Spikes
 from ea.live.session import Session
+from ea.live.trading_hours import recent_bars, usually_open
 from ea.reasons import Reason
 from ea.settings import Settings
-from mt5bridge.errors import TerminalError
-from mt5bridge.records import Quote
-from mt5bridge.timeframes import span
+from mt5bridge.bars import Bars
+from mt5bridge.errors import NoQuote, TerminalError
+from mt5bridge.readings import price_move
+from mt5bridge.records import FormingBar, Quote
+from mt5bridge.timeframes import span, stamp
+
+_JUMP = 0.005  # of the price
+_DEAD = 5  # times terminal.stale_seconds, after which a market that is usually open has a dead feed
 
 
 class Feed:
     def __init__(self, session: Session, settings: Settings, name: str) -> None:
         self.name, self.period = name, settings.period
         self.symbol = session.terminal.symbol(name)
-        self.quote = session.terminal.quote(name)
+        try:
+            self.quote = session.terminal.quote(name)
+        except NoQuote as auction:
+            self.quote = Quote(auction.time, auction.last, auction.last)
         self.forming = 0  # when the newest bar opened
         self.stale: Reason | None = None  # why the prices are not to be traded on, if they are not
         self._session, self._patience = session, settings.terminal.stale_seconds
+        self._market, self._spikes = MarketClock(session.clock), Spikes(session.clock)
+        self._tick = self._steady = self.quote  # as last read, and the last that was no spike
         self._moved = session.clock()
         self._resync = Backoff(session.clock, 5, 300)
+        self._usual: Bars | None = None  # read once the price has stood for long
+        self._dead = False
+
+    @property
+    def time(self) -> int:
+        """Market time: that of the newest tick that was believed, or 0."""
+        return self._market.time
+
+    @property
+    def running(self) -> bool:
+        """Whether market time has been seen to move, so that it is not left over in the terminal's cache."""
+        return self._market.running
 
     def read_quote(self) -> Quote:
-        quote = self._session.terminal.quote(self.name)
-        if quote != self.quote:
-            self.quote, self._moved = quote, self._session.clock()
-        return quote
+        """Exits get a price whatever its date. One that entries must not use sets `stale`."""
+        tick = self._session.terminal.quote(self.name)
+        if tick != self._tick:
+            self._tick, self._moved = tick, self._session.clock()
+        dated = not self.time or self._market.expects(tick.time)
+        self.quote = tick if dated else tick._replace(time=self.time)
+        if self._spikes.stands(price_move(self._steady, tick) > _JUMP, tick.time):
+            self._steady = tick
+        if self._steady != tick or not dated:
+            self.stale = Reason("price_jump")
+        return self.quote
 
     def read_symbol(self) -> None:
         """Brokers change stop levels and trade modes during the day."""
         self.symbol = self._session.terminal.symbol(self.name)
 
     def look(self) -> None:
-        """The tick is read first, so a bar that is behind it has really fallen behind."""
+        """Reads the tick and the newest bar, and moves market time if the two bear each other out."""
+        was = self.stale
         try:
-            quote = self.read_quote()
-            self.forming = self._session.terminal.forming_bar(self.name, self.period)
-            if quote.time >= self.forming + self.period:
-                behind = span(quote.time - self.forming)
-                raise TerminalError(f"no entries: the bars are stale; the newest opened {behind} before the last tick")
+            self.read_quote()
+            self._believe(self._tick, self._session.terminal.newest_bar(self.name, self.period))
+            self.stale = None if self._steady == self._tick else Reason("price_jump")
+        except NoQuote:
+            self.stale = Reason("auction")
         except TerminalError as error:
             self.stale = Reason("no_price", error=str(error))
             self._resynchronise()
             raise
         quiet = self._session.clock() - self._moved
         if quiet <= self._patience:
-            self.stale = None
+            self._usual, self._dead = None, False
             self._resync.reset()
-            return
-        # A closed market looks the same as a dead feed, so this is no alert and no cause to reconnect.
-        was, self.stale = self.stale, Reason("stale_price", quiet=quiet, since=quote.time)
-        if not was:
-            log.info(f"{self.name}: {self.stale}. The market may be closed.")
-        self._resynchronise()
+        else:
+            self.stale = Reason("stale_price", quiet=quiet, since=self.quote.time)
+            if not was:
+                log.info(f"{self.name}: {self.stale}. The market may be closed.")
+            self._dead = self._dead or (quiet > _DEAD * self._patience and self._usually_open(int(quiet)))
+            self._resynchronise()
+        if self._dead:
+            cure = "Unless it is a holiday, look at the symbol in Market Watch, or restart the terminal"
+            text = f"{self.name}: no entries: {self.stale}, though the market is usually open now. {cure}."
+            self._session.health.note(f"{self.name} feed", text)
+        else:
+            self._session.health.clear(f"{self.name} feed")
+
+    def _believe(self, tick: Quote, bar: FormingBar) -> None:
+        """The tick was read first, so a bar that is behind it has really fallen behind."""
+        session, ends = self._session, bar.time + self.period
+        if bar.time > tick.time + self.period:
+            raise TerminalError(f"no entries: the newest bar opens {span(bar.time - tick.time)} after the last tick")
+        outside = not bar.low * (1 - _JUMP) <= tick.bid <= bar.high * (1 + _JUMP)
+        if (tick.time >= ends or (outside and tick.time >= bar.time)) and not self._on_last():
+            behind = f"the bars are stale; the newest opened {span(tick.time - bar.time)} before the last tick"
+            astray = f"the bid of {tick.bid} lies outside its bar, which runs from {bar.low} to {bar.high}"
+            raise TerminalError(f"no entries: {behind if tick.time >= ends else astray}")
+        if not self._market.expects(tick.time):
+            session.connection.account()  # another account's server may keep another clock
+        gap = max(bar.time - bar.previous - self.period, tick.time - ends)
+        if not self._market.accept(tick.time, gap, session.now):
+            raise TerminalError(f"no entries: the last tick is dated {stamp(tick.time)}, which is not plausible")
+        self.quote, self.forming = tick, bar.time
+
+    def _on_last(self) -> bool:
+        return self._session.terminal.builds_bars_on_last(self.name)
+
+    def _usually_open(self, quiet: int) -> bool:
+        if self._usual is None:
+            self._usual = recent_bars(self._session.terminal, self.name, self.period)
+        return usually_open(self._usual, self.quote.time + quiet)
 
     def _resynchronise(self) -> None:
+        """A closed market looks the same as a dead feed, so neither is a cause to reconnect."""
         if self._resync.due():
             self._resync.tried()
             self._session.terminal.select(self.name)

@@ -19,7 +19,7 @@ from ea.strategy import rules, schedule
 from ea.strategy.features import Features
 from ea.strategy.indicators import atr
 from mt5bridge import orders
-from mt5bridge.errors import TerminalError, UserError
+from mt5bridge.errors import NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
 from mt5bridge.replies import Outcome
 from mt5bridge.terminal import Terminal, real_module
@@ -44,7 +44,7 @@ def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
         module = real_module()
         yield Finding(check, True, f"MetaTrader5 {getattr(module, '__version__', '')}")
         check, terminal = "terminal", Terminal(module)
-        terminal.connect(**settings.terminal.connection())
+        terminal.connect(**settings.terminal.connection(), switch=False)
         yield from _connected(terminal, settings)
     except (TerminalError, UserError) as error:
         yield Finding(check, False, str(error))
@@ -127,7 +127,12 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
         yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
         return
     plan, usual_range = rules.Plan.of(settings), float(atr(bars, settings.trade.atr_period)[-1])
-    draft = OrderPlan.of(terminal, plan, symbol, side, terminal.quote(name), usual_range, account.equity)
+    try:
+        quote = terminal.quote(name)
+    except NoQuote:
+        yield Finding(f"{name} order", True, "not checked, because the market shows no bid and ask, as in an auction")
+        return
+    draft = OrderPlan.of(terminal, plan, symbol, side, quote, usual_range, account.equity)
     check, reason = draft.judge(terminal, plan, account, floor=-math.inf)
     if check != rules.Check.PASSED:
         yield Finding(f"{name} order", False, f"it would not be sent: {reason}. Check trade.lots and the stop")

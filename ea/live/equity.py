@@ -1,0 +1,32 @@
+"""Whether the account's equity is to be believed."""
+
+from ea.live.health import Clock
+from ea.live.market_clock import Spikes
+from mt5bridge.errors import TerminalError
+from mt5bridge.records import Account
+
+_JUMP = 0.01  # of the equity
+
+
+class EquityCheck:
+    def __init__(self, clock: Clock) -> None:
+        self._spikes = Spikes(clock)
+        self._believed: Account | None = None
+
+    def believes(self, account: Account, now: int) -> bool:
+        """Not while a jump in floating profit may be one stray tick's. Raises if the amounts do not add up."""
+        before = self._believed or account._replace(equity=account.balance)
+        change = plausible(account).equity - before.equity
+        floating = change - (account.balance - before.balance)
+        if not self._spikes.stands(min(abs(change), abs(floating)) > _JUMP * abs(before.equity), now):
+            return False
+        self._believed = account
+        return True
+
+
+def plausible(account: Account) -> Account:
+    """The account, if its amounts add up."""
+    if not account.plausible:
+        amounts = f"an equity of {account.equity:,.2f} on a balance of {account.balance:,.2f}"
+        raise TerminalError(f"no entries: the terminal shows {amounts}, which is not plausible")
+    return account
