@@ -53,6 +53,8 @@ WORDS = {
     "close_first": "the opposite position is not closed yet",
     "old_tick": "the tick is older than the bar",
     "stale_price": "the price is stale: no tick for {quiet:span}, since {since:time}",
+    "price_jump": "the last tick jumped, and is not confirmed yet",
+    "auction": "the market shows no bid and ask, as in an auction",
     "no_price": "{error}",
     "trading_disabled": "{switch}",
     "history_unread": "the account's history could not be read",

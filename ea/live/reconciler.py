@@ -7,7 +7,6 @@ from ea.journal.records import Intent
 from ea.live.connection import Connection
 from ea.live.health import Clock, alerts, log
 from ea.live.ledger import DUST, Holding, Ledger
-from ea.live.transfers import Transfers
 from ea.reasons import Reason
 from ea.settings import Settings
 from mt5bridge.records import Account, Deal, Order, Position
@@ -50,7 +49,7 @@ class Reconciler:
         self.everyone: list[Position] = []  # on every symbol
         self._raw: list[Position] = []  # the same, as the terminal lists them
         self.current = False  # whether history has been read since the account last changed
-        self.funds, self.settle = Transfers(journal, clock), settings.terminal.settle_seconds
+        self.settle = settings.terminal.settle_seconds
         self._connection, self._journal, self._clock, self._magic = connection, journal, clock, settings.magic
         self._ledger = Ledger(journal, settings.magic)
         self._no_hedging = journal.recall(_NO_HEDGING, False)
@@ -60,6 +59,7 @@ class Reconciler:
         self._orders: list[Order] = []
         self._doubts: dict[Unconfirmed, float] = {}  # with the seconds of healthy reads that each has lasted
         self._booked: set[int] = set()  # tickets that the last read of history held
+        self._newest_deal = 0  # the time of the last one
         self.sent: set[str] = set()  # symbols that have had a request since history was read
         self._synced: object = None  # how the account stood then
         self._synced_at = 0.0
@@ -99,7 +99,6 @@ class Reconciler:
         self._holdings = self._ledger.holdings(self._read_to)
         self._booked.clear()
         self._synced = None
-        self.funds.start_again()
 
     def expect_change(self, symbol: str) -> None:
         self.sent.add(symbol)
@@ -127,20 +126,24 @@ class Reconciler:
     def reconcile(self) -> None:
         """Books new deals and settles requests, after `read_positions`. Exits need only that; entries need this too."""
         seen = self.account.balance, [(p.ticket, p.side, p.volume) for p in self.everyone]
-        waiting = self.sent or self._doubts or self._orders or not self.funds.explains(self.account.balance)
+        waiting = self.sent or self._doubts or self._orders
         if seen == self._synced and not waiting and self._clock() < self._synced_at + _ROUTINE:
             self.current = True
             return
         before = self._healthy_at
         self.missed_read()
+        for symbol, time in self._read_to.items():
+            if 0 < self.now < time - _OVERLAP:  # it came from a misdated tick
+                self._read_to[symbol] = self.now - WEEK
         steady = self._read_history()
         self._synced_at = self._healthy_at = self._clock()
         self._weigh_doubts(0.0 if before is None else min(self._healthy_at - before, _LONGEST_POLL))
         self.sent.clear()
+        reached = min(self.now, self._newest_deal)  # a history that is still loading shows no later ones
         for symbol, time in self._read_to.items():
-            if self.now > time + HOUR and not self.doubt(symbol):
-                self._journal.remember(f"deals read to:{symbol}", self.now)
-                self._read_to[symbol] = self.now
+            if reached > time + HOUR and not self.doubt(symbol):
+                self._journal.remember(f"deals read to:{symbol}", reached)
+                self._read_to[symbol] = reached
         self.current, self._synced = steady, seen if steady else None
 
     def symbols_held(self) -> set[str]:
@@ -243,13 +246,12 @@ class Reconciler:
             deals += terminal.deals_of(position)
         # What was read from another account must never be booked as ours.
         steady = self._connection.account().balance == self.account.balance
-        if steady:
-            self.funds.count(recent, self.account.balance)
         if deals or odd:
             self._ledger.book(deals, unknown)
             self._holdings = self._ledger.holdings(self._read_to)
             self._recognise()
         self._orders, self._booked = orders, {deal.ticket for deal in recent}
+        self._newest_deal = recent[-1].time if recent else 0
         return steady
 
     def _weigh_doubts(self, elapsed: float) -> None:

@@ -49,5 +49,3 @@ def _trust_the_list(self: Reconciler) -> None:
     """As a robot does that looks at its positions and at nothing else."""
     self.sent.clear()
     self.current = True
-    self.funds.start_again()
-    self.funds.count([], self.account.balance)
