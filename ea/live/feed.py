@@ -50,7 +50,8 @@ class Feed:
         if tick != self._tick:
             self._tick, self._moved = tick, self._session.clock()
         dated = not self.time or self._market.expects(tick.time)
-        self.quote = tick if dated else tick._replace(time=self.time)
+        nearest = max(self.time, min(tick.time, self.forming + self.period))
+        self.quote = tick if dated else tick._replace(time=nearest)
         if self._spikes.stands(price_move(self._steady, tick) > _JUMP, tick.time):
             self._steady = tick
         if self._steady != tick or not dated:

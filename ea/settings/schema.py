@@ -19,6 +19,7 @@ STOP_ATRS = 2.0  # so far that a bar seldom touches both the stop and the target
 
 class TerminalSettings(Section):
     path: str | None = setting(None, "The terminal64.exe to use, where several are installed.")
+    portable: bool = setting(False, "Start that terminal in portable mode, with its data in its own folder.")
     login: int | None = setting(None, f"Trade only this account. Its password comes from {PASSWORD_VARIABLE}.", gt=0)
     server: str | None = setting(None, "The server of that account.")
     server_zone: v.Zone | None = setting(None, "The server's clock, such as America/New_York+7. See `ea doctor`.")
@@ -32,7 +33,8 @@ class TerminalSettings(Section):
     def connection(self) -> dict[str, Any]:
         """Arguments for `Terminal.connect`."""
         password = (os.environ.get(PASSWORD_VARIABLE) or None) if self.login else None
-        return {"path": self.path, "login": self.login, "server": self.server, "password": password}
+        account = {"login": self.login, "server": self.server, "password": password}
+        return {"path": self.path, "portable": self.portable, **account}
 
 
 class Trade(Section):

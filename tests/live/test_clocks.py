@@ -6,9 +6,9 @@ import time
 import pytest
 
 from ea.reasons import check_words
-from mt5bridge.simulator import Costs, Fault, Quirks
-from mt5bridge.timeframes import DAY, HOUR
-from tests.live.rig import FIRST, NAME, REVERSE
+from mt5bridge.simulator import Costs, Fault, Market, Quirks
+from mt5bridge.timeframes import DAY, HOUR, WEEK
+from tests.live.rig import EURUSD, FIRST, NAME, REVERSE, signal_bars
 
 WEEKEND = {"hours": [0, 49, 50]}
 
@@ -106,7 +106,9 @@ def test_e4_the_computers_zone_changes_nothing(rig, monkeypatch):
 
 @pytest.mark.parametrize("phantom", [True, False])
 def test_e5_e6_a_weekend_brings_no_trade_and_no_reconnecting(rig, phantom):
-    r = rig("BSB", start=False, bars=WEEKEND, trade=REVERSE, quirks=Quirks(bar_while_closed=phantom))
+    bars = signal_bars("BSB", EURUSD, **WEEKEND)
+    bars.time[bars.time < FIRST + 49 * HOUR - WEEK] -= 48 * HOUR  # the weekend before
+    r = rig(start=False, markets=[Market(EURUSD, bars)], trade=REVERSE, quirks=Quirks(bar_while_closed=phantom))
     r.bar()
     r.mt5.open_position(NAME, 1, 0.01, sl=1.09, magic=r.settings.magic)
     r.mt5.advance(10 * HOUR)
