@@ -13,6 +13,7 @@
 
 terminal:
   # path: null                      # The terminal64.exe to use, where several are installed.
+  # portable: false                 # Start that terminal in portable mode, with its data in its own folder.
   # login: null                     # Trade only this account. Its password comes from MT5_PASSWORD.
   # server: null                    # The server of that account.
   # server_zone: null               # The server's clock, such as America/New_York+7. See `ea doctor`.
