@@ -105,7 +105,7 @@ class Feed:
         if not self._market.expects(tick.time):
             session.connection.account()  # another account's server may keep another clock
         gap = max(bar.time - bar.previous - self.period, tick.time - ends)
-        if not self._market.accept(tick.time, gap, session.now):
+        if not self._market.accept(tick.time, gap, session.reconciler.now):
             raise TerminalError(f"no entries: the last tick is dated {stamp(tick.time)}, which is not plausible")
         self.quote, self.forming = tick, bar.time
 
