@@ -58,8 +58,7 @@ def bars_surprise(bars: Bars) -> bool:
 
 
 def bars_agree(before: Bars, after: Bars) -> bool:
-    """Whether they have the same newest bar, and the same closed bars as far back as both go."""
-    count = min(len(before), len(after))
-    columns = zip(*((b.time, b.open, b.high, b.low, b.close) for b in (before, after)), strict=True)
-    same = all(np.array_equal(a[-count:-1], b[-count:-1], equal_nan=True) for a, b in columns)
-    return same and bool(before.time[-1] == after.time[-1])
+    """Whether they have the same times, and the same prices but for the forming bar's."""
+    columns = zip(*((b.open, b.high, b.low, b.close) for b in (before, after)), strict=True)
+    same = np.array_equal(before.time, after.time)
+    return same and all(np.array_equal(a[:-1], b[:-1], equal_nan=True) for a, b in columns)

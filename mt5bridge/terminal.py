@@ -153,9 +153,6 @@ class Terminal:
         except NoQuote as auction:
             return auction.last
 
-    def forming_bar(self, name: str, period: int) -> int:
-        return self.newest_bar(name, period).time
-
     def newest_bar(self, name: str, period: int) -> FormingBar:
         rates = self._rates(name, period, 0, 2)
         return FormingBar(*(rates[field].item(-1) for field in ("time", "low", "high")), rates["time"].item(0))
@@ -163,10 +160,10 @@ class Terminal:
     def bars(self, name: str, period: int, count: int) -> Bars:
         """Up to `count` of the newest bars. The last one is still forming.
 
-        Bars that surprise are read again. Impossible ones that are still there then are left out.
+        Bars that surprise, or too few, are read again. Impossible ones that are still there then are left out.
         """
         bars = self._pages(name, period, count)
-        if possible_bars(bars).all() and not bars_surprise(bars):
+        if len(bars) == count and possible_bars(bars).all() and not bars_surprise(bars):
             return bars
         bars, stands = confirmed(lambda: self._pages(name, period, count), bars_agree, bars)
         possible = possible_bars(bars)

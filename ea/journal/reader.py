@@ -50,8 +50,9 @@ class JournalReader:
     def model(self, id: int) -> ModelRecord:
         return ModelRecord(*self.db.rows(f"SELECT {', '.join(ModelRecord._fields)} FROM models WHERE id = ?", id)[0])
 
-    def newest_bar(self, symbol: str, period: int) -> int | None:
-        return self.db.column("SELECT max(time) FROM bars WHERE symbol = ? AND period = ?", symbol, period)[0]
+    def newest_bar(self, symbol: str, period: int, until: int = _NEVER) -> int | None:
+        query = "SELECT max(time) FROM bars WHERE symbol = ? AND period = ? AND time <= ?"
+        return self.db.column(query, symbol, period, until)[0]
 
     # Decisions
 

@@ -37,6 +37,10 @@ class Entry:
     def done(self) -> bool:
         return self._state != "pending"
 
+    @property
+    def reason(self) -> Reason | None:
+        return self._reason
+
     def _save(self) -> Decision:
         p, quote, account = self._prediction, self._feed.quote, self._session.reconciler.account
         side = int(rules.signal(p.p_up, self._settings.trade.min_confidence))
@@ -115,7 +119,7 @@ class Entry:
         session, feed, side, plan, trade = self._session, self._feed, self.side, self._plan, self._settings.trade
         terminal, symbol, quote = session.terminal, feed.symbol, feed.read_quote()
         seen = {position.id for position in session.reconciler.everyone if position.symbol == feed.name}
-        if seen != {position.id for position in terminal.positions(feed.name)} or self._age() >= plan.life:
+        if feed.stale or seen != {p.id for p in terminal.positions(feed.name)} or self._age() >= plan.life:
             return False  # the next poll judges the signal again
 
         check = rules.judge_market(plan, symbol, side, bool(halt), *quote)
@@ -140,6 +144,8 @@ class Entry:
                 return False
 
         account, floor = session.connection.account(), session.loss_limits.floor
+        if not session.loss_limits.equity.believes(account, session.reconciler.now):
+            return False
         draft = OrderPlan.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
         check, reason = draft.judge(
             terminal, plan, account, floor, session.journal.intents_in_doubt() if floor > 0 else ()

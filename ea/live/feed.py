@@ -70,6 +70,8 @@ class Feed:
             self._believe(self._tick, self._session.terminal.newest_bar(self.name, self.period))
             self.stale = None if self._steady == self._tick else Reason("price_jump")
         except NoQuote:
+            if not was or was.code not in ("auction", "stale_price"):
+                self._moved = self._session.clock()
             self.stale = Reason("auction")
         except TerminalError as error:
             self.stale = Reason("no_price", error=str(error))

@@ -60,7 +60,7 @@ class LossLimits:
         self._folder, self._clock = folder, clock
         self._state = self._saved = _State(**journal.recall("guard", {}))
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
-        self._equity = EquityCheck(clock)
+        self.equity = EquityCheck(clock)
         self._updated = float("-inf")
         self._now, self._running = 0, False  # market time as last given, and whether it came to that by moving on
 
@@ -86,7 +86,7 @@ class LossLimits:
         account, self.current = self._reconciler.account, False
         if now != self._now:
             self._now, self._running = now, 0 < self._now < now
-        if not (now and self._equity.believes(account, now)):
+        if not (now and self.equity.believes(account, now)):
             return
         if not (self.limits.daily or self.limits.drawdown):
             self.current = True

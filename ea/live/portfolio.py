@@ -22,7 +22,7 @@ from ea.live.unlisted import UnlistedSymbols
 from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy.days import day_of
-from mt5bridge.errors import LinkLost, TerminalError, UserError
+from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.records import Account, Position
 
 
@@ -159,8 +159,7 @@ class Portfolio:
         if "positions" in self._failed:
             self.reconciler.missed_read()
             return False
-        times = [trader.feed.quote.time for trader in self.traders.values() if trader.name not in self._failed]
-        self.reconciler.now = max([self.reconciler.now, *times])
+        self.reconciler.now = max((trader.feed.time for trader in self.traders.values()), default=0)
         return True
 
     def _read_account(self) -> None:
@@ -169,8 +168,7 @@ class Portfolio:
         with self._apart("other advisors"):
             self._others.review()
         with self._apart("limits"):
-            if self.reconciler.now:
-                self._limits.update(self.reconciler.now)
+            self._limits.update(self.reconciler.now)
         halt = self._limits.halt
         self._health.state("halt", halt and halt.code, f"Entries are {halt}.")
 
@@ -202,6 +200,8 @@ class Portfolio:
             yield
         except (LinkLost, WrongAccount):
             raise
+        except NoQuote:  # an auction; the feed reports one that does not end
+            self._failed.add(scope)
         except Exception as error:
             self._failed.add(scope)
             self._health.failure(scope, error)
@@ -233,7 +233,6 @@ class Portfolio:
             self.reconciler.follow(feed.name, feed.quote.time, settings.period)
             self._locks.push(lock.pop_all())
         self._others.watch(feed.name, feed.quote.time)
-        self.reconciler.now = max(self.reconciler.now, feed.quote.time)
         return trader
 
     def _manager(self, name: str, settings: Settings) -> PositionManager:

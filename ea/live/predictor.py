@@ -1,5 +1,6 @@
 """One symbol's model in force, and what it says about the bar that is forming."""
 
+import math
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -18,7 +19,9 @@ from ea.strategy.pipeline import Pipeline
 from model.paths import TreePath
 from mt5bridge.bars import Bars
 from mt5bridge.errors import TerminalError
-from mt5bridge.timeframes import stamp
+from mt5bridge.timeframes import DAY, stamp
+
+_RELOADING = 120.0  # seconds for which bars that the terminal had before are waited for
 
 
 class Prediction(NamedTuple):
@@ -49,6 +52,7 @@ class Predictor:
         self._due: int | None = None  # of the last training that was begun
         self._training: _Training | None = None
         self._oldest: int | None = None
+        self._first_bar, self._shrunk_at = math.inf, math.inf  # the oldest ever read, and since when it has been gone
         # A model that is never retrained keeps its first training bars across restarts, until these settings change.
         self._recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL), exclude_defaults=True)
         saved: dict = session.journal.recall(f"anchor:{feed.name}", {})
@@ -57,6 +61,8 @@ class Predictor:
     def history(self, more: int = 0) -> Bars:
         """Enough bars to train the model that is due, and `more`. The last one is forming."""
         feed, terminal = self._feed, self._session.terminal
+        if self._anchor and self._anchor > feed.forming + DAY:  # it came from a misdated bar
+            self._anchor = None
         window = self.pipeline.history_bars + more + 1
         bars = self._read(window + (feed.forming - self.due_at(feed.forming)) // feed.period)
         short = self._anchor and len(self._rows(bars)) < self._settings.model.least_train_bars
@@ -81,7 +87,7 @@ class Predictor:
     def predict(self) -> tuple[Prediction, Bars]:
         """Retrains first if that is due. Also gives the closed bars that were read."""
         feed, journal = self._feed, self._session.journal
-        newest = journal.newest_bar(feed.name, feed.period) or feed.forming
+        newest = journal.newest_bar(feed.name, feed.period, feed.forming) or feed.forming
         unsaved = max(0, feed.forming - newest) // feed.period
         self._adopt()
         retrains = self.due_at(feed.forming) != self._due and not self._training
@@ -115,14 +121,24 @@ class Predictor:
                 self._session.journal.set_model_text(self._model_row, text)
 
     def _read(self, count: int) -> Bars:
-        feed = self._feed
-        bars = self._session.terminal.bars(feed.name, feed.period, count)
+        feed, terminal = self._feed, self._session.terminal
+        bars = terminal.bars(feed.name, feed.period, count)
         self._session.connection.account()  # another account's server has other bars, perhaps on another clock
         if bars.time[-1] < feed.forming:
             raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
-        if self.due_at(int(bars.time[-1])) != self.due_at(feed.forming):
+        if bars.time[-1] > feed.forming:
             raise TerminalError("a new bar opened while history was being read")
+        first, now = int(bars.time[0]), self._session.clock()
+        shrunk = len(bars) < 0.9 * count and first > self._first_bar and len(bars) < terminal.status().max_bars - 1
+        self._shrunk_at = min(self._shrunk_at, now) if shrunk else math.inf
+        if shrunk and now < self._shrunk_at + _RELOADING:
+            raise TerminalError(f"history is loading again: it has {len(bars):,} bars so far")
+        self._first_bar = first if shrunk else min(first, self._first_bar)
         return bars
+
+    def train_again(self) -> None:
+        """Has the next bar train the model that is due, on history that has grown."""
+        self._due = None
 
     def due_at(self, time: int) -> int:
         return self.pipeline.due(time, self._anchor or time)

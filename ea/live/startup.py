@@ -3,47 +3,78 @@
 from ea.data.dataset import Dataset, Instrument
 from ea.journal.records import Start
 from ea.live.feed import Feed
-from ea.live.health import log
+from ea.live.health import Backoff, log
 from ea.live.predictor import Predictor
 from ea.live.session import Session
 from ea.reasons import Reason
 from ea.research.backtest import backtest
 from ea.settings import Settings
 from mt5bridge.errors import UserError
+from mt5bridge.timeframes import HOUR
 
 
-def check_startup(session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> Reason | None:
-    """Records the start, and returns why entries are barred for want of an edge, if they are."""
-    account, model = session.reconciler.account, settings.model
-    required = account.kind == "real" if model.require_edge is None else model.require_edge
-    judged = required or not session.replay  # the demo ends with the verdict on the bars that it traded
-    history = predictor.history(model.verdict_bars if judged else 0)
-    rows, pipeline, data = predictor.training_rows(history), predictor.pipeline, predictor.market_data(history[:-1])
-    holdout = session.train(lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))).result()
-    symbol, closed = session.terminal.priced_symbol(feed.name), history[:-1]
+class StartupCheck:
+    def __init__(self, session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> None:
+        self.barred: Reason | None = None  # why entries are barred for want of an edge, if they are
+        self._session, self._settings, self._feed, self._predictor = session, settings, feed, predictor
+        required = settings.model.require_edge
+        self._required = session.reconciler.account.kind == "real" if required is None else required
+        self._judged = self._required or not session.replay  # a replay ends with the verdict on the bars that it traded
+        self._short_from: int | None = None  # the oldest bar, if there were too few
+        self._seen: int | None = None  # the oldest bar at the last review
+        self._looks = Backoff(session.clock, 5, HOUR)
 
-    retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
-    log.info(
-        f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
-        f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
-    )
-    edge = False
-    if judged:
+    def run(self) -> None:
+        """Reports on the model, takes the verdict, and records the start."""
+        session, settings, feed, predictor = self._session, self._settings, self._feed, self._predictor
+        model, pipeline = settings.model, predictor.pipeline
+        history = predictor.history(model.verdict_bars if self._judged else 0)
+        rows, closed = predictor.training_rows(history), history[:-1]
+        data, symbol = predictor.market_data(closed), session.terminal.priced_symbol(feed.name)
+        holdout = session.train(lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))).result()
+        retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
+        log.info(
+            f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
+            f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
+        )
+        edge = self._judged and self._has_edge(Instrument(symbol, closed, feed.period))
+        wanted = pipeline.history_bars + model.verdict_bars
+        self._short_from = int(closed.time[0]) if len(closed) < wanted and not session.replay else None
+        if self._short_from is not None:
+            log.info(
+                f"{feed.name}: the terminal has {len(closed):,} of the {wanted:,} bars that model.verdict_bars asks "
+                "for. The verdict is taken again if more come."
+            )
+
+        session.journal.add_bars(feed.name, closed)
+        start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, session.reconciler.account)
+        predictor.start = session.journal.add_start(start)
+        self.barred = Reason("no_edge") if self._required and not edge else None
+        if self.barred:
+            log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
+
+    def review(self) -> None:
+        """Runs again, and has the model trained again, once history that was short has grown and stands."""
+        if self._short_from is None or not self._looks.due():
+            return
+        oldest = int(self._predictor.history(self._settings.model.verdict_bars).time[0])
+        if oldest != self._seen:
+            self._looks.reset()
+        self._looks.tried()
+        stands, self._seen = oldest == self._seen, oldest
+        if stands and oldest < self._short_from:
+            self.run()
+            self._predictor.train_again()
+
+    def _has_edge(self, instrument: Instrument) -> bool:
+        settings, account, name = self._settings, self._session.reconciler.account, self._feed.name
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
-        dataset = Dataset.of(funded, [Instrument(symbol, closed, feed.period)], account.currency, account.hedging)
+        dataset = Dataset.of(funded, [instrument], account.currency, account.hedging)
+        first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
-            verdict = session.train(
-                lambda: backtest(dataset, int(closed.time[-model.verdict_bars :][0])).verdict
-            ).result()
-            edge = verdict.edge
-            log.info(f"{feed.name} verdict. {verdict}")
+            verdict = self._session.train(lambda: backtest(dataset, first).verdict).result()
         except UserError as error:
-            log.info(f"{feed.name} verdict. No edge can be shown. {error}")
-
-    session.journal.add_bars(feed.name, closed)
-    start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, account)
-    predictor.start = session.journal.add_start(start)
-    if edge or not required:
-        return None
-    log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
-    return Reason("no_edge")
+            log.info(f"{name} verdict. No edge can be shown. {error}")
+            return False
+        log.info(f"{name} verdict. {verdict}")
+        return bool(verdict.edge)

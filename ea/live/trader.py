@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from ea.live.entry import Entry, abandon
 from ea.live.feed import Feed
-from ea.live.health import Backoff, log
+from ea.live.health import Backoff
 from ea.live.positions import PositionManager
 from ea.live.predictor import Predictor
 from ea.live.session import Session
-from ea.live.startup import check_startup
+from ea.live.skips import Skips
+from ea.live.startup import StartupCheck
 from ea.reasons import Reason
 from ea.settings import Settings
-from mt5bridge.timeframes import stamp
 
 
 class Trader:
@@ -23,7 +23,11 @@ class Trader:
         self.retry = Backoff(session.clock, 0.05)
         self._session, self._settings = session, settings
         self.predictor = Predictor(session, settings, self.feed)
-        self._barred: Reason | None = None
+        self._startup, self._skips = (
+            StartupCheck(session, settings, feed, self.predictor),
+            Skips(self.name, session.health),
+        )
+        self._earliest = 0  # the first bar to decide
         last = session.journal.last_decision(self.name)
         self._interrupted = last if last and last.state == "pending" else None
         # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
@@ -31,31 +35,42 @@ class Trader:
         manager.trailed = last.time - bool(self._interrupted) if last else 0
 
     def start(self) -> None:
-        self._barred = check_startup(self._session, self._settings, self.feed, self.predictor)
-        self.started = True
-        if self.feed.forming < self._decided:
-            log.warning(f"{self.name}: no entries until after {stamp(self._decided + 1)}, the journal's last decision.")
+        if self.feed.forming:  # not during an auction
+            self._startup.run()
+            self.started = True
 
     def skip_until(self, time: int) -> None:
         """Makes no decision on a bar that opened before `time`, as a backtest that starts then makes none."""
-        self._decided = max(self._decided, time - 1)
+        self._earliest = time
 
     def decide(self, barred: Callable[[], Reason | None]) -> None:
         """Carries the newest bar's decision on. `barred` gives the account's reason for no entries, if any."""
-        if self.feed.forming > self._decided:
+        forming = self.feed.forming
+        if self.feed.running and forming < self._decided:  # time has gone back; a bar's saved decision still stands
+            self._decided = self.manager.trailed = forming - 1
+        if forming > self._decided and forming >= self._earliest:
             self._begin()
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
             self._session.refresh()
         if self.entry and not self.entry.done:
             before = self._session.sender.requests
-            self.entry.advance(barred() or self._barred)
+            self.entry.advance(barred() or self._startup.barred)
+            self._note_outcome(self.entry)
             if self._settings.trade.stops_after_fill and self._session.sender.requests > before:
                 self._session.refresh()
                 self.manager.manage_exits("")
+        else:
+            self._startup.review()
+
+    def _note_outcome(self, entry: Entry) -> None:
+        if entry.done and entry.reason:
+            flat = not self._session.reconciler.symbols_held()
+            self._skips.decided(self.feed.forming, entry.reason, flat)
 
     def _begin(self) -> None:
         if self.entry and not self.entry.done:
             self.entry.expire()
+            self._note_outcome(self.entry)
         prediction, unsaved = self.predictor.predict()
         if self._interrupted and self._interrupted.time < prediction.time:
             abandon(self._session, self._interrupted)

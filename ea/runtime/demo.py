@@ -13,6 +13,7 @@ from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.terminal import Terminal
+from mt5bridge.timeframes import WEEK
 
 _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for any back-off to end
 
@@ -57,9 +58,11 @@ class Demo:
         return self.advisor.folder.journal(str(self.advisor.connection.identity))
 
     def step(self) -> bool:
+        before = self.terminal.now
         if not self.terminal.step():
             return False
-        self._seconds += _STEP
+        gap = self.terminal.now - before
+        self._seconds += gap if gap > WEEK else _STEP  # the advisor doubts a long gap that its clock has not seen
         self.advisor.on_tick()
         return True
 

@@ -158,7 +158,6 @@ def use_the_bridge(terminal, source):
         *[(method, NAME) for method in ("find", "select", "symbol", "priced_symbol", "quote", "positions")],
         ("find", NAME.lower()),
         *[(method, NAME) for method in ("price", "builds_bars_on_last", "deletes_stops_daily")],
-        ("forming_bar", NAME, HOUR),
         ("newest_bar", NAME, HOUR),
         ("bars", NAME, HOUR, np.int64(3)),
         ("deals_since", np.int64(0)),

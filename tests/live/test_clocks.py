@@ -25,10 +25,11 @@ def test_e1_the_forming_bar_gives_no_signal(rig):
 @pytest.mark.parametrize("fault", [Fault(error=-1), Fault(short=0), Fault(short=60), Fault(stale=5)])
 def test_e2_history_that_is_not_there_at_first_is_asked_for_again(rig, fault):
     r = rig(start=False)
-    r.script("copy_rates_from_pos", fault, times=12)
+    r.script("copy_rates_from_pos", fault, times=999)
     r.start()
     r.wait(3)
     assert not r.sql("SELECT id FROM models") and r.problems
+    r.mt5.faults.clear()
     r.wait(20)
     r.bar()
     assert (r.kinds, set(r.sql("SELECT rows FROM models")), r.problems) == ("buy", {100}, "")

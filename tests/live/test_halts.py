@@ -31,6 +31,7 @@ def test_h1_closed_and_floating_loss_with_costs_halt_on_that_poll(rig, close):
     r.bar()
     lose(r, 100)  # and 100 in commission
     r.tick(1.09706)
+    r.wait(2)
     assert not halted(r)
     r.tick(1.09705)
     assert halted(r) and r.kinds == ("buy close" if close else "buy")
@@ -47,6 +48,7 @@ def test_h1_a_floating_loss_halts_even_while_history_cannot_be_read(rig):
     r.script("history_deals_get", Fault(error=-1), times=999)
     r.wait(60)
     r.tick(1.0965)
+    r.wait(2)
     assert (r.kinds, r.held) == ("buy close", [])
 
 
@@ -131,6 +133,7 @@ def test_h5_a_position_carried_over_the_reset_is_measured_from_the_anchor(rig, a
     r.bar()
     at_floor = round(opened + (floor - 10_000) / 1e5, 5)
     r.tick(at_floor + 0.00001)
+    r.wait(2)
     assert not halted(r)
     r.tick(at_floor)
     assert halted(r)
