@@ -130,7 +130,7 @@ def test_what_is_assumed_of_a_file_is_said(run, folder):
     (folder / "config.yaml").write_text(yaml.safe_dump(QUICK | {"trade": {"lots": 0.001}}), encoding="utf-8")
     done = run("backtest", "--bars", "bars.csv")
     assert "taken for EURUSD" in done.stderr and "`ea run` would trade H1" in done.stderr
-    assert "Every signal was blocked" in done.stdout
+    assert "against 0 traded: the size is under the least lot" in done.stdout
 
 
 def test_init_leads_on_with_its_own_file(run):
@@ -143,7 +143,7 @@ def test_no_output_takes_the_place_of_another_file(run, folder):
     assert "would be overwritten" in run("report", "--out", "bars.csv", "--bars", "bars.csv").stderr
     with pytest.raises(UserError, match=r"ends in \.svg"):
         run("train", "--plot", "tree.png")
-    (folder / "logo.svg").write_text("<svg/>", encoding="utf-8")
+    (folder / "logo.html").write_text("<html/>", encoding="utf-8")
     with pytest.raises(UserError, match="holds something else"):
         run("tune", "--out", "logo.yaml")
 

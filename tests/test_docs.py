@@ -32,7 +32,7 @@ def test_every_setting_is_documented_and_every_documented_setting_exists():
         assert re.search(rf"# {key.rpartition('.')[2]}: .+ # \S.+\.$", reference, flags=re.M), key
     sections = "|".join({key.partition(".")[0] for key in keys if "." in key} - {"model"})
     named = set(re.findall(rf"`((?:{sections})\.[a-z_]+)[`:]", MANUAL.replace(PAGES[ROOT / "docs/simulator.md"], "")))
-    assert len(named) > 20 and named <= set(keys)
+    assert len(named) > 20 and named <= {*keys, "tuned.yaml"}
 
 
 def test_every_command_is_documented_and_every_documented_option_exists():

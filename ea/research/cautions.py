@@ -48,20 +48,20 @@ class Caution(NamedTuple):
 _WORDS = {
     Cause.FLAWED_BARS: "{symbol}'s bars cannot show an edge: {finding}",
     Cause.STALE_OPENS: (
-        "That is too good for a liquid market, and {share:.0%} of it is {symbol} going back from a bar's open to the "
-        "close before. No order fills at such opens."
+        "{symbol} was called too well for a liquid market from {since} to {until}: {share:.0%} of what that earned is "
+        "the way back from a bar's open to the close before. No order fills at such opens."
     ),
     Cause.EXTREMES_RECUR: (
-        "That is too good for a liquid market, and {share:.0%} of {symbol}'s bars have a high or low that a later bar "
-        "meets exactly, so they hold their future."
+        "{symbol} was called too well for a liquid market from {since} to {until}: {share:.0%} of its bars have a "
+        "high or low that a later bar meets exactly, so they hold their future."
     ),
     Cause.BARS_REPEAT: (
-        "That is too good for a liquid market, and {share:.0%} of {symbol}'s bars copy earlier ones, which the model "
-        "has learned."
+        "{symbol} was called too well for a liquid market from {since} to {until}: {share:.0%} of its bars copy "
+        "earlier ones, which the model has learned."
     ),
     Cause.BEYOND_BELIEF: (
-        "No liquid market lets {accuracy:.0%} of its bars be called right, so {symbol}'s bars or the inputs must know "
-        "the future. Check where they come from."
+        "No liquid market lets {accuracy:.0%} of its bars be called right, as {symbol}'s were from {since} to {until}. "
+        "The bars or the inputs must know the future: check where they come from."
     ),
     Cause.VERY_ACCURATE: (
         "{accuracy:.1%} right is more than liquid markets are known to allow. No cause was found in {symbol}'s bars, "
@@ -70,7 +70,7 @@ _WORDS = {
     Cause.FEW_TRADES: "The profit rests on its {best}: the rest of the run made {rest:,.2f}.",
     Cause.ONE_PERIOD: "The profit rests on one period, {since} to {until}: the rest of the run made {rest:,.2f}.",
     Cause.TUNED: (
-        "These settings were chosen from {trials:,} trials on bars before {until} (`tuned` in their file). {bars:,} "
+        "These settings were chosen from {trials:,} trials on bars before {until} (tuned.until). {bars:,} "
         "bars of this run are among those, and flatter its profit and statistics. The verdict leaves them out."
     ),
     Cause.ENDED: "Trading ended on {time}, and {signals:,} later signals were skipped: {why}.",
@@ -94,8 +94,8 @@ _SKIPS = {
     "hours": "outside trade.hours",
     "spread": "spread over trade.max_spread_points",
     "stop": "no valid stop could be set",
-    "volume": "the risk allowed buys less than the least lot",
-    "lot_cap": "the size was over risk.max_lots",
+    "volume": "the size is under the least lot",
+    "lot_cap": "the size is over risk.max_lots",
     "margin": "not enough money for the margin and the stop",
     "loss_limit": "the stop would have broken a loss limit",
 }

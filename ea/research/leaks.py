@@ -11,40 +11,73 @@ import pandas as pd
 
 from ea.data.dataset import Instrument
 from ea.research.cautions import Cause, Caution
+from ea.research.forecast import Forecast
+from ea.strategy.rules import signal
+from model import metrics
 from mt5bridge.bars import Bars
+from mt5bridge.symbol import Symbol
+from mt5bridge.timeframes import stamp
 
 # Shares of single bars called right, which the accuracy's whole interval must exceed. Real pairs allow about 52%.
-SUSPECT, BEYOND_BELIEF = 0.55, 0.70
+_SUSPECT, _BEYOND_BELIEF = 0.55, 0.70
 _LATER_BARS = 24
-_EXCESS_RECURRENCE = 0.03  # of the bars
+_EXCESS_RECURRENCE = 0.02  # of the bars, beyond what chance gives in a short span
 _COPIED = 0.1
 
 
-def too_good(accuracy_low: float, majority: float, horizon: int, limit: float) -> bool:
-    """A drift shows more plainly over more bars, so the limit rises with the label's `horizon`."""
+def scored(outcomes: np.ndarray, called: np.ndarray, horizon: int) -> tuple[metrics.Accuracy, float]:
+    """The accuracy, and the share of the commoner direction."""
+    ups = float(np.mean(outcomes > 0))
+    return metrics.accuracy(outcomes, called, overlap=horizon), max(ups, 1 - ups)
+
+
+def examined(instrument: Instrument, f: Forecast) -> Caution | None:
+    """What is wrong with one symbol's bars, or suspect in how well they were called.
+
+    Each quarter of the run is examined too, since a leak in one is diluted by the others.
+    """
+    name, calls, outcomes = instrument.symbol.name, signal(f.p_up, 0.5), f.outcomes
+    if left := [finding for finding in instrument.findings if not finding.mended]:
+        return Caution(Cause.FLAWED_BARS, {"symbol": name, "flaw": left[0].code.value, "finding": str(left[0])})
+    known, warning = np.flatnonzero(~np.isnan(f.p_up) & (outcomes != 0)), None
+    for rows in filter(len, (known, *np.array_split(known, 4))):
+        score, majority = scored(outcomes[rows], calls[rows], f.horizon)
+        skill = score.low - (majority - 0.5)
+        if skill <= _over(f.horizon, _SUSPECT):
+            continue
+        begin, end = int(rows[0]), int(rows[-1]) + 1
+        span = {"symbol": name, "since": stamp(f.times[begin])[:10], "until": stamp(f.times[end - 1])[:10]}
+        if leak := _leak_in(instrument.symbol, f.bars[f.first + begin - 1 : f.first + end], calls[begin:end]):
+            return Caution(leak[0], {**span, "share": round(leak[1], 4)})
+        if skill > _over(f.horizon, _BEYOND_BELIEF):
+            return Caution(Cause.BEYOND_BELIEF, {**span, "accuracy": round(score.value, 4)})
+        if rows is known:
+            warning = Caution(Cause.VERY_ACCURATE, {**span, "accuracy": round(score.value, 4)})
+    return warning
+
+
+def _over(horizon: int, accuracy: float) -> float:
+    """The accuracy over `horizon` bars of a drift that gives this one on single bars."""
     normal = NormalDist()
-    return accuracy_low - (majority - 0.5) > normal.cdf(normal.inv_cdf(limit) * horizon**0.5)
+    return normal.cdf(normal.inv_cdf(accuracy) * horizon**0.5)
 
 
-def leak_in(instrument: Instrument, bars: Bars, calls: np.ndarray) -> Caution | None:
-    """How `bars` give their future away, if they do. `calls` are the directions called for the last of them."""
-    tick = instrument.symbol.trade_tick_size or instrument.symbol.point
-    for code, share, limit in (
+def _leak_in(symbol: Symbol, bars: Bars, calls: np.ndarray) -> tuple[Cause, float] | None:
+    """How `bars` give their future away, and how much. `calls` are the directions called for all but the first."""
+    tick = symbol.trade_tick_size or symbol.point
+    tests = (
         (Cause.STALE_OPENS, _from_gaps(bars, calls), 0.5),
-        (Cause.EXTREMES_RECUR, _recurring_extremes(bars, tick), _EXCESS_RECURRENCE),
+        (Cause.EXTREMES_RECUR, _recurring_extremes(bars, tick), _EXCESS_RECURRENCE + len(bars) ** -0.5),
         (Cause.BARS_REPEAT, _copied(bars, tick), _COPIED),
-    ):
-        if share > limit:
-            return Caution(code, {"symbol": instrument.symbol.name, "share": round(share, 4)})
-    return None
+    )
+    return next(((code, share) for code, share, limit in tests if share > limit), None)
 
 
 def _from_gaps(bars: Bars, calls: np.ndarray) -> float:
     """The share of what the calls earned from the open that was only the way back to the close before."""
-    count = len(calls)
-    opened = bars.open[-count:]
-    earned = float(calls @ (bars.close[-count:] - opened))
-    return min(1.0, float(calls @ (bars.close[-count - 1 : -1] - opened)) / earned) if earned > 0 else 0.0
+    opened = bars.open[1:]
+    earned = float(calls @ (bars.close[1:] - opened))
+    return min(1.0, float(calls @ (bars.close[:-1] - opened)) / earned) if earned > 0 else 0.0
 
 
 def _recurring_extremes(bars: Bars, tick: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ea.data.dataset import Dataset, Instrument
+from ea.data.dataset import Dataset
 from ea.research import leaks
 from ea.research.cautions import Cause, Caution
 from ea.research.forecast import Forecast
@@ -100,9 +100,9 @@ def judge(dataset: Dataset, forecasts: Sequence[Forecast], trades: int, balance:
     scored = judged if judged.any() else known
     p_up, outcomes = p_up[scored], outcomes[scored]
     called = signal(p_up, 0.5)
-    score, majority = _score(outcomes, called, max(f.horizon for f in forecasts))
+    score, majority = leaks.scored(outcomes, called, max(f.horizon for f in forecasts))
     away = ~np.concatenate([each.clock.near_rollover(f.times, f.bars.period) for each, f in pairs])[scored]
-    found = [caution for each, f in pairs for caution in _examined(each, f)]
+    found = [caution for each, f in pairs if (caution := leaks.examined(each, f))]
     return Verdict(
         bars=int(judged.sum()),
         accuracy=score.value,
@@ -124,27 +124,3 @@ def judge(dataset: Dataset, forecasts: Sequence[Forecast], trades: int, balance:
         flaws=tuple(each for each in found if each.code != Cause.VERY_ACCURATE),
         cautions=tuple(each for each in found if each.code == Cause.VERY_ACCURATE),
     )
-
-
-def _score(outcomes: np.ndarray, called: np.ndarray, horizon: int) -> tuple[metrics.Accuracy, float]:
-    """The accuracy, and the share of the commoner direction."""
-    ups = float(np.mean(outcomes > 0))
-    return metrics.accuracy(outcomes, called, overlap=horizon), max(ups, 1 - ups)
-
-
-def _examined(instrument: Instrument, f: Forecast) -> list[Caution]:
-    """What is wrong with one symbol's bars, or suspect in how well they were called."""
-    name, outcomes = instrument.symbol.name, f.outcomes
-    if left := [finding for finding in instrument.findings if not finding.mended]:
-        return [Caution(Cause.FLAWED_BARS, {"symbol": name, "flaw": left[0].code.value, "finding": str(left[0])})]
-    known = ~np.isnan(f.p_up) & (outcomes != 0)
-    if not known.any():
-        return []
-    calls = signal(f.p_up, 0.5)
-    score, majority = _score(outcomes[known], calls[known], f.horizon)
-    if not leaks.too_good(score.low, majority, f.horizon, leaks.SUSPECT):
-        return []
-    unbelievable = leaks.too_good(score.low, majority, f.horizon, leaks.BEYOND_BELIEF)
-    code = Cause.BEYOND_BELIEF if unbelievable else Cause.VERY_ACCURATE
-    unexplained = Caution(code, {"symbol": name, "accuracy": round(score.value, 4)})
-    return [leaks.leak_in(instrument, f.bars, calls) or unexplained]

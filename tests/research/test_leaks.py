@@ -55,6 +55,13 @@ def test_a_profit_that_beats_luck_is_no_edge_if_the_bars_give_it_away(bars, caus
     assert [flaw.code for flaw in verdict.flaws] == [cause] and str(verdict.flaws[0]) in str(verdict)
 
 
+def test_a_leak_in_one_part_of_the_run_is_found():
+    leaky, rows = ranges_that_hold_the_next_close(), np.arange(len(BARS))
+    partly = {name: np.where(rows < 1950, getattr(leaky, name), getattr(BARS, name)) for name in ("high", "low")}
+    verdict = verdict_on(replace(BARS, **partly))
+    assert verdict.accuracy_low < 0.55 and [flaw.code for flaw in verdict.flaws] == ["extremes_recur"]
+
+
 @pytest.mark.parametrize(("chance", "warned"), [(0.56, False), (0.62, True), (0.66, True)])
 def test_a_strong_edge_with_no_such_cause_is_an_edge(chance, warned):
     verdict = verdict_on(planted(BARS, LEANS[LAST_BAR], chance, 0), examined=True)
