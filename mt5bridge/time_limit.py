@@ -7,12 +7,10 @@ ends the process. The traceback goes to a small process that prints a plain mess
 import faulthandler
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from mt5bridge.terminal import Watch
-
-_CONNECTING = 3  # `initialize` may wait 100 s for the terminal to start and 60 s for it to be ready: 3 time-outs
+CONNECTING = 3  # `initialize` may wait 100 s for the terminal to start and 60 s for it to be ready: 3 time-outs
 _SPEAKER = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -26,13 +24,8 @@ _MESSAGE = (
 )
 
 
-def seconds_for(function: str, timeout: float) -> float:
-    """How long that function of the `MetaTrader5` module may take, if a read may take `timeout`."""
-    return _CONNECTING * timeout if function in ("initialize", "login") else timeout
-
-
 @contextmanager
-def time_limit(timeout: float) -> Iterator[Watch]:
+def time_limit(timeout: float) -> Iterator[Callable[[str], AbstractContextManager[None]]]:
     """Gives a watch for `Terminal`, under which a call that is overdue ends this process with exit code 1."""
     with subprocess.Popen([sys.executable, "-IS", "-c", _SPEAKER, _MESSAGE], stdin=subprocess.PIPE) as speaker:
         assert speaker.stdin
@@ -40,7 +33,8 @@ def time_limit(timeout: float) -> Iterator[Watch]:
 
         @contextmanager
         def watch(function: str) -> Iterator[None]:
-            faulthandler.dump_traceback_later(seconds_for(function, timeout), file=descriptor, exit=True)
+            seconds = CONNECTING * timeout if function in ("initialize", "login") else timeout
+            faulthandler.dump_traceback_later(seconds, file=descriptor, exit=True)
             try:
                 yield
             finally:

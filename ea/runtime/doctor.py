@@ -11,6 +11,7 @@ from ea.data.history import DEFAULT_BARS, instrument
 from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
 from ea.live.order_plan import OrderPlan
+from ea.runtime.account import remembered_account
 from ea.runtime.outputs import channels
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
@@ -22,7 +23,9 @@ from mt5bridge import orders
 from mt5bridge.errors import NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
 from mt5bridge.replies import Outcome
+from mt5bridge.symbol_names import listed_twice
 from mt5bridge.terminal import Terminal, real_module
+from mt5bridge.time_limit import time_limit
 from mt5bridge.timeframes import DAY, HOUR
 
 _TICK_WAIT = 3.0  # seconds
@@ -36,21 +39,24 @@ class Finding(NamedTuple):
 
 
 def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
+    """Makes each check in turn, and gives its finding as soon as it is made."""
     yield _state_folder(settings)
     if (urls := settings.alerts.all_urls()) or send_alert:
         yield _alerts(urls, send_alert)
-    check, terminal = "package", None
+    check = "package"
     try:
         module = real_module()
         yield Finding(check, True, f"MetaTrader5 {getattr(module, '__version__', '')}")
-        check, terminal = "terminal", Terminal(module)
-        terminal.connect(**settings.terminal.connection(), switch=False)
-        yield from _connected(terminal, settings)
+        check = "terminal"
+        with time_limit(settings.terminal.call_timeout_seconds) as watch:
+            terminal = Terminal(module, watch)
+            try:
+                terminal.connect(**settings.terminal.connection(), switch=False)
+                yield from _connected(terminal, settings)
+            finally:
+                terminal.disconnect()
     except (TerminalError, UserError) as error:
         yield Finding(check, False, str(error))
-    finally:
-        if terminal:
-            terminal.disconnect()
 
 
 def _state_folder(settings: Settings) -> Finding:
@@ -84,11 +90,13 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
     yield from _account(terminal, settings, account)
     switches = "; ".join(filter(None, [status.trading_disabled, account.trading_disabled]))
     yield Finding("permissions", not switches, switches or "trading is allowed")
-    names = []
+    names: list[str] = []
     for wanted in settings.symbols:
         try:
-            names.append(terminal.find(wanted))
-            yield from _symbol(terminal, settings.for_symbol(wanted), names[-1], account)
+            if (name := terminal.find(wanted)) in names:
+                raise listed_twice(name, settings.symbols)
+            names.append(name)
+            yield from _symbol(terminal, settings.for_symbol(wanted), name, account)
         except (TerminalError, UserError) as error:
             yield Finding(wanted, False, str(error))
     if names:
@@ -96,16 +104,14 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
 
 
 def _account(terminal: Terminal, settings: Settings, account: Account) -> Iterator[Finding]:
+    identity = remembered_account(StateDir(settings), settings.terminal)
     try:
-        Connection(terminal, settings.terminal, time.monotonic, None).account()
+        Connection(terminal, settings.terminal, time.monotonic, identity).account()
     except (WrongAccount, UserError) as error:
         yield Finding("account", False, str(error))
         return
     terms = f"{account.kind}, {'hedging' if account.hedging else 'netting'}"
     yield Finding("account", True, f"{account.identity}, {terms}, {account.balance:,.2f} {account.currency}")
-    if settings.terminal.login is None:
-        risk = "each `ea run` takes whichever account is logged in"
-        yield Finding("login", True, f"not set, so {risk}. To hold it to this one, set terminal.login: {account.login}")
 
 
 def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account) -> Iterator[Finding]:

@@ -25,9 +25,9 @@ from ea.runtime.state_dir import LOCK_WAIT
 from ea.runtime.stopping import StopRequests
 from ea.settings import Settings
 from mt5bridge.errors import UserError
+from mt5bridge.time_limit import CONNECTING
 
 _LOOK = 0.25  # seconds between looks at the trading process
-_CONNECTING = 3  # `initialize` may wait 100 s for the terminal to start and 60 s for it to be ready: 3 time-outs
 _COMPUTING = 900.0  # seconds that training and the verdict may take between two terminal calls
 _STEADY = 60.0  # seconds of life after which a restart is immediate again
 _GRACE = 1.0  # seconds for which a stop waits on anything but an order
@@ -178,9 +178,9 @@ class Supervisor:
     def _overdue(self, call: int, still: float) -> str:
         """Why the process must be killed, `still` seconds after a terminal call last began or ended, or nothing."""
         timeout = self._settings.terminal.call_timeout_seconds
-        if call != Call.NONE and still > (_CONNECTING * timeout if call == Call.CONNECT else timeout):
+        if call != Call.NONE and still > (CONNECTING * timeout if call == Call.CONNECT else timeout):
             return f"A terminal call has not returned for {still:.0f} s, so the trading process was killed."
-        if still > max(_COMPUTING, _CONNECTING * timeout):
+        if still > max(_COMPUTING, CONNECTING * timeout):
             return f"The trading process has not called the terminal for {still:.0f} s, so it was killed."
         return ""
 

@@ -12,7 +12,7 @@ from tests.markets import ROOT
 from tests.running import alive, until
 
 
-@pytest.mark.parametrize("command", ["fetch"])
+@pytest.mark.parametrize("command", ["doctor", "fetch"])
 def test_a_command_gives_up_on_a_call_that_hangs(workstation, command):
     workstation = workstation({"terminal": {"call_timeout_seconds": 1}})
     workstation.server.hangs["copy_rates_from_pos"] = math.inf
