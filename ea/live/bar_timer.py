@@ -1,6 +1,5 @@
 """Tells when the forming bar's signal falls due. Time exits and trailing wait for the same moment."""
 
-from ea.data.clock import USUAL_ZONE, Clock
 from ea.live import health
 from ea.live.feed import Feed
 from ea.settings import Settings
@@ -13,7 +12,6 @@ from mt5bridge.timeframes import MINUTE, PERIODS
 class BarTimer:
     def __init__(self, settings: Settings, feed: Feed, terminal: Terminal, clock: health.Clock) -> None:
         self._feed, self._terminal, self._clock = feed, terminal, clock
-        self._server = Clock(settings.terminal.server_zone or USUAL_ZONE)
         self._patience = settings.terminal.stale_seconds
         self._bar, self._looked = 0, float("-inf")
         self.due = 0  # on a long bar, when the market opened in it, or the end of the rollover if that is later
@@ -23,7 +21,7 @@ class BarTimer:
         feed = self._feed
         if timing.is_long(feed.period) and self._bar != feed.forming <= feed.quote.time:
             opened = self._opened()
-            self.due = int(timing.after_rollover(opened, self._server.rollovers(opened, opened)))
+            self.due = int(timing.after_rollover(opened, feed.history.clock.rollovers(opened, opened)))
             self._bar = feed.forming
         self._looked = self._clock()
         return feed.quote.time >= max(feed.forming, self.due)

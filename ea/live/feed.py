@@ -1,6 +1,7 @@
 """One symbol's prices, and whether they are fresh and plausible enough to trade on."""
 
 from ea.live.health import Backoff, log
+from ea.live.history import MendedHistory
 from ea.live.market_clock import MarketClock, Spikes
 from ea.live.session import Session
 from ea.live.trading_hours import recent_bars, usually_open
@@ -20,6 +21,7 @@ class Feed:
     def __init__(self, session: Session, settings: Settings, name: str) -> None:
         self.name, self.period = name, settings.period
         self.symbol = session.terminal.symbol(name)
+        self.history = MendedHistory(session.terminal, self.symbol, self.period, settings.terminal.server_zone)
         try:
             self.quote = session.terminal.quote(name)
         except NoQuote as auction:

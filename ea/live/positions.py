@@ -233,7 +233,7 @@ class PositionManager:
 
     def _atr(self) -> float:
         feed, period = self.feed, self._trade.atr_period
-        return float(atr(self._connection.terminal.bars(feed.name, feed.period, period + 2)[:-1], period)[-1])
+        return float(atr(feed.history.read(period + 2)[:-1], period)[-1])
 
     def _set(self, position: Position, sl: float, tp: float, why: str, retry: Backoff) -> Reply:
         intent = Intent("stops", why, position.side, position.volume, position=position.id, sl=sl, tp=tp)

@@ -111,7 +111,7 @@ class Predictor:
         return prediction, bars[bars.index(newest + 1) : -1]
 
     def market_data(self, closed: Bars) -> MarketData:
-        return MarketData(self._feed.symbol, closed)
+        return MarketData(self._feed.symbol, closed, self._feed.history.clock)
 
     def write_model(self) -> None:
         """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
@@ -122,7 +122,7 @@ class Predictor:
 
     def _read(self, count: int) -> Bars:
         feed, terminal = self._feed, self._session.terminal
-        bars = terminal.bars(feed.name, feed.period, count)
+        bars = feed.history.read(count)
         self._session.connection.account()  # another account's server has other bars, perhaps on another clock
         if bars.time[-1] < feed.forming:
             raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
