@@ -56,7 +56,12 @@ WORDS = {
     "price_jump": "the last tick jumped, and is not confirmed yet",
     "auction": "the market shows no bid and ask, as in an auction",
     "no_price": "{error}",
-    "trading_disabled": "{switch}",
+    "python_api_off": "the terminal bars trading from Python: in Tools > Options > Expert Advisors, untick 'Disable "
+    "algorithmic trading via external Python API'",
+    "algo_off": "Algo Trading is off: press the Algo Trading button in the terminal's toolbar. If a log-in switches it "
+    "off, untick 'Disable algorithmic trading when the account has been changed' in Tools > Options > Expert Advisors",
+    "investor_password": "the account may not trade: log in with the trading password, not the investor password",
+    "experts_barred": "the broker does not allow Expert Advisors on this account: ask the broker to enable them",
     "history_unread": "the account's history could not be read",
     "limits_unchecked": "the loss limits could not be checked",
     "request_unconfirmed": "a request is not confirmed yet",

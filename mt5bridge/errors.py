@@ -8,6 +8,10 @@ class UserError(Exception):
 class TerminalError(Exception):
     """Try again later: a call failed, so what it asked about is unknown."""
 
+    def __init__(self, text: str, code: int = 0) -> None:
+        super().__init__(text)
+        self.code = code  # the terminal's, if it gave one
+
 
 class NoQuote(TerminalError):
     """Wait: the market shows no price to trade at, as in an auction."""

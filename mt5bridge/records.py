@@ -27,22 +27,11 @@ class Status(NamedTuple):
     connected: bool  # to the broker; without it, reads return what the terminal last knew
     max_bars: int
     build: int
-    trading_disabled: str  # the switch that bars trading, and how to change it; empty if there is none
+    trading_disabled: str  # the code of the switch that bars trading; empty if there is none
 
     @classmethod
     def of(cls, info: Any) -> "Status":
-        trading_disabled = ""
-        if info.tradeapi_disabled:
-            trading_disabled = (
-                "the terminal bars trading from Python: in Tools > Options > Expert Advisors, "
-                "untick 'Disable algorithmic trading via external Python API'"
-            )
-        elif not info.trade_allowed:
-            trading_disabled = (
-                "Algo Trading is off: press the Algo Trading button in the terminal's toolbar. If a log-in switches it "
-                "off, untick 'Disable algorithmic trading when the account has been changed' in Tools > Options > "
-                "Expert Advisors"
-            )
+        trading_disabled = "python_api_off" if info.tradeapi_disabled else "" if info.trade_allowed else "algo_off"
         return cls(bool(info.connected), int(info.maxbars), int(info.build), trading_disabled)
 
 
@@ -56,7 +45,7 @@ class Account(NamedTuple):
     balance: float  # credit included
     equity: float
     free_margin: float
-    trading_disabled: str
+    trading_disabled: str  # as in Status
     fifo: bool = False  # only a symbol's oldest position may be closed
     plausible: bool = True  # whether the amounts add up; the rest can be used either way
     digits: int = 2  # of its money
@@ -65,11 +54,9 @@ class Account(NamedTuple):
     def of(cls, info: Any) -> "Account":
         trading_disabled = ""
         if not info.trade_allowed:
-            trading_disabled = "the account may not trade: log in with the trading password, not the investor password"
+            trading_disabled = "investor_password"
         elif not info.trade_expert:
-            trading_disabled = (
-                "the broker does not allow Expert Advisors on this account: ask the broker to enable them"
-            )
+            trading_disabled = "experts_barred"
         kind = _ACCOUNT_KINDS.get(info.trade_mode, "real")
         hedging = info.margin_mode == c.ACCOUNT_MARGIN_MODE_RETAIL_HEDGING
         funds = info.balance + info.credit, info.equity, info.margin_free

@@ -231,7 +231,8 @@ class Terminal:
         if not self._call("initialize", **{key: value for key, value in given.items() if value is not None}):
             code, text = self._module.last_error()
             text = text.replace(password, "***") if (password := given.get("password")) else text
-            raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {_CONNECT_CURES.get(code, '')}".strip())
+            cure = _CONNECT_CURES.get(code, "")
+            raise LinkLost(f"Cannot connect to the terminal: {text} ({code}). {cure}".strip(), code)
 
     def _needs_login(self, login: int, server: str | None, switch: bool) -> bool:
         """A read that merely fails does not show that nobody is logged in."""
@@ -271,7 +272,7 @@ class Terminal:
     def _failure(self, function: str) -> TerminalError:
         code, text = self._module.last_error()
         lost = code <= c.RES_E_INTERNAL_FAIL or code == c.RES_E_INVALID_VERSION
-        return (LinkLost if lost else TerminalError)(f"{function} failed: {text} ({code})")
+        return (LinkLost if lost else TerminalError)(f"{function} failed: {text} ({code})", code)
 
 
 def _type(side: int) -> int:

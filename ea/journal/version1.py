@@ -62,6 +62,11 @@ _SENTENCES = {
     "close_first": "the opposite position is not closed yet",
     "old_tick": "the tick is older than the bar",
     "stale_price": "the price is stale: no tick for <quiet>, since <since>",
+    "python_api_off": "the terminal bars trading from Python: in Tools > Options > Expert Advisors, untick 'Disable "
+    "algorithmic trading via external Python API'",
+    "algo_off": "Algo Trading is off: press the Algo Trading button in the terminal's toolbar",
+    "investor_password": "the account may not trade: log in with the trading password, not the investor password",
+    "experts_barred": "the broker does not allow Expert Advisors on this account: ask the broker to enable them",
     "history_unread": "the account's history could not be read",
     "limits_unchecked": "the loss limits could not be checked",
     "request_unconfirmed": "a request is not confirmed yet",
@@ -72,7 +77,6 @@ _SENTENCES = {
     "position_lingering": "a closed position is still listed",
 }
 _PATTERNS = {code: re.compile(re.sub(r"<(\w+)>", r"(?P<\1>.+)", re.escape(text))) for code, text in _SENTENCES.items()}
-_SWITCHES = ("the terminal bars trading", "Algo Trading is off", "the account may not", "the broker does not allow Exp")
 _CURE = re.compile(r": (press the Algo Trading|ask the broker to|log in with the trading|allow the external) .*")
 
 _NUMBER = r"-?\d[\d.]*(?:e[+-]\d+)?"
@@ -89,7 +93,9 @@ _CONDITION = re.compile(
 
 
 def account_of(text: str) -> dict:
-    return {"trading_disabled" if key == "switch" else key: value for key, value in json.loads(text).items()}
+    account = json.loads(text)
+    switch = account.pop("switch")
+    return account | {"trading_disabled": switch and reason_of(switch, 0).code}
 
 
 def checks_of(text: str) -> list[tuple[str, bool]]:
@@ -102,8 +108,6 @@ def reason_of(sentence: str, side: int) -> Reason:
     sentence = sentence.removeprefix("no trade: ").removeprefix("waiting: ")
     if sentence == "order sent before an interruption":
         return Reason("interrupted", side=side)
-    if sentence.startswith(_SWITCHES):
-        return Reason("trading_disabled", switch=sentence)
     for code, pattern in _PATTERNS.items():
         if found := pattern.fullmatch(sentence):
             with suppress(KeyError, ValueError):

@@ -57,6 +57,9 @@ class Journal(JournalReader):
         row["inputs"], row["tree_path"] = json.dumps(decision.inputs), encoding.dump_path(row.pop("path"))
         return self.db.insert("decisions", row)
 
+    def set_cost(self, decision: int, cost: float) -> None:
+        self.db.update("decisions", decision, cost=cost)
+
     def set_outcome(
         self, decision: int, state: DecisionState, reason: Reason, checks: Sequence[tuple[str, bool]] = ()
     ) -> None:

@@ -22,7 +22,7 @@ class Connection:
         """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
         self.terminal, self.identity = terminal, identity
         self.connections = 0
-        self.trading_disabled = ""  # what bars trading, if anything does
+        self.trading_disabled = ""  # the code of the reason that bars trading, if there is one
         self.retry = Backoff(clock)  # reset only by a whole poll, since one call alone may keep breaking the pipe
         self._settings = settings
         self._connected = False

@@ -45,7 +45,7 @@ class Entry:
         p, quote, account = self._prediction, self._feed.quote, self._session.reconciler.account
         side = int(rules.signal(p.p_up, self._settings.trade.min_confidence))
         seen = quote.time, quote.bid, quote.ask, account.balance, account.equity
-        decision = Decision(self._feed.name, p.time, p.model, p.inputs, p.p_up, side, p.path, *seen)
+        decision = Decision(self._feed.name, p.time, p.model, p.inputs, p.p_up, side, p.path, *seen, p.gain or None)
         return decision._replace(id=self._session.journal.add_decision(decision))
 
     def advance(self, barred: Reason | None) -> None:
@@ -105,7 +105,7 @@ class Entry:
     def _holdup(self, check: Check) -> Reason | None:
         """Says what the decision must wait for, if anything."""
         session, feed, switch = self._session, self._feed, self._session.connection.trading_disabled
-        disabled = Reason("trading_disabled", switch=switch) if switch else None
+        disabled = Reason(switch) if switch else None
         if check == Check.CLOSE_FIRST:
             return disabled or Reason("close_first")
         if not session.reconciler.current:
@@ -136,7 +136,8 @@ class Entry:
 
         outlook = None
         if plan.min_gain:
-            gain, cost = getattr(self._prediction, "gain", 0.0), round_trip(terminal, plan, symbol, side, quote)
+            gain, cost = self._prediction.gain, round_trip(terminal, plan, symbol, side, quote)
+            session.journal.set_cost(self._id, cost)
             points = {"gain": side * gain / symbol.point, "cost": cost / symbol.point}
             outlook = Reason("outlook", bars=self._settings.label.bars, **points)
             if rules.judge_gain(plan, side, gain, cost) != Check.PASSED:

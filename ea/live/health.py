@@ -53,10 +53,10 @@ class Health:
         return new
 
     def failure(self, scope: str, error: Exception, patience: int = PATIENCE) -> None:
-        """Notes an error. Two are the same trouble if they are of one type, and were raised by one line."""
+        """Notes an error. Two are the same trouble if they have one type and code, and were raised by one line."""
         prefix = f"{scope}: " if scope != "terminal" else ""
         lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        cause = scope, type(error), *lines[-1:]
+        cause = scope, type(error), error.code if isinstance(error, TerminalError) else 0, *lines[-1:]
         if isinstance(error, JournalError):
             self.note(scope, f"No entries: the journal is damaged or cannot be written ({error}).", cause=JournalError)
         elif isinstance(error, TerminalError | UserError):

@@ -119,7 +119,7 @@ class Portfolio:
         """Reads the market and the account, then closes, protects and trails. False if positions cannot be read."""
         self._failed.clear()
         switch = self._connection.trading_disabled
-        self._health.state("switch", switch, f"Nothing can be sent, because {switch}.")
+        self._health.state("switch", switch, f"Nothing can be sent, because {Reason(switch)}.")
         self._add_traders()
         if not self._read_market():
             return False

@@ -11,6 +11,7 @@ from ea.data.history import DEFAULT_BARS, instrument
 from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
 from ea.live.order_plan import OrderPlan
+from ea.reasons import Reason
 from ea.runtime.account import remembered_account
 from ea.runtime.outputs import channels
 from ea.runtime.state_dir import StateDir
@@ -88,7 +89,7 @@ def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
     yield Finding("terminal", status.connected, f"build {status.build}" if status.connected else cut_off)
     account = terminal.account()
     yield from _account(terminal, settings, account)
-    switches = "; ".join(filter(None, [status.trading_disabled, account.trading_disabled]))
+    switches = "; ".join(str(Reason(code)) for code in (status.trading_disabled, account.trading_disabled) if code)
     yield Finding("permissions", not switches, switches or "trading is allowed")
     names: list[str] = []
     for wanted in settings.symbols:

@@ -66,7 +66,7 @@ def test_a_reason_from_another_release_is_still_shown():
             "sent again",
             Reason("unknown_outcome", order=ORDER, reply=(-10005, "IPC (timeout)")),
         ),
-        ("waiting: Algo Trading is off: press it", Reason("trading_disabled", switch="Algo Trading is off: press it")),
+        ("waiting: Algo Trading is off: press the Algo Trading button in the terminal's toolbar", Reason("algo_off")),
         ("waiting: a call at noon, stop it", Reason("text", text="a call at noon, stop it")),
     ],
 )
