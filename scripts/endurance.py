@@ -19,7 +19,7 @@ from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
 from scripts.soak.victim import NEXT_POLL, trade
 from scripts.soak.world import random_bars
-from scripts.standin.server import portable
+from scripts.standin.server import answer, carry_out
 
 _HISTORY, _MONTH = 7000, 730  # bars
 _MOST_GROWTH = 1.0  # MB from the first half-year's peak to the second's; the resident size swings by more than that
@@ -45,15 +45,15 @@ def memory(folder: Path) -> bool:
     theirs.close()
     sizes, polls = list[float](), 0
     while len(sizes) < 12:
-        function, args, keywords = pipe.recv()
-        if function == NEXT_POLL:
+        question = pipe.recv()
+        if question.function == NEXT_POLL:
             polls += 1
-            result = terminal.advance((5, 145, HOUR - 150)[polls % 3 - 1])  # three polls to a bar
+            result: object = terminal.advance((5, 145, HOUR - 150)[polls % 3 - 1])  # three polls to a bar
             if polls % (3 * _MONTH) == 0:
                 sizes.append(psutil.Process(process.pid).memory_info().rss / 1e6)
         else:
-            result = portable(getattr(terminal, function)(*args, **keywords))
-        pipe.send((result, terminal.last_error(), float(terminal.now)))
+            result = carry_out(terminal, question)
+        pipe.send(answer(terminal, result, float(terminal.now)))
     process.kill()
     process.join()
     print(f"A year of H1 bars: {polls:,} polls and {len(terminal.requests):,} orders, a fault on one in five.")

@@ -11,7 +11,8 @@ from ea.runtime.state_dir import StateDir
 from scripts.soak.audit import Audit
 from scripts.soak.victim import NEXT_POLL, trade
 from scripts.soak.world import SETTLE, World
-from scripts.standin.server import portable
+from scripts.standin.remote import Question
+from scripts.standin.server import answer, carry_out
 
 MOMENTS = ("between intent and send", "between send and reply", "at any other moment")
 _SILENCE = 300  # real seconds without a call, first compile included, after which the advisor counts as hung
@@ -68,32 +69,33 @@ class Round:
     def _serve(self, pipe: Any) -> str:
         world = self.world
         while pipe.poll(_SILENCE):
-            function, args, keywords = pipe.recv()
+            question: Question = pipe.recv()
+            function = question.function
             due = self._kills[0][1] if self._kills and len(world.terminal.requests) >= self._kills[0][0] else ""
             sending = function == "order_send"
             if sending and due == MOMENTS[0]:
                 return self._kills.pop(0)[1]
-            result = self._next_poll() if function == NEXT_POLL else self._call(function, args, keywords)
+            result = self._next_poll() if function == NEXT_POLL else self._call(question)
             if sending and due == MOMENTS[1]:
                 return self._kills.pop(0)[1]
             if function == NEXT_POLL and not result:
                 return ""
-            pipe.send((result, world.terminal.last_error(), world.clock))
+            pipe.send(answer(world.terminal, result, world.clock))
             if due == MOMENTS[2] and self._random.random() < (0.3 if sending else 0.02):
                 time.sleep(self._random.uniform(0, 0.001))  # so that it lands inside the advisor's own work
                 return self._kills.pop(0)[1]
         raise RuntimeError(f"The advisor has made no call for {_SILENCE} s.")
 
-    def _call(self, function: str, args: tuple, keywords: dict[str, Any]) -> Any:
-        world = self.world
+    def _call(self, question: Question) -> object:
+        world, function = self.world, question.function
         world.before_call(function)
         received = len(world.terminal.requests)
         if function == "order_send":
-            self._audit.before_send(args[0])
-        result = getattr(world.terminal, function)(*args, **keywords)
+            self._audit.before_send(question.args[0])
+        result = carry_out(world.terminal, question)
         if len(world.terminal.requests) > received:
             world.after_send()
-        return portable(result)
+        return result
 
     def _next_poll(self) -> bool:
         """The round ends with a calm spell without entries, in which everything must settle."""

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from functools import partial
 from typing import Any
 
 from ea.live.advisor import Advisor
@@ -10,26 +9,9 @@ from ea.live.reconciler import Reconciler
 from ea.runtime.machine import SANDBOX_VARIABLE
 from ea.settings import Settings
 from mt5bridge.terminal import Terminal
+from scripts.standin.remote import Remote
 
 NEXT_POLL = "next poll"
-
-
-class Remote:
-    """Stands where the `MetaTrader5` module stands. Each answer also brings the last error and the clock."""
-
-    def __init__(self, pipe: Any) -> None:
-        self._pipe, self._error, self.seconds = pipe, (0, ""), 0.0
-
-    def __getattr__(self, function: str) -> Any:
-        return partial(self.ask, function)
-
-    def ask(self, function: str, *args: Any, **keywords: Any) -> Any:
-        self._pipe.send((function, args, keywords))
-        result, self._error, self.seconds = self._pipe.recv()
-        return result
-
-    def last_error(self) -> tuple[int, str]:
-        return self._error
 
 
 def trade(pipe: Any, settings: Settings, identity: str | None, reconcile: bool) -> None:

@@ -1,6 +1,7 @@
 """Serves a simulated terminal to other processes, so that `ea run` can be tested and timed as users run it.
 
-A process started with `Server.environment()` finds client/MetaTrader5.py in place of the real package.
+A process started with `Server.environment()` finds client/MetaTrader5.py in place of the real package. The soak,
+which steps between a call and its answer, uses `carry_out` and `answer` by themselves.
 """
 
 import os
@@ -14,6 +15,7 @@ from typing import Any, Self
 
 from mt5bridge.simulator import SimulatedTerminal
 from mt5bridge.simulator.records import Record
+from scripts.standin.remote import Question
 
 
 class Server:
@@ -26,7 +28,11 @@ class Server:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def environment(self) -> dict[str, str]:
-        paths = [str(Path(__file__).with_name("client")), os.environ.get("PYTHONPATH", "")]
+        paths = [
+            str(Path(__file__).with_name("client")),
+            str(Path(__file__).parents[2]),
+            os.environ.get("PYTHONPATH", ""),
+        ]
         return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "STANDIN_ADDRESS": str(self._listener.address)}
 
     def step(self) -> float:
@@ -51,18 +57,28 @@ class Server:
     def _serve(self, pipe: Any) -> None:
         with pipe, suppress(EOFError, OSError):
             while True:
-                process, function, args, keywords = pipe.recv()
+                question: Question = pipe.recv()
+                function = question.function
                 with self.lock:
-                    self.calls.append((time.perf_counter(), function, process))
+                    self.calls.append((time.perf_counter(), function, question.process))
                     # Every client has a pipe of its own, so one's shutdown must not cut the others off.
-                    result = function == "shutdown" or getattr(self.terminal, function)(*args, **keywords)
-                    answer = portable(result), self.terminal.last_error(), self.hangs.pop(function, 0)
-                pipe.send(answer)
+                    result = function == "shutdown" or carry_out(self.terminal, question)
+                    reply = answer(self.terminal, result, hang=self.hangs.pop(function, 0))
+                pipe.send(reply)
 
 
-def portable(value: Any) -> Any:
-    """The terminal's records cannot be pickled."""
+def carry_out(terminal: SimulatedTerminal, question: Question) -> object:
+    return _portable(getattr(terminal, question.function)(*question.args, **question.keywords))
+
+
+def answer(terminal: SimulatedTerminal, result: object, seconds: float = 0.0, hang: float = 0.0) -> tuple:
+    """What `Remote` expects back. `seconds` sets its clock, and it then hangs for `hang`, holding its GIL."""
+    return result, terminal.last_error(), seconds, hang
+
+
+def _portable(value: Any) -> Any:
+    """Copies the terminal's records, which cannot be pickled."""
     if isinstance(value, Record):
         fields = value._asdict().items()
-        return SimpleNamespace(**{name: portable(x) if isinstance(x, Record) else x for name, x in fields})
-    return tuple(map(portable, value)) if isinstance(value, tuple) else value
+        return SimpleNamespace(**{name: _portable(x) if isinstance(x, Record) else x for name, x in fields})
+    return tuple(map(_portable, value)) if isinstance(value, tuple) else value

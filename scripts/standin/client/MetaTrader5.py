@@ -2,29 +2,9 @@
 
 import os
 from multiprocessing.connection import Client
-from typing import Any
+
+from scripts.standin.remote import Remote
 
 __version__ = "(stand-in)"
-_pipe = Client(os.environ["STANDIN_ADDRESS"])
-_error = 0, ""
-
-
-def last_error() -> tuple[int, str]:
-    return _error
-
-
-def __getattr__(function: str) -> Any:
-    if function.startswith("_"):
-        raise AttributeError(function)
-
-    def call(*args: Any, **keywords: Any) -> Any:
-        global _error
-        _pipe.send((os.getpid(), function, args, keywords))
-        result, _error, hang = _pipe.recv()
-        if hang:
-            from mt5bridge.simulator.faults import hold_gil
-
-            hold_gil(hang)
-        return result
-
-    return call
+_remote = Remote(Client(os.environ["STANDIN_ADDRESS"]))
+last_error, __getattr__ = _remote.last_error, _remote.__getattr__
