@@ -1,4 +1,4 @@
-"""Finds a run's journal, and reads it while the advisor may be writing."""
+"""Finds the journal, and the symbol in it, that a command is asked about."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import names_for, same_symbol
 
 
-class Found(NamedTuple):
+class JournalFile(NamedTuple):
+    """A journal in the state folder."""
+
     path: Path
     mode: str  # live or paper
     account: str  # login and server; empty until the advisor has started on a symbol
@@ -19,8 +21,8 @@ class Found(NamedTuple):
         return f"the {self.mode} run of account {self.account}" if self.account else f"a {self.mode} run"
 
 
-def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[Found, list[Found]]:
-    """The last written journal of that mode and account, and the others. `account` is a login or part of a name."""
+def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[JournalFile, list[JournalFile]]:
+    """Picks the last written journal that fits, and lists the others. `account` is a login or part of a name."""
     folder = StateDir(settings)
     every = [_look_at(path) for path in folder.journals()]
     if not every:
@@ -37,14 +39,14 @@ def choose(settings: Settings, mode: str | None, account: str | None) -> tuple[F
     return fitting[0], [each for each in every if each != fitting[0]]
 
 
-def _look_at(path: Path) -> Found:
-    """A journal that cannot be read is listed all the same: that matters only if it is the one chosen."""
+def _look_at(path: Path) -> JournalFile:
+    """Describes a journal, even one that cannot be read: that matters only if it is the one chosen."""
     try:
         with reading(path) as journal:
             saved = journal.last_start()
     except UserError:
         saved = None
-    return Found(path, path.name.partition("-")[0], saved.account.identity if saved else "")
+    return JournalFile(path, path.name.partition("-")[0], saved.account.identity if saved else "")
 
 
 def no_decision(path: Path) -> UserError:
@@ -52,6 +54,6 @@ def no_decision(path: Path) -> UserError:
 
 
 def named(wanted: str, names: list[str]) -> str | None:
-    """The symbol that `wanted` means, where one of the two may carry a broker's suffix."""
+    """Finds the symbol that `wanted` means, where one of the two may carry a broker's suffix."""
     alike = names_for(wanted, names) or [name for name in names if same_symbol(name, wanted)]
     return alike[0] if len(alike) == 1 else None

@@ -29,7 +29,7 @@ from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
     from ea.audit.comparison import Audit
-    from ea.audit.journals import Found
+    from ea.audit.journals import JournalFile
     from ea.settings import Settings
 
 _SHOWN = 10  # differences on the console
@@ -181,7 +181,7 @@ def _unless_different(path: Path, source: bytes) -> Path:
     return path
 
 
-def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "Found":
+def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "JournalFile":
     from ea.audit.journals import choose
 
     if paper and live:
@@ -193,7 +193,7 @@ def _journal(settings: "Settings", paper: bool, live: bool, account: str | None)
     return found
 
 
-def _source(found: "Found") -> dict[str, Any]:
+def _source(found: "JournalFile") -> dict[str, Any]:
     return {"mode": found.mode, "account": found.account, "journal": str(found.path)}
 
 

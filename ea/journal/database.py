@@ -1,5 +1,6 @@
 """Opens a journal's SQLite file and runs statements on it. schema.sql describes its tables."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,14 @@ class JournalError(Exception):
     """The journal cannot be read or written: it is locked or damaged, or the disk is full."""
 
 
+def read_only_uri(path: Path) -> str:
+    """Names a journal so that it can be read even where SQLite cannot make its side files."""
+    log = path.with_name(f"{path.name}-wal")
+    # A file that is opened as immutable is read without its log, so that is done only if the log is empty.
+    mode = "mode=ro" if log.exists() and log.stat().st_size else "immutable=1&mode=ro"
+    return f"{path.resolve().as_uri()}?{mode}"
+
+
 class Database:
     """A connection that raises only `JournalError`, or `UserError` if the file is of no use at all."""
 
@@ -21,7 +30,9 @@ class Database:
         try:
             if not read_only:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+            unwritable = read_only and not os.access(path.parent, os.W_OK)
+            name = read_only_uri(path) if unwritable else path
+            self._db = sqlite3.connect(name, uri=unwritable, timeout=1, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(error) from None
         try:

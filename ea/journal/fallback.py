@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ea.journal.database import Database, JournalError
+from ea.journal.database import Database, JournalError, read_only_uri
 from ea.journal.reader import JournalReader
 from ea.journal.records import VERSION
 from ea.journal.writer import Journal
@@ -173,11 +173,8 @@ class FallbackDatabase(Database):
 
 def _open_unwritable(path: Path) -> sqlite3.Connection | None:
     """Opens a journal of this version for reading, even where SQLite cannot make its side files."""
-    log = path.with_name(f"{path.name}-wal")
     with suppress(OSError, sqlite3.Error):
-        # A file that is opened as immutable is read without its log, so that is done only if the log is empty.
-        mode = "mode=ro" if log.exists() and log.stat().st_size else "immutable=1&mode=ro"
-        file = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, timeout=1)
+        file = sqlite3.connect(read_only_uri(path), uri=True, timeout=1)
         with suppress(sqlite3.Error):
             if file.execute("PRAGMA user_version").fetchone() == (VERSION,):
                 return file

@@ -1,4 +1,4 @@
-"""Writes released.zip: what release 0.1.0 leaves on disk after a paper run on made-up bars, and what it says of it.
+"""Writes released.zip: what release 0.1.0 leaves on disk after paper runs on made-up bars, and what it says of them.
 
 It uses that release's modules, so run it from a checkout of commit 1ab6f32, with that folder as PYTHONPATH.
 """
@@ -6,6 +6,7 @@ It uses that release's modules, so run it from a checkout of commit 1ab6f32, wit
 import json
 import shutil
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import yaml
@@ -17,8 +18,9 @@ from ea.settings import settings_from
 from mt5bridge.barfile import write_bars
 from mt5bridge.symbolfile import Terms, save_symbol
 from mt5bridge.terminal import Terminal
-from mt5bridge.timeframes import stamp
+from mt5bridge.timeframes import HOUR, stamp
 from tests.markets import EURUSD, USDJPY, ea, ea_json, study_of, walk
+from tests.report.runs import Run
 
 CONFIG = {
     "symbols": ["EURUSD", "USDJPY"],
@@ -61,12 +63,14 @@ def write(folder):
     times = [stamp(time) for time in MARKETS[0][1].time[216:] if time <= market.now][::4]
     explained = [ea_json("explain", time, cwd=folder) for time in times]
     explained.append(ea_json("explain", "--symbol", "USDJPY", cwd=folder))
-    report = ea_json("report", "--out", folder.parent / "report.html", cwd=folder)
+    report = ea_json("report", "--out", "../report.html", cwd=folder)
     for facts in (report, *explained):
         del facts["journal"]
     del report["report"]
     said = ending | {"report": report, "explained": explained, "screen": ea("explain", times[0], cwd=folder).stdout}
     (folder / "said.json").write_text(json.dumps(said), encoding="utf-8")
+    long_bars = Run(folder / "h4", (EURUSD, walk(240, period=4 * HOUR)), timeframe="H4").step(20).stop()
+    assert long_bars.audit().share == 1
     for lock in list(folder.rglob("*.lock")):
         lock.unlink()
 
@@ -74,5 +78,6 @@ def write(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (run := Path(scratch, "run")).mkdir()
-        write(run)
+        with chdir(run):
+            write(Path())
         shutil.make_archive(str(Path(__file__).with_name("released")), "zip", run)

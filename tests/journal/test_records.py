@@ -18,6 +18,7 @@ from mt5bridge.records import Account
 from mt5bridge.timeframes import HOUR
 from scripts.endurance import fill_journal
 from tests.markets import EURUSD, MONDAY, quick, walk
+from tests.report.runs import Run
 
 ORDER = Reason("order", side=-1, volume=0.1, price=1.1, sl=1.2, tp=1.0)
 EXAMPLES = {
@@ -146,3 +147,10 @@ def test_the_newest_rows_take_no_more_work_in_a_long_journal(tmp_path, monkeypat
         return len(steps)
 
     assert work(30_000) == work(60)
+
+
+def test_the_advisor_saves_what_a_trade_would_cost(tmp_path):
+    with reading(Run(tmp_path, trade={"min_gain": 50}).stop().journal) as journal:
+        (decision,) = journal.newest_decisions(1)
+    assert decision.reason.code == "gain" and decision.checks[-1] == ("gain", False)
+    assert decision.cost > decision.ask - decision.bid > 0

@@ -1,6 +1,7 @@
 """What release 0.1.0 stored opens whole. make_released.py says how released.zip was written."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -85,6 +86,13 @@ def test_explain_and_report_say_what_the_release_said(said, path, upgraded):
     assert old.pop("verdict").startswith("Too early") and new["verdict"].startswith("Too early")
     assert as_in(old, new) == old
     assert path.read_bytes() == before
+
+
+def test_a_journal_is_read_in_a_folder_that_cannot_be_written(path, monkeypatch):
+    whole = contents(path)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    with reading(path) as journal:
+        assert journal.newest_decisions(999) == whole[1][1] and list(path.parent.iterdir()) == [path]
 
 
 def test_the_upgrade_gives_a_new_journals_tables_with_every_sentence_parsed(path, tmp_path):
