@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 
-from ea.data.clock import Clock
 from ea.data.dataset import Dataset, Instrument
 from ea.research.files import trades_text
 from ea.research.forecast import forecasts, start_of
@@ -34,6 +34,7 @@ from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR, PERIODS
 from tests.markets import EURUSD, MONDAY, USDJPY, walk
 
+_PRICES = ("open", "high", "low", "close")
 HISTORY = 90  # bars, which cover the warm-up and the training window
 STEPS = 70  # about how many bars of the finest market are traded
 GOLD = Symbol(
@@ -83,6 +84,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
 
     return {
         "account": {"hedging": pick(True, False), "deposit": pick(1500, 10_000, 10_000)},
+        "data": {"zone": pick("America/New_York+7", "America/New_York+7", "UTC")},
         "features": {"rsi_period": 2, **pick({}, {}, {"lags": [2], "changes": [1]}, {"candles": [1]})},
         "label": pick({}, {}, {"bars": 3}),
         "model": {"train_bars": 40, "verdict_bars": 100, "max_depth": 3, "retrain_every": pick("1d", "1w", "never")},
@@ -99,22 +101,26 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
         },
         "risk": {
             "max_lots": pick(10, 100),
-            "daily_loss_percent": pick(None, None, 2, 4),
+            "daily_loss_percent": pick(None, None, 1.5, 4),
             "daily_anchor": pick("balance", "higher"),
             "reset_time": pick("00:00", "17:30"),
-            "max_drawdown_percent": pick(None, None, 6),
+            "max_drawdown_percent": pick(None, None, 3, 30),
             "close_on_halt": pick(True, False),
         },
     }
 
 
 def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
-    """A walk in the kind's sessions, with a few bars missing."""
+    """A walk in the kind's sessions, perhaps with a few bars missing, and with gaps that jump over stops."""
     fine = min(period, DAY)
     count, seed = (until - MONDAY) // fine + 1, draw.randrange(2**32)
     volatility = 0.001 * min(1.0, (4 * HOUR / period) ** 0.5)
     bars = walk(count, seed, fine, kind.price, kind.symbol.digits, volatility, kind.weekends)
-    of_day, present = bars.time % DAY, np.random.default_rng(seed).random(len(bars)) > draw.choice((0, 0, 0.05))
+    chance = np.random.default_rng(seed)
+    jumps = chance.normal(0, 15 * volatility * (fine / HOUR) ** 0.5, len(bars)) * (chance.random(len(bars)) < 0.05)
+    level = np.exp(np.cumsum(jumps) * draw.choice((0, 1)))
+    bars = replace(bars, **{name: np.round(getattr(bars, name) * level, kind.symbol.digits) for name in _PRICES})
+    of_day, present = bars.time % DAY, chance.random(len(bars)) > draw.choice((0, 0, 0.05))
     in_session = (of_day + fine > kind.opens * HOUR) & (of_day < kind.closes * HOUR)
     return bars[in_session & present & (bars.time < until)].resample(period)
 
@@ -131,17 +137,12 @@ def case_of(seed: int) -> Case:
     until = begins + max(STEPS * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
     own = {kind.symbol.name: {"timeframe": name} for kind, name in zip(kinds, traded, strict=True)}
     settings = settings_from(settings_of(draw) | {"symbols": list(own), "overrides": own})
-    clock, digits = Clock(draw.choice(("America/New_York+7",) * 3 + ("UTC",)), "set"), draw.choice((2, 2, 0, 8))
-    instruments = tuple(
-        Instrument(
-            kind.symbol._replace(currency_digits=digits),
-            bars_of(kind, period, until + DAY * (kind.opens > 1) * 3 * (longest < HOUR), draw),
-            PERIODS[name],
-            clock,
-        )
-        for kind, name, period in zip(kinds, traded, periods, strict=True)
-    )
-    dataset = Dataset(settings, instruments, "USD", bool(settings.account.hedging))
+    digits, instruments = draw.choice((2, 2, 0, 8)), []
+    for kind, name, period in zip(kinds, traded, periods, strict=True):
+        late = 3 * DAY * (kind.opens > 1 and longest < HOUR)  # so that its session opens at all
+        bars = bars_of(kind, period, until + late, draw)
+        instruments.append(Instrument(kind.symbol._replace(currency_digits=digits), bars, PERIODS[name]))
+    dataset = Dataset.of(settings, instruments, "USD", bool(settings.account.hedging), from_server=False)
     return Case(dataset, begins, draw.randrange(STEPS))
 
 

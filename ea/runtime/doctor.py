@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import numpy as np
+
 from ea.data.history import DEFAULT_BARS, instrument
 from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
@@ -20,6 +22,7 @@ from ea.settings.values import zone
 from ea.strategy import rules, schedule
 from ea.strategy.features import Features
 from ea.strategy.indicators import atr
+from ea.strategy.plan import Plan
 from mt5bridge import orders
 from mt5bridge.errors import NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
@@ -29,6 +32,7 @@ from mt5bridge.terminal import Terminal, real_module
 from mt5bridge.time_limit import time_limit
 from mt5bridge.timeframes import DAY, HOUR
 
+_RECENT = 500  # bars
 _TICK_WAIT = 3.0  # seconds
 _USUAL_ZONE = "America/New_York+7"
 
@@ -133,7 +137,13 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
     if not side:
         yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
         return
-    plan, usual_range = rules.Plan.of(settings), float(atr(bars, settings.trade.atr_period)[-1])
+    plan, ranges = Plan.of(settings), atr(bars, settings.trade.atr_period)[-_RECENT:]
+    usual_range, typical = float(ranges[-1]), float(np.nanmedian(ranges))
+    if typical > 0 and (atrs := plan.sl_atr or plan.sl_points * symbol.point / typical) < 1:
+        size = f"{atrs:.2g} of a usual bar's range ({typical / symbol.point:,.0f} points)"
+        yield Finding(
+            f"{name} stop", False, f"it is {size}, so noise will hit it: set trade.stop_loss_atr to 1 or more"
+        )
     try:
         quote = terminal.quote(name)
     except NoQuote:

@@ -1,10 +1,12 @@
 """Time exits, trailing in ATRs, one-sided trading, and the risk of open positions."""
 
 import shutil
+import sys
 
 import pytest
 
-from mt5bridge.simulator import Quirks
+from ea.runtime.doctor import examine
+from mt5bridge.simulator import Fault, Quirks
 from mt5bridge.symbol import Symbol
 from tests.live.rig import NAME, REVERSE
 
@@ -84,3 +86,11 @@ def test_someone_elses_stop_counts_too(rig):
     r.mt5.open_position(NAME, 1, 1, sl=1.096)
     r.bar()
     assert not r.kinds and "on open positions" in r.reason
+
+
+@pytest.mark.parametrize(("points", "objects"), [(20, True), (300, False)])
+def test_the_doctor_objects_to_a_stop_that_is_small_against_the_range(rig, monkeypatch, points, objects):
+    r = rig(trade={"stop_loss_points": points}, start=False)
+    r.script("symbol_info_tick", Fault(before=lambda: r.mt5.advance(1)), times=50)  # or it waits for a tick
+    monkeypatch.setitem(sys.modules, "MetaTrader5", r.mt5)
+    assert ("EURUSD stop" in {each.check for each in examine(r.settings, False) if not each.ok}) == objects
