@@ -23,12 +23,18 @@ terminal:
   # stale_seconds: 120              # A price that has stood for this long is not traded on.
 
 features:
+  # oscillators: true               # Give the article's inputs: RSI, and the Stochastic main and signal lines.
   # rsi_period: 14                  # RSI period.
   stochastic:
     # k: 5                          # %K period.
     # d: 3                          # %D period, of the signal line.
     # slowing: 3                    # Slowing.
   # candles: []                     # Also give the last bar's body, and the close's place in the range of this many bars.
+  # calendar: []                    # Also give any of hour, weekday, day and month, on the server's clock.
+  # returns: []                     # Also give the return over this many bars, in units of volatility, such as [1, 4, 24].
+  # ranges: []                      # Also give the range of this many bars, in units of volatility.
+  # timeframes: []                  # Also give inputs from the closed bars of these longer timeframes, such as [H4, D1].
+  # symbols: []                     # Also give these symbols' returns, such as [GBPUSD]. That does not trade them.
   # indicators: []                  # More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].
   # lags: []                        # Also give each input as it was this many bars ago, such as [1, 2].
   # changes: []                     # Also give each input's change over this many bars, such as [1].
@@ -38,17 +44,20 @@ label:
   # bars: 1                         # How many bars it looks ahead.
 
 model:
-  # kind: tree                      # tree, forest, id3, c45 or verb.
+  # kind: tree                      # tree, forest, id3, c45, verb or lightgbm (an extra).
   # criterion: gini                 # gini or entropy (tree and forest).
   # max_depth: 6                    # Levels of splits.
   # min_samples_split: 3            # The fewest rows that may be split.
   # min_samples_leaf: 1             # The fewest rows in a leaf.
-  # trees: 100                      # Trees in a forest.
-  # seed: 0                         # Seeds a forest.
+  # trees: 100                      # Trees in a forest, or rounds of lightgbm.
+  # input_share: null               # The share of the inputs that each split of a forest or lightgbm tries.
+  # learning_rate: 0.03             # How much each round of lightgbm adds.
+  # seed: 0                         # Seeds a forest or lightgbm.
   # bins: 3                         # Categories that id3 cuts each input into.
   # verb_bars: 3                    # Bars over which a verb tree watches each input.
   # train_bars: 1000                # Bars to train on.
   # min_train_bars: null            # Train on as few as this where history is short.
+  # calibration_bars: null          # Past predictions that scale chances and gains; 0 for none. Unset: train_bars, up to 5000.
   # retrain_every: 1d               # 4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.
   # retrain_wait_seconds: 5         # If retraining takes longer, the previous model takes that bar.
   # verdict_bars: 5000              # Bars that the verdict at start-up is taken on.

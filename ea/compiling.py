@@ -1,7 +1,12 @@
-"""Says so when numba has to compile, which it does once after installing."""
+"""What compiled code shares: its records, the version of its cache, and a notice when numba has to compile."""
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, get_type_hints
 
+import numpy as np
 from numba.core import event
 
 NOTICE = "Compiling for this computer. This happens once, and takes some seconds."
@@ -22,3 +27,15 @@ class _Listener(event.Listener):
 
 def announce_compiling(say: Callable[[str], object]) -> None:
     event.register("numba:compile", _Listener(say))
+
+
+def source_version(*modules: ModuleType) -> int:
+    """A number that changes with the modules' text."""
+    return zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in modules))
+
+
+def records(rows: Sequence[Any]) -> np.ndarray:
+    """Named tuples as a record array of their numbers, whose rows compiled code reads by the same names."""
+    kinds = {float: "f8", int: "i8", bool: "?"}
+    fields = [(name, kinds[kind]) for name, kind in get_type_hints(type(rows[0])).items() if kind in kinds]
+    return np.array([tuple(getattr(row, name) for name, _ in fields) for row in rows], np.dtype(fields, align=True))

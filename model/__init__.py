@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from model.cart import DecisionTreeClassifier as DecisionTreeClassifier
     from model.cart import DecisionTreeRegressor as DecisionTreeRegressor
     from model.forest import RandomForestClassifier as RandomForestClassifier
+    from model.forest import RandomForestRegressor as RandomForestRegressor
     from model.quinlan import C45Classifier as C45Classifier
     from model.quinlan import ID3Classifier as ID3Classifier
     from model.verbs import VerbTreeClassifier as VerbTreeClassifier
@@ -23,6 +24,7 @@ _HOMES = {
     "ID3Classifier": "quinlan",
     "NotFittedError": "base",
     "RandomForestClassifier": "forest",
+    "RandomForestRegressor": "forest",
     "VerbTreeClassifier": "verbs",
     "export": "export",
     "metrics": "metrics",

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from model import outline, picture
-from model.inputs import MAX_ROWS, as_labels, as_weights, count_or_share, whole_number
+from model.inputs import MAX_ROWS, as_finite, as_labels, as_weights, count_or_share, whole_number
 from model.paths import TreePath
 
 Names = Sequence[Any] | np.ndarray | None
@@ -155,6 +155,24 @@ class Classifier(Estimator):
         predicted = self.predict(X)
         rows = len(predicted)
         return float(np.average(predicted == as_labels(y, rows), weights=as_weights(sample_weight, rows)))
+
+
+class Regressor(Estimator):
+    @abstractmethod
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's expected value."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared."""
+        predicted = self.predict(X)
+        return r_squared(as_finite(y, len(predicted), "y"), predicted, as_weights(sample_weight, len(predicted)))
+
+
+def r_squared(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    """The share of the variance that is explained. A constant `y` scores 1 if it is met exactly, and otherwise 0."""
+    error = np.average((y - predicted) ** 2, weights=weights)
+    variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / variance if variance else error == 0)
 
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from model import inputs
-from model.base import Classifier, Estimator, as_shares, clone
+from model.base import Classifier, Estimator, Regressor, as_shares, clone
 from model.grower import Grower
 from model.kernels.layout import ENTROPY, GINI, VARIANCE, Rules
 from model.kernels.sorting import sort_columns
@@ -139,7 +139,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DecisionTreeRegressor(_DecisionTree):
+class DecisionTreeRegressor(_DecisionTree, Regressor):
     """CART that lowers the variance of a number; a leaf predicts its mean."""
 
     _CRITERIA: ClassVar[dict[str, int]] = {"squared_error": VARIANCE, "variance": VARIANCE}
@@ -157,11 +157,3 @@ class DecisionTreeRegressor(_DecisionTree):
     def predict(self, X: Any) -> np.ndarray:
         leaves = self.apply(X)
         return self.tree_.values.take(leaves)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared. A constant `y` scores 1 if it is met exactly, and otherwise 0."""
-        predicted = self.predict(X)
-        y, weights = inputs.as_finite(y, len(predicted), "y"), inputs.as_weights(sample_weight, len(predicted))
-        error = np.average((y - predicted) ** 2, weights=weights)
-        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        return float(1 - error / variance if variance else error == 0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from model.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from model.forest import RandomForestClassifier
+from model.forest import Forest
 from model.tree import Trees
 
 MAX_C_INPUTS = 63  # MQL5 limits a function's parameters
@@ -118,11 +118,11 @@ def to_onnx(estimator: Any) -> bytes:
 
 def _trees(estimator: Any) -> tuple[Trees, np.ndarray]:
     """The estimator's trees, and what each node answers."""
-    if not isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | RandomForestClassifier):
+    if not isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor | Forest):
         raise ValueError(f"{type(estimator).__name__} cannot be exported. Only binary trees and forests can.")
     estimator._check_fitted()
-    trees = estimator.trees_ if isinstance(estimator, RandomForestClassifier) else Trees.join([estimator.tree_])
-    return trees, trees.values if isinstance(estimator, DecisionTreeRegressor) else trees.shares
+    trees = estimator.trees_ if isinstance(estimator, Forest) else Trees.join([estimator.tree_])
+    return trees, trees.shares if hasattr(estimator, "classes_") else trees.values
 
 
 def _thresholds(nodes: np.ndarray) -> np.ndarray:

@@ -1,15 +1,16 @@
 """Random forests."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from model import inputs
-from model.base import Classifier, as_shares
-from model.cart import BinaryEstimator, DecisionTreeClassifier, seeds
+from model.base import Classifier, Regressor, as_shares, r_squared
+from model.cart import BinaryEstimator, DecisionTreeClassifier, DecisionTreeRegressor, seeds
 from model.grower import Grower
 from model.kernels.chance import bootstrap
 from model.kernels.layout import DRAWN_ONCE
@@ -23,26 +24,30 @@ from model.tree import Tree, Trees
 MAX_TREES = 100_000
 _DESCENTS_PER_THREAD = 50_000  # fewer take less time than starting the thread
 
+Member = TypeVar("Member", DecisionTreeClassifier, DecisionTreeRegressor)
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class RandomForestClassifier(BinaryEstimator, Classifier):
-    """The mean of many trees, each grown on its own draw of the rows and trying a few inputs at each split.
+class Forest(BinaryEstimator):
+    """The mean of many trees, each grown on its own draw of the rows.
 
     With a `random_state`, the result is the same for any `n_jobs`.
     """
 
     n_estimators: int = field(default=100, kw_only=False)
-    max_features: int | float | str | None = "sqrt"
-    class_weight: Mapping[Any, float] | str | None = None
     bootstrap: bool = True
     max_samples: int | float | None = None
     oob_score: bool = False
     n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        table, has_missing = inputs.as_numbers(X)
-        classes, codes = inputs.encode_labels(y, len(table))
-        weights = inputs.weigh_classes(self.class_weight, classes, codes, sample_weight)
+    @abstractmethod
+    def _answers(self, trees: Tree | Trees) -> np.ndarray:
+        """What each node answers: nodes x classes, or one column of means."""
+
+    def _grow(
+        self, table: np.ndarray, has_missing: bool, y: np.ndarray, n_values: int, weights: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Sets `trees_`. With `oob_score`, gives each row's mean answer from the trees that did not draw it."""
         rules, criterion = self._rules(*table.shape), self._criterion()
         eligible = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
         draws = self._draws(len(eligible))
@@ -52,7 +57,7 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
         order = sort_columns(table)
 
         def grow(part: slice) -> list[Tree]:
-            grower = Grower(table, has_missing, codes, len(classes), weights, criterion)
+            grower = Grower(table, has_missing, y, n_values, weights, criterion)
             entries = np.empty_like(order)
             trees = []
             for row_seed, split_seed in zip(row_seeds[part], split_seeds[part], strict=True):
@@ -61,35 +66,39 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
             return trees
 
         trees = [tree for part in in_parts(grow, n_trees, self.n_jobs) for tree in part]
-        for stale in ("oob_score_", "oob_decision_function_"):
+        self.trees_ = Trees.join(trees)
+        for stale in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
             vars(self).pop(stale, None)
-        if self.oob_score:
-            undrawn = np.zeros(len(table), np.uint8)
-            left_out = (_draw(undrawn, eligible, draws, seed) < DRAWN_ONCE for seed in row_seeds)
-            self._score_out_of_bag(table, codes, zip(trees, left_out, strict=True), len(classes))
-        self.trees_, self.classes_, self.n_classes_ = Trees.join(trees), classes, len(classes)
-        self._learn_columns(X, table.shape[1])
-        return self
+        if not self.oob_score:
+            return None
+        sums, votes, undrawn = np.zeros((len(table), n_values)), np.zeros(len(table)), np.zeros(len(table), np.uint8)
+        for tree, seed in zip(trees, row_seeds, strict=True):
+            left_out = _draw(undrawn, eligible, draws, seed) < DRAWN_ONCE
+            sums += self._answers(tree).take(tree.leaves(table, True), axis=0) * left_out[:, None]
+            votes += left_out
+        return sums / np.where(votes > 0, votes, np.nan)[:, None]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def _mean(self, X: Any) -> np.ndarray:
         table, has_missing = self._checked(X)
-        sums = np.zeros((len(table), self.n_classes_))
+        answers = self._answers(self.trees_)
+        sums = np.zeros((len(table), answers.shape[1]))
         least = _DESCENTS_PER_THREAD // len(self.trees_) + 1
         in_parts(
-            lambda part: self.trees_.add_shares(table[part], has_missing, sums[part]), len(table), self.n_jobs, least
+            lambda part: self.trees_.add_up(table[part], has_missing, answers, sums[part]),
+            len(table),
+            self.n_jobs,
+            least,
         )
         sums /= len(self.trees_)
         return sums
 
-    @property
-    def estimators_(self) -> list[DecisionTreeClassifier]:
+    def _members(self, kind: type[Member]) -> list[Member]:
         self._check_fitted()
         members = []
         for tree in self.trees_:
-            member = DecisionTreeClassifier()
+            member = kind()
             member.set_params(**{name: getattr(self, name) for name in member.get_params()})
-            member._adopt(tree, self.classes_)
-            member.n_features_in_ = self.n_features_in_
+            member.tree_, member.n_features_in_ = tree, self.n_features_in_
             members.append(member)
         return members
 
@@ -109,23 +118,80 @@ class RandomForestClassifier(BinaryEstimator, Classifier):
             raise ValueError(f"max_samples must be at most the {rows} rows, not {draws}.")
         return draws
 
-    def _score_out_of_bag(self, X: np.ndarray, codes: np.ndarray, bags: Any, n_classes: int) -> None:
-        sums, votes = np.zeros((len(X), n_classes)), np.zeros(len(X))
-        for tree, left_out in bags:
-            sums += tree.shares.take(tree.leaves(X, True), axis=0) * left_out[:, None]
-            votes += left_out
-        scored = votes > 0
-        self.oob_decision_function_ = sums / np.where(scored, votes, np.nan)[:, None]
-        self.oob_score_ = float(np.mean(sums[scored].argmax(axis=1) == codes[scored])) if scored.any() else math.nan
-
     def _outline(self, features: list[str], classes: list[str]) -> Outline:
         note = f"The first of the forest's {len(self.trees_)} trees"
         return self.trees_[0].outline(features, classes)._replace(note=note)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RandomForestClassifier(Forest, Classifier):
+    """A forest of classification trees, each trying a few inputs at each split."""
+
+    max_features: int | float | str | None = "sqrt"
+    class_weight: Mapping[Any, float] | str | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        table, has_missing = inputs.as_numbers(X)
+        classes, codes = inputs.encode_labels(y, len(table))
+        weights = inputs.weigh_classes(self.class_weight, classes, codes, sample_weight)
+        if (shares := self._grow(table, has_missing, codes, len(classes), weights)) is not None:
+            scored = ~np.isnan(shares[:, 0])
+            right = shares[scored].argmax(axis=1) == codes[scored]
+            self.oob_decision_function_, self.oob_score_ = shares, float(right.mean()) if scored.any() else math.nan
+        self.classes_, self.n_classes_ = classes, len(classes)
+        self._learn_columns(X, table.shape[1])
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._mean(X)
+
+    @property
+    def estimators_(self) -> list[DecisionTreeClassifier]:
+        members = self._members(DecisionTreeClassifier)
+        for member in members:
+            member._adopt(member.tree_, self.classes_)
+        return members
+
+    def _answers(self, trees: Tree | Trees) -> np.ndarray:
+        return trees.shares
 
     def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
         shares = self.predict_proba(row)[0]
         path = self.trees_[0].path(self._checked(row)[0], features, classes)
         return path._replace(blend=Blend("trees", len(self.trees_), classes[shares.argmax()], float(shares.max())))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RandomForestRegressor(Forest, Regressor):
+    """A forest of regression trees."""
+
+    _CRITERIA: ClassVar[dict[str, int]] = DecisionTreeRegressor._CRITERIA
+
+    criterion: str = "squared_error"
+    max_features: int | float | str | None = 1.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        table, has_missing = inputs.as_numbers(X)
+        y, weights = inputs.as_finite(y, len(table), "y"), inputs.as_weights(sample_weight, len(table))
+        if (means := self._grow(table, has_missing, y, 1, weights)) is not None:
+            self.oob_prediction_, scored = means[:, 0], ~np.isnan(means[:, 0])
+            self.oob_score_ = r_squared(y[scored], means[scored, 0], None) if scored.any() else math.nan
+        self._learn_columns(X, table.shape[1])
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._mean(X)[:, 0]
+
+    @property
+    def estimators_(self) -> list[DecisionTreeRegressor]:
+        return self._members(DecisionTreeRegressor)
+
+    def _answers(self, trees: Tree | Trees) -> np.ndarray:
+        return trees.values
+
+    def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
+        path = self.trees_[0].path(self._checked(row)[0], features, classes)
+        return path._replace(blend=Blend("trees", len(self.trees_), "", float(self.predict(row)[0])))
 
 
 def _draw(undrawn: np.ndarray, eligible: np.ndarray, draws: int, seed: int) -> np.ndarray:

@@ -42,11 +42,13 @@ class Blend(NamedTuple):
 
     of: Literal["trees", "paths"]
     number: int
-    winner: str
-    share: float  # the winner's
+    winner: str  # empty for regression
+    share: float  # the winner's or, for regression, the mean
     weight: float = 0.0  # of the heaviest path
 
     def __str__(self) -> str:
+        if not self.winner:
+            return f"{self.number} {self.of} average {number(self.share)}"
         verb = "average" if self.of == "trees" else "blend to"
         return f"{self.number} {self.of} {verb} {self.winner} {self.share:.1%}"
 

@@ -162,9 +162,10 @@ class Trees(Arrays):
     def shares(self) -> np.ndarray:
         return row_shares(self.values)
 
-    def add_shares(self, X: np.ndarray, has_missing: bool, sums: np.ndarray) -> None:
+    def add_up(self, X: np.ndarray, has_missing: bool, answers: np.ndarray, sums: np.ndarray) -> None:
+        """Adds to `sums` the row of `answers` for each leaf that each row reaches."""
         leaves = np.empty(min(len(X), max(256, _CACHE_BYTES // X[0].nbytes)), np.int64)
-        add_shares(X, has_missing, self.nodes, self.shares, self.roots, leaves, sums)
+        add_shares(X, has_missing, self.nodes, answers, self.roots, leaves, sums)
 
 
 def row_shares(counts: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Refitting on one window after another."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from model import inputs
-from model.base import Classifier, clone
+from model.base import Estimator, clone
 from model.cart import DecisionTreeClassifier
 from model.grower import Grower
 from model.kernels.sorting import sort_columns
@@ -16,19 +17,41 @@ from model.threads import in_parts
 Window = list[int]
 
 
-def walk_forward(estimator: Classifier, X: Any, y: Any, windows: Any, n_jobs: int | None = 1) -> np.ndarray:
-    """Class shares for each window's predicted rows, from a fresh fit on its training rows; NaN elsewhere.
+def walk_forward(estimator: Any, X: Any, y: Any, windows: Any, n_jobs: int | None = 1) -> np.ndarray:
+    """Predictions for each window's predicted rows, from a fresh fit on its training rows; NaN elsewhere.
 
     `windows` has rows of (train_start, train_stop, predict_start, predict_stop), in which each stop is excluded.
-    The columns are the sorted classes of all of `y`, and a class that a window lacks gets 0. The numbers equal those
-    of `fit` and `predict_proba` to the last bit.
+    `estimator` is any with scikit-learn's interface. A classifier gives a column of shares for each of the sorted
+    classes of all of `y`, with 0 for a class that a window lacks. The numbers equal those of `fit` and `predict_proba`,
+    or of a regressor's `predict`, to the last bit.
     """
-    if not hasattr(estimator, "predict_proba"):
-        raise ValueError(f"walk_forward needs a classifier, not {type(estimator).__name__}.")
     if not hasattr(X, "shape"):
         X = np.asarray(X, object)
+    walk = _classify if hasattr(estimator, "predict_proba") else _regress
+    return walk(estimator, X, y, _check_windows(windows, len(X)), n_jobs)
+
+
+def _fresh(estimator: Any) -> Any:
+    """A copy to fit."""
+    return clone(estimator) if isinstance(estimator, Estimator) else copy.deepcopy(estimator)
+
+
+def _regress(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int | None) -> np.ndarray:
+    y, rows = inputs.as_finite(y, len(X), "y"), getattr(X, "iloc", X)
+    predicted = np.full(len(X), np.nan)
+
+    def work(part: slice) -> None:
+        for start, stop, first, last in checked[part]:
+            fitted = _fresh(estimator)
+            fitted.fit(rows[start:stop], y[start:stop])
+            predicted[first:last] = fitted.predict(rows[first:last])
+
+    in_parts(work, len(checked), n_jobs)
+    return predicted
+
+
+def _classify(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int | None) -> np.ndarray:
     classes, codes = inputs.encode_labels(y, len(X))
-    checked = _check_windows(windows, len(X))
     proba = np.full((len(X), len(classes)), np.nan)
     shares_sorts = (
         type(estimator) is DecisionTreeClassifier and estimator.class_weight is None and estimator.max_features is None
@@ -42,9 +65,10 @@ def walk_forward(estimator: Classifier, X: Any, y: Any, windows: Any, n_jobs: in
             pending = [window for run in _runs(pending) for window in _slide(estimator, X, codes, run, proba)]
         rows = getattr(X, "iloc", X)
         for start, stop, first, last in pending:
-            fitted = clone(estimator).fit(rows[start:stop], classes[codes[start:stop]])
+            fitted = _fresh(estimator)
+            fitted.fit(rows[start:stop], classes[codes[start:stop]])
             proba[first:last] = 0.0
-            proba[first:last, np.searchsorted(classes, fitted.classes_)] = fitted.predict_proba(rows[first:last])
+            proba[first:last, np.unique(codes[start:stop])] = fitted.predict_proba(rows[first:last])
 
     in_parts(work, len(checked), n_jobs)
     return proba

@@ -9,7 +9,7 @@ import pytest
 
 from tests.markets import ROOT
 
-FOR_TESTS_ONLY = ("lightgbm", "vectorbt", "tests", "scripts", "MetaTrader5")
+FOR_TESTS_ONLY = ("vectorbt", "tests", "scripts", "MetaTrader5")
 
 
 def imports(folder):

@@ -142,6 +142,7 @@ class Comparison:
         awaited = last.id in self._answers and self._answers[last.id].state in IN_DOUBT
         if self._segment.until == NEVER and (last.state == "pending" or awaited):
             t = t[t.time != last.time]
+        t = t[t.signal.notna() | t.chance.notna()]  # neither decides a bar that has no model, or lacks an input
         same = (t.signal == t.side) & ((t.volume - t.lots).abs() <= _SIZE_TOLERANCE * t.lots)
         return len(t), [self._difference(_Bar(*row)) for row in t.loc[~same, list(_Bar._fields)].itertuples(False)]
 

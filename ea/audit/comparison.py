@@ -12,7 +12,6 @@ from ea.audit.causes import Comparison, Difference, backtest_decisions
 from ea.audit.costs import RealCosts, real_costs
 from ea.audit.journals import named
 from ea.audit.run_history import RunHistory, Segment, replay_of
-from ea.data.market_data import MarketData
 from ea.research.forecast import Forecast, forecast
 from ea.strategy.features import Features
 from ea.strategy.pipeline import Pipeline
@@ -166,7 +165,7 @@ def _forecast(segment: Segment, bars: Bars) -> Forecast:
     start = int(segment.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else segment.began
     if Pipeline(settings).first_tradable(bars.time) > bars.index(start):
         raise UserError(f"There are too few bars before {stamp(start)[:16]} to train its model.")
-    whole = forecast(settings, MarketData(segment.symbol, bars), start)
+    whole = forecast(settings, segment.market_data(bars), start)
     return whole.since(first)
 
 
@@ -174,5 +173,5 @@ def _revised(segment: Segment, predicted: Forecast) -> np.ndarray:
     """Tells for each decision whether it saw other inputs than the backtest's."""
     rows = segment.rows_in(predicted.bars.time)
     seen = np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float)
-    computed = Features(segment.settings).table(MarketData(segment.symbol, predicted.bars))[rows - 1]
+    computed = Features(segment.settings).table(segment.market_data(predicted.bars))[rows - 1]
     return (rows > 0) & ~np.isclose(seen, computed, rtol=0, atol=_NOISE, equal_nan=True).all(axis=1)

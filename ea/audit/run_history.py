@@ -10,8 +10,10 @@ import pandas as pd
 
 from ea.audit.journals import no_decision
 from ea.data.dataset import Dataset, Instrument
+from ea.data.market_data import MarketData
+from ea.data.zones import clock_of
 from ea.journal import JournalReader, reading, tables
-from ea.journal.records import Start
+from ea.journal.records import Start, input_series
 from ea.journal.trades import closed_trades
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
@@ -39,6 +41,7 @@ class Segment:
     until: int  # when the symbol's next segment began, or NEVER
     changed: Literal["", "settings", "rules"]  # what differs from the symbol's segment before, if there is one
     first_rules: bool  # whether it ran on rules of release 0.1.0 that have changed since
+    others: dict[str, Bars]  # the symbols that were inputs
 
     @property
     def began(self) -> int:
@@ -47,6 +50,10 @@ class Segment:
     @property
     def bars(self) -> Bars:
         return self.with_forming(self.closed)
+
+    def market_data(self, bars: Bars) -> MarketData:
+        """Gives what the strategy could read beside `bars`."""
+        return MarketData(self.symbol, bars, clock_of(self.closed, self.settings.terminal.server_zone), self.others)
 
     def with_forming(self, bars: Bars) -> Bars:
         """Adds the last decision's bar, which had only just opened, from its quote, so that a backtest decides too."""
@@ -135,7 +142,9 @@ def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFra
         name, began = start.symbol.name, int(own.time.iloc[0])
         closed = tables.saved_bars(journal, name, settings.period)
         earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
-        segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", _on_first_rules(start))
+        others = {n: tables.saved_bars(journal, input_series(n), settings.period) for n in settings.features.symbols}
+        rules = _on_first_rules(start)
+        segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", rules, others)
         if earlier:
             before = segments[earlier[-1]]
             segments[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
@@ -162,7 +171,10 @@ def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
 
 def _settings(start: Start) -> Settings:
     """Rebuilds the settings that a start ran with. The symbol's overrides were applied before they were saved."""
-    return settings_from(start.settings | {"overrides": {}}, "the journal's settings")
+    settings = settings_from(start.settings | {"overrides": {}}, "the journal's settings")
+    if start.version == 1 and settings.trade.min_confidence > 0.5:  # release 0.1.0 filtered on the model's own chance
+        return settings.changed({"model": {"calibration_bars": 0}})
+    return settings
 
 
 def _on_first_rules(start: Start) -> bool:

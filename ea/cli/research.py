@@ -40,10 +40,10 @@ def fetch(
     if timeframe:
         chosen = settings_from({"timeframe": timeframe}, "--timeframe").timeframe
         settings = settings.model_copy(update={"timeframe": chosen, "overrides": {}})
-    account, instruments, notes = read_terminal(settings, count)
+    account, instruments, inputs, notes = read_terminal(settings, count)
     for text in notes:
         common.note(text)
-    saved = {save(account, instrument, out): instrument.bars for instrument in instruments}
+    saved = {save(account, instrument, out): instrument.bars for instrument in instruments + inputs}
     if as_json:
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
     for path, bars in saved.items():

@@ -20,6 +20,7 @@ from mt5bridge.catalog import guess_symbol, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
+from mt5bridge.symbol_names import listed_as, names_for
 from mt5bridge.symbolfile import Terms, load_symbol
 from mt5bridge.timeframes import DAY, NAMES, stamp
 
@@ -53,6 +54,7 @@ class Dataset:
     currency: str
     hedging: bool
     notes: list[str] = field(default_factory=list)  # what was assumed or dropped, for the user
+    inputs: tuple[Instrument, ...] = ()  # symbols that are read, and not traded
 
     @classmethod
     def of(
@@ -63,6 +65,7 @@ class Dataset:
         hedging: bool,
         notes: Sequence[str] = (),
         *,
+        inputs: Iterable[Instrument] = (),
         from_server: bool = True,
     ) -> "Dataset":
         """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`."""
@@ -70,8 +73,9 @@ class Dataset:
         instruments = tuple(completed(settings, each, zone) for each in given)
         if not from_server:
             instruments = instruments[:1] + tuple(on_clock_of(instruments[0], each) for each in instruments[1:])
-        found = [note for each in instruments for note in _notes_on(each)]
-        return cls(settings, instruments, currency, hedging, [*notes, *found])
+        read = tuple(completed(settings, each, zone) for each in inputs)
+        found = [note for each in instruments + read for note in _notes_on(each)]
+        return cls(settings, instruments, currency, hedging, [*notes, *found], read)
 
     def settings_of(self, instrument: Instrument) -> Settings:
         own = self.settings.for_symbol(instrument.symbol.name)
@@ -84,11 +88,26 @@ class Dataset:
 
     def market_data(self, instrument: Instrument) -> MarketData:
         """What the instrument's strategy may read."""
-        return MarketData(instrument.symbol, instrument.bars.resample(instrument.period), instrument.clock)
+        others = {
+            name: self._bars_of(name, instrument.period) for name in self.settings_of(instrument).features.symbols
+        }
+        return MarketData(instrument.symbol, instrument.bars.resample(instrument.period), instrument.clock, others)
 
     def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""
-        return replace(self, instruments=tuple(each.until(time) for each in self.instruments))
+        traded, read = (tuple(each.until(time) for each in some) for some in (self.instruments, self.inputs))
+        return replace(self, instruments=traded, inputs=read)
+
+    def _bars_of(self, wanted: str, period: int) -> Bars:
+        fitting = {
+            each.symbol.name: each.bars for each in self.instruments + self.inputs if not period % each.bars.period
+        }
+        if not (names := names_for(wanted, fitting)):
+            raise UserError(
+                f"features.symbols names {wanted}, and no bars of it are given that make {NAMES[period]} bars. Add "
+                "its file with another --bars, named after the symbol."
+            )
+        return fitting[names[0]].resample(period)
 
 
 def completed(settings: Settings, given: Instrument, zone: str | None) -> Instrument:
@@ -175,7 +194,41 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
         )
     if settings.account.hedging is not None:
         hedging = settings.account.hedging
-    return Dataset.of(settings, instruments, currencies.pop(), hedging, notes, from_server=False)
+    read = _only_read(settings, names)
+    traded, inputs = ([each for each in instruments if (each.symbol.name in read) == only] for only in (False, True))
+    notes += [f"{name} is an input, and is not traded. List it under `symbols` to trade it too." for name in read]
+    dataset = Dataset.of(settings, traded, currencies.pop(), hedging, notes, inputs=inputs, from_server=False)
+    return replace(dataset, notes=[*dataset.notes, *_notes_on_others(dataset)])
+
+
+def _only_read(settings: Settings, names: list[str]) -> list[str]:
+    """Those of the files' symbols that are inputs, and not listed under `symbols`."""
+    inputs = [wanted for name in names for wanted in settings.for_symbol(name).features.symbols]
+    read = [name for name in names if listed_as(name, inputs)]
+    if "symbols" in settings.model_fields_set or read == names:
+        read = [name for name in read if not listed_as(name, settings.symbols)]
+    if read == names:
+        raise UserError("Every file holds a symbol of features.symbols. List the ones to trade under `symbols`.")
+    return read
+
+
+def _notes_on_others(dataset: Dataset) -> Iterator[str]:
+    for instrument in dataset.instruments:
+        if not dataset.settings_of(instrument).features.symbols:
+            continue
+        data, name = dataset.market_data(instrument), instrument.symbol.name
+        late, others = data.late(), " or ".join(data.others)
+        if late.all():
+            raise UserError(f"{others} has no bar at the times of {name}'s. Give files of the same dates and clock.")
+        if late.any():
+            yield f"{name}: {others} lacks {late.sum():,} of its {len(late):,} bars, which therefore give no signal."
+        for other in dataset.instruments + dataset.inputs:
+            known = "assumed" not in (other.clock.source, instrument.clock.source)
+            if known and listed_as(other.symbol.name, data.others) and other.clock.zone != instrument.clock.zone:
+                raise UserError(
+                    f"{name}'s bars are on {instrument.clock.zone}, and {other.symbol.name}'s on {other.clock.zone}, "
+                    "so one would show the other's future. Give files of one clock or, if they are, set data.zone."
+                )
 
 
 def _usual_terms(settings: Settings, path: Path, file: BarFile, wanted: str | None) -> tuple[Terms, str]:

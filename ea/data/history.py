@@ -28,14 +28,16 @@ _PATIENCE = 30.0  # for the newest bars and the symbol's properties
 class TerminalHistory(NamedTuple):
     account: Account
     instruments: list[Instrument]  # with the bars as the terminal gives them
+    inputs: list[Instrument]  # likewise: the symbols of features.symbols, unless they are among those
     notes: list[str]  # what is missing
 
 
 def dataset_of_terminal(settings: Settings, end: int | None = None) -> Dataset:
     """The terminal's history, without the bars from `end` on."""
-    account, instruments, notes = read_terminal(settings, DEFAULT_BARS)
+    account, instruments, inputs, notes = read_terminal(settings, DEFAULT_BARS)
     given, source = (each.until(end) for each in instruments), f"History and properties from {account.server}."
-    return Dataset.of(settings, given, account.currency, account.hedging, [source, *notes])
+    read = (each.until(end) for each in inputs)
+    return Dataset.of(settings, given, account.currency, account.hedging, [source, *notes], inputs=read)
 
 
 def read_terminal(settings: Settings, count: int) -> TerminalHistory:
@@ -53,6 +55,13 @@ def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory
         if not account.is_named(wanted.login, wanted.server):
             raise UserError(account.mismatch(wanted.login, wanted.server))
         instruments = [instrument(terminal, settings, name, count) for name in settings.symbols]
+        have = {(each.symbol.name, each.period) for each in instruments}
+        needed = [
+            (terminal.find(name), each.period)
+            for each in instruments
+            for name in settings.for_symbol(each.symbol.name).features.symbols
+        ]
+        inputs = [_history(terminal, *each, count) for each in dict.fromkeys(needed) if each not in have]
         limit = terminal.status().max_bars
     except TerminalError as error:
         raise UserError(str(error)) from None
@@ -62,13 +71,17 @@ def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory
     if twice := [name for name in names if names.count(name) > 1]:
         raise listed_twice(twice[0], settings.symbols)
     hedging = account.hedging if settings.account.hedging is None else settings.account.hedging
-    notes = [_shortfall(each, count, limit) for each in instruments if len(each.bars) < count]
-    return TerminalHistory(account._replace(hedging=hedging), instruments, notes)
+    notes = [_shortfall(each, count, limit) for each in instruments + inputs if len(each.bars) < count]
+    return TerminalHistory(account._replace(hedging=hedging), instruments, inputs, notes)
 
 
 def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) -> Instrument:
+    """A symbol's history, in the timeframe that it is traded in."""
+    return _history(terminal, terminal.find(wanted), settings.for_symbol(wanted).period, count)
+
+
+def _history(terminal: Terminal, name: str, period: int, count: int) -> Instrument:
     """Reads a symbol's history until it has stopped growing and has caught up with the last tick."""
-    name, period = terminal.find(wanted), settings.for_symbol(wanted).period
     enough = min(count + 1, terminal.status().max_bars - 1)
     oldest, grew, still = None, time.monotonic(), _STILL
     while True:

@@ -23,6 +23,13 @@ class MarketData:
     def __getitem__(self, rows: slice) -> "MarketData":
         return replace(self, bars=self.bars[rows])
 
+    def late(self) -> np.ndarray:
+        """For each row, whether one of the other symbols lacks that bar."""
+        late = np.zeros(len(self), bool)
+        for other in self.others.values():
+            late |= ~np.isin(self.bars.time, other.time, assume_unique=True)
+        return late
+
     def known(self, symbol: str | None = None, period: int | None = None, back: int = 0) -> Bars:
         """For each row of `bars`, the last bar of `symbol` and `period` that had closed by that row's close.
 

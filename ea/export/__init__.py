@@ -11,7 +11,7 @@ from ea.data.market_data import MarketData
 from ea.research.training import Training
 from ea.settings import Settings
 from ea.strategy.features import Features
-from ea.strategy.models import CLASS_NAMES
+from ea.strategy.models import CLASS_NAMES, classifies
 from ea.strategy.plan import Plan
 from model import export
 from mt5bridge.errors import UserError
@@ -19,8 +19,9 @@ from mt5bridge.timeframes import stamp
 
 _KINDS = ("tree", "forest")
 # What the MQL5 advisor has code for, or has no need of. Any other setting of these sections must be at its default.
-_FOLLOWED = {
+_FOLLOWED: dict[str, set[str]] = {
     "features": {"rsi_period", "stochastic"},
+    "label": set(),
     "trade": {
         *("lots", "stop_loss_points", "take_profit_points", "stop_loss_atr", "take_profit_atr", "atr_period"),
         *("min_confidence", "max_spread_points", "signal_life", "deviation_points"),
@@ -55,8 +56,9 @@ class Export:
             "kind": self.training.kind,
             "symbol": self._symbol,
             "timeframe": self._settings.timeframe,
-            "inputs": self.training.names,
-            "classes": list(CLASS_NAMES),
+            "inputs": self.training.model.names,
+            "classes": list(CLASS_NAMES) if classifies(self.training.model.estimator) else [],
+            **{f"{name}_slope": slope for name, slope in self.training.model.calibration.facts().items()},
             "rows": len(self.training.times),
             "trained_from": stamp(self.training.times[0]),
             "unseen_from": stamp(self.unseen_from),
@@ -69,7 +71,7 @@ class Export:
         if extra := self._unfollowed("features"):
             refusals.append(f"compute the inputs of {', '.join(extra)}")
         unfollowed = ["trade.lots as a percentage"] if plan.risk_percent else []
-        unfollowed += self._unfollowed("trade") + self._unfollowed("risk")
+        unfollowed += self._unfollowed("label") + self._unfollowed("trade") + self._unfollowed("risk")
         if settings.model.require_edge:
             unfollowed.append("model.require_edge")
         if unfollowed:
@@ -86,8 +88,9 @@ class Export:
             settings=settings,
             plan=plan,
             warm_up=Features(settings).warm_up,
+            surest=self.training.model.calibration.surest,
             unseen_from=self.unseen_from,
-            prediction=export.to_c(self.training.model, "ProbabilityUp").rstrip(),
+            prediction=export.to_c(self.training.model.estimator, "ProbabilityUp").rstrip(),
         )
 
     def onnx(self) -> bytes:
@@ -99,7 +102,7 @@ class Export:
                 'ONNX export needs the onnx extra. In the project\'s folder, run: pip install ".[onnx]"'
             ) from None
         try:
-            model = onnx.load_from_string(export.to_onnx(self.training.model))
+            model = onnx.load_from_string(export.to_onnx(self.training.model.estimator))
         except ValueError as error:
             raise UserError(str(error)) from None
         facts = {key: ",".join(fact) if isinstance(fact, list) else str(fact) for key, fact in self.facts().items()}

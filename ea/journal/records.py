@@ -91,3 +91,8 @@ def exit_of(deal: Deal, closing: str) -> str:
     if deal.comment == "end of test":
         return "end"
     return closing if closing and deal.reason == "expert" else deal.reason
+
+
+def input_series(symbol: str) -> str:
+    """Names the saved bars of a symbol of `features.symbols`, apart from those that are saved for trading it."""
+    return f"input:{symbol}"

@@ -46,6 +46,7 @@ class Entry:
         side = int(rules.signal(p.p_up, self._settings.trade.min_confidence))
         seen = quote.time, quote.bid, quote.ask, account.balance, account.equity
         decision = Decision(self._feed.name, p.time, p.model, p.inputs, p.p_up, side, p.path, *seen, p.gain or None)
+        decision = decision._replace(raw_p_up=p.raw_p_up)
         return decision._replace(id=self._session.journal.add_decision(decision))
 
     def advance(self, barred: Reason | None) -> None:

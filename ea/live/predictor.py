@@ -3,18 +3,18 @@
 import math
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ea.data.market_data import MarketData
 from ea.journal import JournalError
 from ea.journal.records import ModelRecord
 from ea.live.feed import Feed
 from ea.live.health import log
+from ea.live.other_symbols import OtherSymbols
 from ea.live.session import Session
 from ea.settings import Scope, Settings, sections
-from ea.strategy import models
-from ea.strategy.indicators import atr
+from ea.strategy.indicators import UNIT_BARS, atr, unit
+from ea.strategy.models import Model
 from ea.strategy.pipeline import Pipeline
 from model.paths import TreePath
 from mt5bridge.bars import Bars
@@ -31,12 +31,13 @@ class Prediction(NamedTuple):
     inputs: dict[str, float | None]
     p_up: float
     gain: float  # of a buy, expected, in price
+    raw_p_up: float | None  # before calibration
     path: TreePath | None
     atr: float
 
 
 class _Training(NamedTuple):
-    future: Future[Any]
+    future: Future[Model]
     row: dict[str, int]  # for the journal
 
 
@@ -44,10 +45,12 @@ class Predictor:
     def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
         self.pipeline = Pipeline(settings)
         self.features = self.pipeline.features
+        self.others = OtherSymbols(session.terminal, session.journal, settings, feed.name)
         self.start = 0  # this start's row in the journal
         self._session, self._settings, self._feed = session, settings, feed
-        self._model: Any = None
+        self._model: Model | None = None
         self._model_row = 0
+        self._symbol = feed.symbol  # as at the start: a stops level that changes must not change the labels
         self._unwritten = False  # whether the model's text is still to go in the journal
         self._due: int | None = None  # of the last training that was begun
         self._training: _Training | None = None
@@ -84,6 +87,12 @@ class Predictor:
             )
         return slice(rows.start, rows.stop)
 
+    def ready(self) -> bool:
+        """Whether every other symbol that the model reads has the bar that has just closed."""
+        if not self.others.names:
+            return True
+        return self.others.ready(int(self._session.terminal.bars(self._feed.name, self._feed.period, 2).time[0]))
+
     def predict(self) -> tuple[Prediction, Bars]:
         """Retrains first if that is due. Also gives the closed bars that were read."""
         feed, journal = self._feed, self._session.journal
@@ -92,31 +101,35 @@ class Predictor:
         self._adopt()
         retrains = self.due_at(feed.forming) != self._due and not self._training
         bars = self.history(unsaved) if retrains else self._read(self.features.lead + 1 + unsaved)
-        closed = bars[:-1]
-        table = self.features.table(self.market_data(closed))
-        rows = self.features.inputs(table)
-        if retrains:
-            self._retrain(bars)
-            self._adopt()
         if len(bars) <= self.features.warm_up + 1:
             raise TerminalError(f"history is short: {len(bars)} bars, of which {self.features.warm_up} only warm up")
+        data = self.market_data(closed := bars[:-1])
+        if data[-1:].late()[0]:
+            raise TerminalError("another symbol's last bar has gone from its history")
+        if retrains:
+            self._retrain(bars, data)
+            self._adopt()
+        if self._model is None:
+            raise TerminalError("the first model is still being trained")
+        self.others.save(data)
 
-        p_up = float(self._model.predict_proba(rows[-1:])[0, -1])
-        path = self._model.path(rows[-1], self.features.names, models.CLASS_NAMES)
+        table = self.features.table(data[-self.features.lead :])
+        row = self.features.inputs(table)[-1]
+        estimate = self._model.estimate(row, float(unit(closed[-UNIT_BARS - 1 :])[-1]))
         inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
         period = self._settings.trade.atr_period
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
         when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
-        prediction = Prediction(*when, self._model_row, inputs, p_up, 0.0, path, usual_range)
+        prediction = Prediction(*when, self._model_row, inputs, *estimate, self._model.path(row), usual_range)
         return prediction, bars[bars.index(newest + 1) : -1]
 
     def market_data(self, closed: Bars) -> MarketData:
-        return MarketData(self._feed.symbol, closed, self._feed.history.clock)
+        return MarketData(self._symbol, closed, self._feed.history.clock, self.others.read(closed))
 
     def write_model(self) -> None:
         """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
-        if self._unwritten:
-            self._unwritten, text = False, self._model.to_text(self.features.names, models.CLASS_NAMES)
+        if self._model and self._unwritten:
+            self._unwritten, text = False, self._model.text()
             with suppress(JournalError):  # the next decision meets and reports the same trouble
                 self._session.journal.set_model_text(self._model_row, text)
 
@@ -147,17 +160,17 @@ class Predictor:
         rows = self.pipeline.training_rows(bars.time, self.due_at(self._feed.forming))
         return range(rows.start, rows.stop)
 
-    def _retrain(self, bars: Bars) -> None:
+    def _retrain(self, bars: Bars, data: MarketData) -> None:
         try:
             rows = self.training_rows(bars)
+            self.others.check_loaded(data)
         except TerminalError as error:
             self._keep_previous(error)
             return
-        self._due = self.due_at(self._feed.forming)
+        self._due = due = self.due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
-        model = self._settings.model
-        fit = partial(self.pipeline.fit, self.pipeline.rows(self.market_data(bars[:-1])), self._due)
-        future = self._session.train(fit, None if self._model is None else model.retrain_wait_seconds)
+        patience = None if self._model is None else self._settings.model.retrain_wait_seconds
+        future = self._session.train(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")

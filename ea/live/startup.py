@@ -1,6 +1,7 @@
 """What the user is told when a symbol starts: its model, how that does on unseen bars, and the verdict."""
 
 from ea.data.dataset import Dataset, Instrument
+from ea.data.market_data import MarketData
 from ea.journal.records import Start
 from ea.live.feed import Feed
 from ea.live.health import Backoff, log
@@ -31,13 +32,14 @@ class StartupCheck:
         history = predictor.history(model.verdict_bars if self._judged else 0)
         rows, closed = predictor.training_rows(history), history[:-1]
         data, symbol = predictor.market_data(closed), session.terminal.priced_symbol(feed.name)
+        predictor.others.check_loaded(data)
         holdout = session.train(lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))).result()
         retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
         log.info(
             f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
             f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
         )
-        edge = self._judged and self._has_edge(Instrument(symbol, closed, feed.period))
+        edge = self._judged and self._has_edge(Instrument(symbol, closed, feed.period), data)
         wanted = pipeline.history_bars + model.verdict_bars
         self._short_from = int(closed.time[0]) if len(closed) < wanted and not session.replay else None
         if self._short_from is not None:
@@ -47,6 +49,7 @@ class StartupCheck:
             )
 
         session.journal.add_bars(feed.name, closed)
+        predictor.others.save(data, whole=True)
         start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, session.reconciler.account)
         predictor.start = session.journal.add_start(start)
         self.barred = Reason("no_edge") if self._required and not edge else None
@@ -66,10 +69,11 @@ class StartupCheck:
             self.run()
             self._predictor.train_again()
 
-    def _has_edge(self, instrument: Instrument) -> bool:
+    def _has_edge(self, instrument: Instrument, data: MarketData) -> bool:
         settings, account, name = self._settings, self._session.reconciler.account, self._feed.name
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
-        dataset = Dataset.of(funded, [instrument], account.currency, account.hedging)
+        inputs = self._predictor.others.instruments(data)
+        dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs)
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
             verdict = self._session.train(lambda: backtest(dataset, first).verdict).result()

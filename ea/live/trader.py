@@ -71,6 +71,8 @@ class Trader:
         if self.entry and not self.entry.done:
             self.entry.expire()
             self._note_outcome(self.entry)
+        if not self.predictor.ready():  # the next poll looks again; by then the signal may be too old
+            return
         prediction, unsaved = self.predictor.predict()
         if self._interrupted and self._interrupted.time < prediction.time:
             abandon(self._session, self._interrupted)

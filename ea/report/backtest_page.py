@@ -8,7 +8,7 @@ import numpy as np
 
 from ea.audit.run_history import RunHistory
 from ea.journal.tables import in_words
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary, oscillators
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
 from ea.research.training import Training
@@ -33,13 +33,14 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         except UserError as error:
             training = None
             notes.append(f"{instrument.symbol.name}'s last model is not drawn. {error}")
-        markets.append(Market(instrument.symbol, settings, f.bars[shown], table[shown, :3].copy(), training))
+        markets.append(Market(instrument.symbol, settings, f.bars[shown], oscillators(settings, data)[shown], training))
 
     def inputs_of(trade: Any) -> dict[str, float | None]:
         names, bars, values = inputs[trade.market]
         return dict(zip(names, values[np.searchsorted(bars, trade.bar)].tolist(), strict=True))
 
     p_up, outcomes = np.concatenate([f.p_up for f in forecasts]), np.concatenate([f.outcomes for f in forecasts])
+    scored = ~np.isnan(p_up) & (outcomes != 0)
     page = Page(
         title="Backtest",
         account="hedging account" if dataset.hedging else "netting account",
@@ -51,8 +52,8 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         inputs_of=inputs_of,
         times=result.times,
         equity=result.equity,
-        p_up=p_up[~np.isnan(p_up)],
-        outcomes=outcomes[~np.isnan(p_up)],
+        p_up=p_up[scored],
+        outcomes=outcomes[scored],
         null=result.null,
         remarks=[BY_LUCK] if result.verdict.edge else [],
         notes=notes,

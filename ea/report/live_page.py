@@ -9,16 +9,14 @@ import pandas as pd
 
 from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, replay_of
-from ea.data.market_data import MarketData
 from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary
+from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary, oscillators
 from ea.research.forecast import Forecast
 from ea.research.null import Null, null_runs, share_as_good
 from ea.research.training import Training
 from ea.research.verdict import judge
 from ea.strategy.features import Features
-from ea.strategy.models import CLASS_NAMES
 from ea.strategy.rules import signal
 from ea.wording import counted
 from model import metrics
@@ -51,6 +49,7 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
     held = history.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
     times, equity = _equity(history)
     account = history.account
+    scored = ~np.isnan(p_up) & (outcomes != 0)
     page = Page(
         title=f"{mode.capitalize()} run",
         account=f"account {account.identity}, {'hedging' if account.hedging else 'netting'}",
@@ -62,8 +61,8 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         inputs_of=lambda trade: json.loads(trade.inputs),
         times=times,
         equity=equity,
-        p_up=p_up[~np.isnan(p_up)],
-        outcomes=outcomes[~np.isnan(p_up)],
+        p_up=p_up[scored],
+        outcomes=outcomes[scored],
         decisions=history.decisions,
         held=list(held.itertuples()),
         audit=audit,
@@ -90,9 +89,9 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
 def _calls(segment: Segment) -> Forecast:
     """What the run said of each bar that has closed since, and NaN where it said nothing."""
     bars, first = segment.closed, segment.closed.index(segment.began)
-    p_up, rows = np.full(len(bars) - first, np.nan), segment.rows_in(bars.time[first:])
-    p_up[rows[rows >= 0]] = segment.decisions.p_up.to_numpy()[rows >= 0]
-    return Forecast(bars, first, p_up)
+    said, rows = np.full((2, len(bars) - first), np.nan), segment.rows_in(bars.time[first:])
+    said[:, rows[rows >= 0]] = segment.decisions[["p_up", "gain"]].to_numpy(float)[rows >= 0].T
+    return Forecast(bars, first, said[0], said[1], segment.settings.label.bars, segment.market_data(bars).clock)
 
 
 def _verdict(history: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
@@ -133,22 +132,21 @@ def _so_far(page: Page) -> str:
 
 def _market(history: RunHistory, segment: Segment) -> Market:
     """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
-    settings, bars, last, features = (
-        segment.settings,
-        segment.bars,
-        segment.decisions.iloc[-1],
-        Features(segment.settings),
-    )
-    data = MarketData(segment.symbol, bars)
-    table, text, training = features.table(data), history.model_texts[int(last.model)], None
+    settings, bars, last = segment.settings, segment.bars, segment.decisions.iloc[-1]
+    data, features = segment.market_data(bars), Features(settings)
+    text, training = history.model_texts[int(last.model)], None
     with suppress(UserError):
         again = Training.on(settings, data[: bars.index(last.due) + 1], int(last.due))
-        p_up = again.model.predict_proba(features.inputs(table)[bars.index(last.time) - 1][None])[0, -1]
-        if p_up == last.p_up and (not text or text == again.model.to_text(again.names, CLASS_NAMES)):
+        said = again.model.estimate(features.inputs(features.table(data))[bars.index(last.time) - 1], 1.0)
+        # A journal of release 0.1.0 has the model's own chance.
+        same = any(p is not None and abs(p - last.p_up) < 1e-12 for p in (said.p_up, said.raw_p_up))
+        if same and (not text or text == again.model.text()):
             training = again
     began = min(each.began for each in history.segments if each.symbol.name == segment.symbol.name)
     shown = slice(max(0, bars.index(began) - CONTEXT), None)
-    return Market(segment.symbol, settings, bars[shown], table[shown, :3], training, "" if training else text)
+    return Market(
+        segment.symbol, settings, bars[shown], oscillators(settings, data)[shown], training, "" if training else text
+    )
 
 
 def _equity(history: RunHistory) -> tuple[np.ndarray, np.ndarray]:

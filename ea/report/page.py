@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.comparison import Audit
+from ea.data.market_data import MarketData
 from ea.live.ledger import SIDE_NAMES
 from ea.research.costs import CostSummary
 from ea.research.null import Null
 from ea.research.training import Training
 from ea.research.verdict import LEVEL, Verdict
 from ea.settings import Settings
+from ea.strategy.inputs import Oscillators
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import stamp
@@ -32,6 +34,13 @@ class Market(NamedTuple):
     lines: np.ndarray  # bars x (RSI, Stochastic main, Stochastic signal)
     training: Training | None  # the model in force at the end
     model_text: str = ""  # stands in for a model that cannot be fitted again
+
+
+def oscillators(settings: Settings, data: MarketData) -> np.ndarray:
+    """A market's `lines`, which are empty where they are not among the inputs."""
+    if not settings.features.oscillators:
+        return np.full((len(data), len(Oscillators.names)), np.nan)
+    return np.column_stack(Oscillators(settings.features).values(data))
 
 
 class VerdictSummary(NamedTuple):

@@ -13,7 +13,6 @@ from ea.report import thinning
 from ea.report.page import Market, Page
 from ea.report.thinning import Budget
 from ea.research.training import Training
-from ea.strategy.models import CLASS_NAMES
 from ea.wording import counted, first_few
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import stamp
@@ -117,7 +116,7 @@ def _model(market: Market, room: int) -> dict[str, Any] | None:
     retraining = "It is never retrained."
     if every != "never":
         retraining = f"It is retrained every {every}, so earlier trades came from earlier models."
-    importances = list(training.importances().items())
+    importances = list(training.model.importances().items())
     if rest := importances[_IMPORTANCES:]:
         importances = [*importances[:_IMPORTANCES], (f"{len(rest)} others", sum(share for _, share in rest))]
     return {
@@ -136,7 +135,8 @@ def _pictures(training: Training, room: int) -> list[tuple[str, str]]:
     with suppress(ValueError):  # more nodes than a picture holds
         while not drawn or len(drawn[-1][1]) <= room:
             depth = len(drawn) + 1
-            svg = training.model.to_svg(training.names, CLASS_NAMES, depth)
+            if not (svg := training.model.picture(depth)):
+                return []
             if drawn and svg == drawn[-1][1]:
                 drawn[-1] = "Whole tree", svg
                 break

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ea.data.clock import Clock
 from ea.data.dataset import Dataset
 from ea.data.market_data import MarketData
 from ea.settings import Settings
@@ -20,6 +21,7 @@ class Forecast(NamedTuple):
     p_up: np.ndarray  # for the bars from `first` on; NaN while there is no model
     gain: np.ndarray | None = None  # likewise: a buy's expected gain, in price
     horizon: int = 1  # how many bars each prediction is about
+    clock: Clock = Clock()
 
     @property
     def times(self) -> np.ndarray:
@@ -28,7 +30,7 @@ class Forecast(NamedTuple):
     @property
     def outcomes(self) -> np.ndarray:
         """The direction that each prediction was about: +1, -1, or 0 where it is not known."""
-        return directions(self.bars[self.first - 1 :], self.horizon)[:-1]
+        return directions(self.bars[self.first - 1 :], self.clock, self.horizon)[:-1]
 
     def since(self, first: int) -> "Forecast":
         """Without the predictions for the bars before `first`."""
@@ -66,6 +68,5 @@ def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
 
 
 def forecast(settings: Settings, data: MarketData, start: int, jobs: int = -1) -> Forecast:
-    bars, first = data.bars, data.bars.index(start)
-    p_up = Pipeline(settings).walk(data, first, int(bars.time[first]), jobs)
-    return Forecast(bars, first, p_up, 0 * p_up, settings.label.bars)
+    first = data.bars.index(start)
+    return Forecast(data.bars, first, *Pipeline(settings).walk(data, first, jobs), settings.label.bars, data.clock)

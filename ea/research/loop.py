@@ -3,13 +3,12 @@
 Only the order of events is here. Every price, size and judgement comes from the functions that those two call.
 """
 
-import zlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
+from ea.compiling import source_version
 from ea.research import accounting
 from ea.strategy import rules
 from ea.strategy.rules import Check
@@ -271,4 +270,4 @@ def _compiled(rules_version: int) -> Any:
     return run
 
 
-run = _compiled(zlib.crc32(b"".join(Path(str(m.__file__)).read_bytes() for m in (accounting, rules, fills, orders))))
+run = _compiled(source_version(accounting, rules, fills, orders))

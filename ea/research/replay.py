@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, get_type_hints
 
 import numpy as np
 import pandas as pd
 
+from ea.compiling import records
 from ea.data.dataset import Dataset, Instrument
 from ea.research import accounting, loop
 from ea.research.forecast import Forecast
@@ -61,9 +61,7 @@ class Replay:
             prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)
             bar_columns.append((opens, bars.time + bars.period, *prices, signal_row))
             ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
-            signal_columns.append(
-                (self.sides[m], due, ranges, np.zeros(len(due)) if getattr(f, "gain", None) is None else f.gain)
-            )
+            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain))
             market = self._markets[m]
             market["row"], market["end"], market["first"] = row, row + len(bars), first
             market["long"], market["short"] = -1, -1
@@ -73,9 +71,9 @@ class Replay:
         self.steps = self._arrays.time if len(own) == 1 else np.unique(self._arrays.time)
         self._rules = (
             days.resets(dataset.settings, int(self.steps[0]), int(self.steps[-1])),
-            _records([each.symbol for each in dataset.instruments]),
-            _records([Plan.of(settings) for settings in own]),
-            _records([Limits.of(dataset.settings)])[0],
+            records([each.symbol for each in dataset.instruments]),
+            records([Plan.of(settings) for settings in own]),
+            records([Limits.of(dataset.settings)])[0],
         )
 
     def unlimited(self) -> "Replay":
@@ -118,10 +116,3 @@ def _joined(rows: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
     """The symbols' columns, end to end. The loop is compiled for contiguous, writable arrays."""
     columns = rows[0] if len(rows) == 1 else [np.concatenate(parts) for parts in zip(*rows, strict=True)]
     return tuple(np.require(column, requirements=["C", "A", "W"]) for column in columns)
-
-
-def _records(rows: Sequence[Any]) -> np.ndarray:
-    """Named tuples as a record array of their numbers, whose rows compiled code reads by the same names."""
-    kinds = {float: "f8", int: "i8", bool: "?"}
-    fields = [(name, kinds[kind]) for name, kind in get_type_hints(type(rows[0])).items() if kind in kinds]
-    return np.array([tuple(getattr(row, name) for name, _ in fields) for row in rows], np.dtype(fields, align=True))

@@ -7,8 +7,7 @@ import numpy as np
 
 from ea.data.market_data import MarketData
 from ea.settings import Settings
-from ea.strategy import models
-from ea.strategy.models import CLASS_NAMES, CLASSES
+from ea.strategy.models import CLASS_NAMES, CLASSES, Holdout, Model
 from ea.strategy.pipeline import Pipeline
 from model import metrics
 from mt5bridge.errors import UserError
@@ -18,10 +17,9 @@ from mt5bridge.timeframes import stamp
 @dataclass(frozen=True)
 class Training:
     kind: str
-    model: Any
-    names: list[str]
+    model: Model
     times: np.ndarray  # of the training rows
-    holdout: models.Holdout
+    holdout: Holdout
 
     @classmethod
     def on(cls, settings: Settings, data: MarketData, anchor: int | None = None) -> "Training":
@@ -36,14 +34,12 @@ class Training:
             )
         end = data.bars.index(due)
         rows = pipeline.rows(data[max(0, end - pipeline.history_bars) : end])
-        return cls(model.kind, pipeline.fit(rows, due), pipeline.features.names, trained, pipeline.holdout(rows, due))
-
-    def importances(self) -> dict[str, float]:
-        shares = zip(self.names, self.model.feature_importances_.tolist(), strict=True)
-        return dict(sorted(shares, key=lambda pair: -pair[1]))
+        return cls(model.kind, pipeline.fit(rows, due), trained, pipeline.holdout(rows, due))
 
     def picture(self) -> str:
-        return self.model.to_svg(self.names, CLASS_NAMES)
+        if not (picture := self.model.picture()):
+            raise UserError(f"A {self.kind} model has no picture. Leave out --plot.")
+        return picture
 
     def facts(self) -> dict[str, Any]:
         def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
@@ -55,10 +51,11 @@ class Training:
             "rows": len(self.times),
             "from": stamp(self.times[0]),
             "to": stamp(self.times[-1]),
-            "tree": self.model.to_text(self.names, CLASS_NAMES),
-            "importances": self.importances(),
+            "tree": self.model.text(),
+            "importances": self.model.importances(),
             "training": scores(self.holdout.training),
             "held_out": scores(self.holdout.held_out),
+            "calibration": self.model.calibration.facts(),
             "baseline": self.holdout.baseline,
         }
 
@@ -66,9 +63,13 @@ class Training:
         lines = [
             f"The {self.kind} in force, trained on {len(self.times):,} bars from {stamp(self.times[0])[:16]} to "
             f"{stamp(self.times[-1])[:16]}:\n",
-            self.model.to_text(self.names, CLASS_NAMES),
-            "\nImportances:",
-            *(f"  {name:<{max(map(len, self.names))}}  {share:6.1%}" for name, share in self.importances().items()),
+            *filter(None, [self.model.text()]),
+            *(["\nImportances:"] if self.model.importances() else []),
+            *(
+                f"  {name:<{max(map(len, self.model.names))}}  {share:6.1%}"
+                for name, share in self.model.importances().items()
+            ),
+            f"\n{self.model.calibration}",
             "\nTo score it, the same model is fitted on the older 80% of those bars alone.",
         ]
         for title, part in (("Training rows", self.holdout.training), ("Held-out rows", self.holdout.held_out)):

@@ -20,7 +20,8 @@ _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for
 
 def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal:
     markets = [
-        Market(each.symbol, each.bars, dataset.costs_of(each), first_ticks(each)) for each in dataset.instruments
+        Market(each.symbol, each.bars, dataset.costs_of(each), first_ticks(each))
+        for each in dataset.instruments + dataset.inputs
     ]
     deposit, leverage = dataset.settings.account.deposit, int(dataset.settings.account.leverage)
     return SimulatedTerminal(

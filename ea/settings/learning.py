@@ -35,10 +35,26 @@ class Indicator(Section):
 
 
 class FeatureSettings(Section):
+    oscillators: bool = setting(True, "Give the article's inputs: RSI, and the Stochastic main and signal lines.")
     rsi_period: int = setting(14, "RSI period.", ge=2, le=1000)
     stochastic: Stochastic = Stochastic.model_construct()
     candles: Annotated[tuple[v.Period, ...], v.Listed] = setting(
         (), "Also give the last bar's body, and the close's place in the range of this many bars.", max_length=20
+    )
+    calendar: Annotated[tuple[Annotated[Literal["hour", "weekday", "day", "month"], v.Lower], ...], v.Listed] = setting(
+        (), "Also give any of hour, weekday, day and month, on the server's clock."
+    )
+    returns: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give the return over this many bars, in units of volatility, such as [1, 4, 24].", max_length=20
+    )
+    ranges: Annotated[tuple[v.Period, ...], v.Listed] = setting(
+        (), "Also give the range of this many bars, in units of volatility.", max_length=20
+    )
+    timeframes: Annotated[tuple[v.Timeframe, ...], v.Listed] = setting(
+        (), "Also give inputs from the closed bars of these longer timeframes, such as [H4, D1]."
+    )
+    symbols: Annotated[tuple[v.SymbolName, ...], v.Listed] = setting(
+        (), "Also give these symbols' returns, such as [GBPUSD]. That does not trade them.", max_length=50
     )
     indicators: Annotated[tuple[Indicator, ...], v.Listed] = setting(
         (), "More inputs from pandas-ta, such as [cci, {name: willr, length: 20}].", max_length=50
@@ -64,19 +80,29 @@ class LabelSettings(Section):
 
 
 class ModelSettings(Section):
-    kind: Annotated[Literal["tree", "forest", "id3", "c45", "verb"], v.Lower] = setting(
-        "tree", "tree, forest, id3, c45 or verb."
+    kind: Annotated[Literal["tree", "forest", "id3", "c45", "verb", "lightgbm"], v.Lower] = setting(
+        "tree", "tree, forest, id3, c45, verb or lightgbm (an extra)."
     )
     criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
     max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
     min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2, le=10**7)
     min_samples_leaf: int = setting(1, "The fewest rows in a leaf.", ge=1, le=10**7)
-    trees: int = setting(100, "Trees in a forest.", ge=1, le=2000)
-    seed: int = setting(0, "Seeds a forest.", ge=0, lt=2**31)
+    trees: int = setting(100, "Trees in a forest, or rounds of lightgbm.", ge=1, le=2000)
+    input_share: float | None = setting(
+        None, "The share of the inputs that each split of a forest or lightgbm tries.", gt=0, le=1
+    )
+    learning_rate: float = setting(0.03, "How much each round of lightgbm adds.", gt=0, le=1)
+    seed: int = setting(0, "Seeds a forest or lightgbm.", ge=0, lt=2**31)
     bins: int = setting(3, "Categories that id3 cuts each input into.", ge=2, le=20)
     verb_bars: int = setting(3, "Bars over which a verb tree watches each input.", ge=3, le=20)
     train_bars: int = setting(1000, "Bars to train on.", ge=20, le=2_000_000)
     min_train_bars: int | None = setting(None, "Train on as few as this where history is short.", ge=20, le=10**7)
+    calibration_bars: int | None = setting(
+        None,
+        "Past predictions that scale chances and gains; 0 for none. Unset: train_bars, up to 5000.",
+        ge=0,
+        le=2_000_000,
+    )
     retrain_every: v.Interval = setting("1d", "4h, 1d, 1w, 1mo and so on, on the server's calendar; or never.")
     retrain_wait_seconds: v.Amount = setting(5, "If retraining takes longer, the previous model takes that bar.")
     verdict_bars: int = setting(5000, "Bars that the verdict at start-up is taken on.", ge=100, le=1_000_000)
@@ -85,6 +111,10 @@ class ModelSettings(Section):
     @property
     def least_train_bars(self) -> int:
         return min(self.min_train_bars or self.train_bars, self.train_bars)
+
+    @property
+    def record_bars(self) -> int:
+        return min(self.train_bars, 5000) if self.calibration_bars is None else self.calibration_bars
 
 
 def _typed(value: Any) -> Any:

@@ -7,19 +7,29 @@ import numpy as np
 from ea.data.market_data import MarketData
 from ea.settings import Settings
 from ea.strategy import extras, inputs
-from ea.strategy.indicators import shifted
+from ea.strategy.indicators import UNIT_BARS, shifted
 from ea.strategy.inputs import Input
 from mt5bridge.errors import UserError
 
 MAX_VALUES = 500_000_000  # rows times inputs: 4 GB
+_SPANS = (4, 24)  # of another symbol's returns, where features.returns names none
 
 
 def inputs_of(settings: Settings) -> Iterator[Input]:
     """The inputs that the settings name, in the order of their columns."""
     f = settings.features
-    yield inputs.Oscillators(f)
+    if f.oscillators:
+        yield inputs.Oscillators(f)
     if f.candles:
         yield inputs.Candles(f.candles)
+    if f.calendar:
+        yield inputs.Calendar(f.calendar)
+    if f.returns:
+        yield inputs.Returns(f.returns)
+    if f.ranges:
+        yield inputs.Ranges(f.ranges)
+    yield from (inputs.HigherTimeframe(timeframe, settings.period) for timeframe in dict.fromkeys(f.timeframes))
+    yield from (inputs.Returns({1, *(f.returns or _SPANS)}, symbol) for symbol in dict.fromkeys(f.symbols))
     yield from (extras.vet(indicator, settings.period) for indicator in dict.fromkeys(f.indicators))
 
 
@@ -28,6 +38,8 @@ class Features:
 
     def __init__(self, settings: Settings) -> None:
         self._inputs = list(inputs_of(settings))
+        if not self._inputs:
+            raise UserError("With features.oscillators off, the model has no input. Add one, such as features.returns.")
         self._lags, self._changes = sorted(set(settings.features.lags)), sorted(set(settings.features.changes))
         self._window = settings.model.verb_bars if settings.model.kind == "verb" else 1
         base = [name for each in self._inputs for name in each.names]
@@ -40,7 +52,7 @@ class Features:
         self._base = len(base)
         back = max(0, 0, *self._lags, *self._changes) + self._window - 1
         self.warm_up = max(each.warm_up for each in self._inputs) + back
-        self.lead = max(settings.trade.atr_period, *(each.lead + back for each in self._inputs)) + 2
+        self.lead = max(settings.trade.atr_period, UNIT_BARS, *(each.lead + back for each in self._inputs)) + 2
 
     def table(self, data: MarketData) -> np.ndarray:
         """A column for each of `names`, NaN while it warms up."""

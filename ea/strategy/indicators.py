@@ -8,6 +8,8 @@ import pandas_ta_classic as ta
 
 from mt5bridge.bars import Bars
 
+UNIT_BARS = 48
+
 
 def rsi_warm_up(period: int) -> int:
     """After 18 periods, the first average has under 2e-8 of the weight."""
@@ -25,17 +27,27 @@ def rsi(close: np.ndarray, period: int) -> np.ndarray:
 
 def stochastic(bars: Bars, k: int, d: int, slowing: int) -> tuple[np.ndarray, np.ndarray]:
     """The main and signal lines. The terminal divides sums, where pandas-ta averages ratios."""
-    lowest = _rolling(np.minimum, bars.low, k)
-    above = _rolling(np.add, bars.close - lowest, slowing)
-    span = _rolling(np.add, _rolling(np.maximum, bars.high, k) - lowest, slowing)
+    lowest = rolling(np.minimum, bars.low, k)
+    above = rolling(np.add, bars.close - lowest, slowing)
+    span = rolling(np.add, rolling(np.maximum, bars.high, k) - lowest, slowing)
     main = 100.0 * np.divide(above, span, out=np.ones(len(bars)), where=span != 0)
-    return main, _rolling(np.add, main, d) / d
+    return main, rolling(np.add, main, d) / d
 
 
 def atr(bars: Bars, period: int) -> np.ndarray:
     """The terminal's ATR: a plain mean of true ranges."""
     before = shifted(bars.close, 1)
-    return _rolling(np.add, np.maximum(bars.high, before) - np.minimum(bars.low, before), period) / period
+    return rolling(np.add, np.maximum(bars.high, before) - np.minimum(bars.low, before), period) / period
+
+
+def unit(bars: Bars) -> np.ndarray:
+    """The usual range of a bar, in which moves are measured so that they compare across symbols and times."""
+    return atr(bars, UNIT_BARS)
+
+
+def in_units(amounts: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """`amounts` over `units`, and 0 where prices have stood still."""
+    return np.divide(amounts, units, out=np.zeros(len(amounts)), where=units != 0)
 
 
 def candles(bars: Bars, spans: Sequence[int]) -> list[np.ndarray]:
@@ -43,15 +55,11 @@ def candles(bars: Bars, spans: Sequence[int]) -> list[np.ndarray]:
 
     Each is a share of a range, from -1 to 1, and so means the same on any symbol and at any volatility.
     """
-    columns = [_share(bars.close - bars.open, bars.high - bars.low)]
+    columns = [in_units(bars.close - bars.open, bars.high - bars.low)]
     for span in spans:
-        high, low = _rolling(np.maximum, bars.high, span), _rolling(np.minimum, bars.low, span)
-        columns.append(_share(2 * bars.close - high - low, high - low))
+        high, low = rolling(np.maximum, bars.high, span), rolling(np.minimum, bars.low, span)
+        columns.append(in_units(2 * bars.close - high - low, high - low))
     return [*columns, sum(columns[1:], columns[0]) / len(columns)]
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return np.divide(part, whole, out=np.zeros(len(part)), where=whole != 0)
 
 
 def shifted(values: np.ndarray, rows: int) -> np.ndarray:
@@ -61,7 +69,7 @@ def shifted(values: np.ndarray, rows: int) -> np.ndarray:
     return result
 
 
-def _rolling(combine: np.ufunc, values: np.ndarray, length: int) -> np.ndarray:
+def rolling(combine: np.ufunc, values: np.ndarray, length: int) -> np.ndarray:
     """Each window is combined afresh. A running sum would drift, and so depend on the first bar."""
     result = values.copy()
     for back in range(1, min(length, len(values))):

@@ -1,40 +1,110 @@
 """What the model learns. The article's label is `Direction` over one bar."""
 
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
+from ea.data.clock import AFTER, BEFORE, Clock, covered
 from ea.data.market_data import MarketData
 from ea.settings import Settings
+from ea.strategy.plan import Plan
 from mt5bridge.bars import Bars
+from mt5bridge.timeframes import HOUR
+
+_LONGEST_TRIMMED = 4 * HOUR  # longer bars nearly all touch the rollover, and its dip is little beside their range
 
 
 class Label(Protocol):
-    """A value for each row t, about the bars after it."""
+    """What came of each row t, in the bars after it."""
 
     @property
     def bars(self) -> int:
-        """Row t's value is known at the close of bar t + `bars`. Nothing reads it before then."""
+        """Row t's label is known at the close of bar t + `bars`, and nothing reads it before then."""
 
-    def values(self, data: MarketData) -> np.ndarray:
-        """Above 0 where a buy gains. The last `bars` rows hold fillers."""
+    @property
+    def sized(self) -> bool:
+        """Whether the model learns the gain itself, or only the direction."""
+
+    def gains(self, data: MarketData) -> np.ndarray:
+        """What a buy at the next open gained, in price and before costs. A sell gained the opposite."""
 
 
 def label_of(settings: Settings) -> Label:
-    return Direction(settings.label.bars)
+    match settings.label.kind:
+        case "direction":
+            return Direction(settings.label.bars)
+        case "move":
+            return Move(settings.label.bars)
+        case "barrier":
+            return Barrier(settings.label.bars, Plan.of(settings), settings.trade.atr_period)
 
 
-class Direction(NamedTuple):
-    """+1 if the price rises, else -1."""
+@dataclass(frozen=True)
+class Move:
+    """How far the price goes, from the next open to the close of the last bar."""
 
     bars: int
+    sized = True
 
-    def values(self, data: MarketData) -> np.ndarray:
-        return np.where(directions(data.bars, self.bars) > 0, 1, -1).astype(np.int8)
+    def gains(self, data: MarketData) -> np.ndarray:
+        return _moves(data.bars, data.clock, self.bars)[0]
 
 
-def directions(bars: Bars, ahead: int) -> np.ndarray:
-    """For row t, +1 if bar t + `ahead` closes above the open of bar t + 1, else -1; 0 while that is not known."""
-    result, known = np.zeros(len(bars), np.int8), max(0, len(bars) - ahead)
-    result[:known] = np.where(bars.close[ahead:] > bars.open[1 : known + 1], 1, -1)
-    return result
+class Direction(Move):
+    """Whether the price rises."""
+
+    sized = False
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """What the trade itself makes: at its target, at its stop, or at the close of the last bar."""
+
+    bars: int
+    plan: Plan
+    atr_period: int
+    sized = True
+
+    def gains(self, data: MarketData) -> np.ndarray:
+        from ea.strategy.barrier import barrier_gains  # compiled, so loaded only for this label
+
+        opens, closes = _clear_of_rollover(data.bars, data.clock)
+        return barrier_gains(data, self.plan, self.atr_period, *_spans(opens, closes, self.bars), opens & closes)
+
+
+def directions(bars: Bars, clock: Clock, ahead: int) -> np.ndarray:
+    """For each row, +1 if the price rises over the next `ahead` bars, else -1; 0 where that is not known."""
+    if ahead == 1:  # the article's label: does the next bar close above its open?
+        return np.append(np.where(bars.close[1:] > bars.open[1:], 1, -1), 0).astype(np.int8)[: len(bars)]
+    moves, known = _moves(bars, clock, ahead)
+    return (np.where(moves > 0, 1, -1) * known).astype(np.int8)
+
+
+def _moves(bars: Bars, clock: Clock, ahead: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's move in price, and whether it has one."""
+    first, last = _spans(*_clear_of_rollover(bars, clock), ahead)
+    known = first <= last
+    return np.where(known, bars.close[last] - bars.open.take(first, mode="clip"), 0.0), known
+
+
+def _clear_of_rollover(bars: Bars, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each open, and each close, is a fair price. At the rollover bids dip only because spreads widen."""
+    if not len(bars) or bars.period > _LONGEST_TRIMMED:
+        return np.ones(len(bars), bool), np.ones(len(bars), bool)
+    rollovers = clock.rollovers(int(bars.time[0]), int(bars.time[-1]) + bars.period)
+    wide = rollovers - BEFORE + 1, rollovers + AFTER
+    return ~covered(bars.time, *wide), ~covered(bars.time + bars.period, *wide)
+
+
+def _spans(opens: np.ndarray, closes: np.ndarray, ahead: int) -> tuple[np.ndarray, np.ndarray]:
+    """Among the `ahead` bars after each row, the first with a fair open and the last with a fair close.
+
+    The first lies after the last where there are none, or where those bars have not all closed.
+    """
+    count, rows = len(opens), np.arange(len(opens))
+    first, last = np.full(count, count), np.zeros(count, np.int64)
+    if count > ahead:
+        first[:-ahead] = np.minimum.accumulate(np.where(opens, rows, count)[::-1])[::-1][1 : count - ahead + 1]
+        last[:-ahead] = np.maximum.accumulate(np.where(closes, rows, 0))[ahead:]
+    return first, last

@@ -1,55 +1,146 @@
-"""The model that the settings describe, and how it does on rows that it has not seen."""
+"""The estimator that the settings describe, and a fitted model with what it can tell."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 import model as trees
 from ea.settings.learning import ModelSettings
+from ea.strategy.calibration import Calibration
 from model import metrics
+from model.base import Estimator as Explainable
+from model.paths import TreePath
 from mt5bridge.errors import UserError
 
 CLASSES = (-1, 1)
 CLASS_NAMES = ("down", "up")
-_TRAINING_SHARE = 0.8
 
 
-Model = Any
+class Estimator(Protocol):
+    """Anything with scikit-learn's interface: `fit`, and then `predict_proba` or, for a regressor, `predict`."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray, /) -> object: ...
+
+    def predict(self, X: np.ndarray, /) -> np.ndarray: ...
 
 
-def estimator(settings: ModelSettings) -> Any:
+def estimator_of(settings: ModelSettings, sized: bool) -> Estimator:
+    """A new estimator: a regressor if the label is `sized` and this kind has one, else a classifier."""
     shape: dict[str, Any] = {
         "max_depth": settings.max_depth,
         "min_samples_split": settings.min_samples_split,
         "min_samples_leaf": settings.min_samples_leaf,
     }
+    forest: dict[str, Any] = {"n_estimators": settings.trees, "random_state": settings.seed, **shape}
     match settings.kind:
+        case "tree" if sized:
+            return trees.DecisionTreeRegressor(**shape)
         case "tree":
             return trees.DecisionTreeClassifier(criterion=settings.criterion, **shape)
+        case "forest" if sized:
+            return trees.RandomForestRegressor(max_features=settings.input_share or 1 / 3, **forest)
         case "forest":
-            forest: dict[str, Any] = {"n_estimators": settings.trees, "random_state": settings.seed}
-            return trees.RandomForestClassifier(criterion=settings.criterion, **forest, **shape)
+            share = settings.input_share or "sqrt"
+            return trees.RandomForestClassifier(criterion=settings.criterion, max_features=share, **forest)
         case "id3":
             return trees.ID3Classifier(bins=settings.bins, **shape)
         case "c45":
             return trees.C45Classifier(**shape)
         case "verb":
             return trees.VerbTreeClassifier(window=settings.verb_bars, **shape)
+        case "lightgbm":
+            return _lightgbm(settings, sized)
 
 
-def fit(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray) -> Any:
-    if labels.min() == labels.max():
-        way = "up" if labels[0] > 0 else "down or nowhere"
-        raise UserError(f"All {len(labels):,} training bars go {way}: a model needs both classes. Check the history.")
-    return estimator(settings).fit(inputs, labels)
+def _lightgbm(settings: ModelSettings, sized: bool) -> Estimator:
+    try:
+        import lightgbm
+
+        kind: Any = lightgbm.LGBMRegressor if sized else lightgbm.LGBMClassifier
+        return kind(
+            n_estimators=settings.trees,
+            learning_rate=settings.learning_rate,
+            max_depth=settings.max_depth,
+            num_leaves=min(2**settings.max_depth, 255),
+            min_child_samples=settings.min_samples_leaf,
+            feature_fraction_bynode=settings.input_share or 1.0,
+            importance_type="gain",
+            random_state=settings.seed,
+            # The same rows must give the same model on any computer.
+            n_jobs=1,
+            deterministic=True,
+            force_col_wise=True,
+            verbose=-1,
+        )
+    except ImportError:
+        raise UserError(
+            'model.kind: lightgbm needs the lightgbm extra. In the project\'s folder, run: pip install ".[lightgbm]"'
+        ) from None
+
+
+def classifies(estimator: Estimator) -> bool:
+    return hasattr(estimator, "predict_proba")
+
+
+def scores_of(predictions: np.ndarray) -> np.ndarray:
+    """Class shares or a regressor's values, as one number for each row that is above 0 for a rise."""
+    return 2 * predictions[:, -1] - 1 if predictions.ndim == 2 else predictions
+
+
+def score(estimator: Any, inputs: np.ndarray) -> np.ndarray:
+    predict = estimator.predict_proba if classifies(estimator) else estimator.predict
+    return scores_of(np.asarray(predict(inputs), float))
+
+
+class Estimate(NamedTuple):
+    p_up: float
+    gain: float  # of a buy, in price
+    raw_p_up: float | None  # what a classifier itself said
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted estimator and its calibration. Only our own estimators have a path, a text and a picture."""
+
+    estimator: Estimator
+    names: list[str]
+    calibration: Calibration
+
+    def estimate(self, row: np.ndarray, unit: float) -> Estimate:
+        """For one row of inputs. `unit` is the usual range of a bar there."""
+        scores = score(self.estimator, row[None])
+        p_up, gain = self.calibration.p_up(scores)[0], self.calibration.gains(scores, np.array([unit]))[0]
+        return Estimate(float(p_up), float(gain), float(scores[0] + 1) / 2 if classifies(self.estimator) else None)
+
+    def path(self, row: np.ndarray) -> TreePath | None:
+        return self.estimator.path(row, *self._naming) if isinstance(self.estimator, Explainable) else None
+
+    def text(self) -> str:
+        return self.estimator.to_text(*self._naming) if isinstance(self.estimator, Explainable) else ""
+
+    def picture(self, depth: int | None = None) -> str:
+        return self.estimator.to_svg(*self._naming, depth) if isinstance(self.estimator, Explainable) else ""
+
+    def importances(self) -> dict[str, float]:
+        """Each input's share, largest first."""
+        amounts = np.asarray(getattr(self.estimator, "feature_importances_", ()), float)
+        if len(amounts) != len(self.names):
+            return {}
+        shares = zip(self.names, (amounts / (amounts.sum() or 1)).tolist(), strict=True)
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
+
+    @property
+    def _naming(self) -> tuple[list[str], tuple[str, str] | None]:
+        return self.names, CLASS_NAMES if classifies(self.estimator) else None
 
 
 class Holdout(NamedTuple):
-    """A model fitted on the older rows, and its predictions for those and for the newer ones."""
+    """The directions that a model fitted on the older rows called, on those and on the newer ones."""
 
-    model: Any
-    training: tuple[np.ndarray, np.ndarray]  # labels, predictions
+    training: tuple[np.ndarray, np.ndarray]  # what happened, and what was called
     held_out: tuple[np.ndarray, np.ndarray]
+    ahead: int  # how many rows share a bar of their labels
 
     @property
     def baseline(self) -> float:
@@ -57,16 +148,8 @@ class Holdout(NamedTuple):
         return float(np.mean(self.held_out[0] == (1 if self.training[0].mean() > 0 else -1)))
 
     def __str__(self) -> str:
-        score = metrics.accuracy(*self.held_out)
+        score = metrics.accuracy(*self.held_out, overlap=self.ahead)
         return (
             f"held-out accuracy {score.value:.1%} ({score.low:.1%} to {score.high:.1%}) on {score.count:,} bars, "
             f"majority-class baseline {self.baseline:.1%}"
         )
-
-
-def holdout(settings: ModelSettings, inputs: np.ndarray, labels: np.ndarray, ahead: int) -> Holdout:
-    """Splits by time. The last `ahead` of the older rows are left out, because their labels reach into the newer."""
-    cut = int(len(labels) * _TRAINING_SHARE)
-    model = fit(settings, inputs[: cut - ahead], labels[: cut - ahead])
-    predicted = model.predict(inputs)
-    return Holdout(model, (labels[: cut - ahead], predicted[: cut - ahead]), (labels[cut:], predicted[cut:]))

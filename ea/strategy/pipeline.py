@@ -1,4 +1,8 @@
-"""From bars to the model in force: the one path that live trading, the backtest, the audit and export all take."""
+"""From bars to the model in force: the one path that live trading, the backtest, the audit and export all take.
+
+A model comes into force at a bar. It is fitted on the newest rows whose labels were known before that bar opened, and
+calibrated on what the models before it had said of such rows.
+"""
 
 from typing import NamedTuple
 
@@ -7,19 +11,29 @@ import numpy as np
 from ea.data.market_data import MarketData
 from ea.settings import Settings
 from ea.strategy import models, schedule
+from ea.strategy.calibration import Calibration, calibrate
 from ea.strategy.features import Features
-from ea.strategy.labels import label_of
-from ea.strategy.models import Holdout, Model
+from ea.strategy.indicators import in_units, unit
+from ea.strategy.inputs import DECIMALS
+from ea.strategy.labels import directions, label_of
+from ea.strategy.models import Estimator, Holdout, Model
 from model import walk_forward
 from mt5bridge.errors import UserError
 
+_TRAINING_SHARE = 0.8
+_WILDEST = 4.0  # a gain counts as at most this many units, times the root of the label's bars
+
 
 class Rows(NamedTuple):
-    """A row for each bar: what was known at its close, and its label."""
+    """A row for each bar: what was known at its close, and what came of it."""
 
     times: np.ndarray
     inputs: np.ndarray
-    labels: np.ndarray
+    units: np.ndarray  # the usual range of a bar
+    late: np.ndarray  # whether another symbol lacks the bar, so that nothing is predicted
+    targets: np.ndarray  # what the estimator learns
+    directions: np.ndarray
+    gains: np.ndarray  # in units
 
 
 class Pipeline:
@@ -27,23 +41,38 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self.features, self.label = Features(settings), label_of(settings)
-        self._settings = settings.model
+        self._settings, self._period = settings.model, settings.period
+        self._classifies = models.classifies(self.estimator())
+        # What `fit` has already worked out, by the fingerprint of the rows that it came from.
+        self._last: dict[bytes, Estimator] = {}
+        self._scored: dict[bytes, np.ndarray] = {}
+
+    def estimator(self) -> Estimator:
+        return models.estimator_of(self._settings, self.label.sized)
 
     @property
     def history_bars(self) -> int:
         """How many bars before it is due a model can depend on."""
-        return self.features.lead + self._settings.train_bars + self.label.bars
+        own, record = self.features.lead + self._settings.train_bars + self.label.bars, self._settings.record_bars
+        return own + (record and record + self.label.bars + schedule.most_bars(self._settings, self._period))
 
     def rows(self, data: MarketData) -> Rows:
-        return Rows(data.bars.time, self.features.inputs(self.features.table(data)), self.label.values(data))
+        units, limit = unit(data.bars), _WILDEST * self.label.bars**0.5
+        gains = np.round(np.nan_to_num(in_units(self.label.gains(data), units)).clip(-limit, limit), DECIMALS)
+        went = directions(data.bars, data.clock, self.label.bars)
+        targets = gains if self.label.sized else went
+        if self._classifies:
+            targets = np.where(targets > 0, 1, -1).astype(np.int8)
+        inputs = self.features.inputs(self.features.table(data))
+        return Rows(data.bars.time, inputs, units, data.late(), targets, went, gains)
 
     def due(self, time: int, anchor: int) -> int:
         """When the model for the bar that opens at `time` was due. One that is never retrained was due at `anchor`."""
         return int(schedule.boundaries(self._settings, np.array([time]), anchor)[0])
 
     def training_rows(self, times: np.ndarray, due: int) -> slice:
-        starts, stops = self._training_rows(times, np.array([due]))
-        return slice(int(starts[0]), int(max(starts[0], stops[0])))
+        starts, stops = self._purged(np.searchsorted(times, [due]), self._settings.train_bars)
+        return slice(int(starts[0]), int(stops[0]))
 
     def first_tradable(self, times: np.ndarray) -> int:
         """The first bar whose model has enough rows, or len(times)."""
@@ -51,33 +80,108 @@ class Pipeline:
 
     def fit(self, rows: Rows, due: int) -> Model:
         """The model that comes into force at `due`."""
-        training = self.training_rows(rows.times, due)
-        return models.fit(self._settings, rows.inputs[training], rows.labels[training])
+        begin, training = int(np.searchsorted(rows.times, due)), self.training_rows(rows.times, due)
+        estimator = self._fitted(rows, training)
+        begins = self._begins(rows.times, begin)
+        scores = self._remembered_scores(rows, self._windows(rows, begins[begins < begin], begin))
+        self._last = {_fingerprint(rows, training.start, training.stop): estimator}
+        return Model(estimator, self.features.names, self._calibration(rows, scores, np.array([begin])))
 
-    def holdout(self, rows: Rows, due: int) -> Holdout:
-        """How that model's recipe scores on the newer of its rows."""
-        training = self.training_rows(rows.times, due)
-        return models.holdout(self._settings, rows.inputs[training], rows.labels[training], self.label.bars)
+    def walk(self, data: MarketData, first: int, jobs: int = -1) -> tuple[np.ndarray, np.ndarray]:
+        """For each bar from `first` on, the chance of a rise and a buy's expected gain; NaN while there is no model.
 
-    def walk(self, data: MarketData, first: int, anchor: int, jobs: int = -1) -> np.ndarray:
-        """For each bar from `first` on, the chance of a rise that the model in force gave; NaN while there is none."""
+        It gives what `fit` would at each retraining, far more quickly.
+        """
         rows = self.rows(data)
-        due = schedule.boundaries(self._settings, rows.times[first:], anchor)
-        begins = np.flatnonzero(np.diff(due, prepend=due[0] - 1))
-        starts, stops = self._training_rows(rows.times, due[begins])
+        begins = self._begins(rows.times, first)
+        windows = self._windows(rows, begins, len(data))
+        scores = self._scores(rows, windows, jobs)
+        traded = windows[windows[:, 3] >= first]
+        if not len(traded):
+            raise UserError("Every training window holds bars of one direction only, and a model needs both.")
+        calibration = self._calibration(rows, scores, traded[:, 2] + 1)
 
         # As in live trading, a window of one class is refused and the model before it stays in force.
-        ups = np.append(0, np.cumsum(rows.labels > 0))
-        count = ups[stops] - ups[starts]
-        usable = (count > 0) & (count < stops - starts)
-        if not usable.any():
-            raise UserError("Every training window holds bars of one direction only, and a model needs both.")
-        predicted = first - 1 + begins[usable]  # the row before a bar predicts it
-        windows = np.column_stack([starts[usable], stops[usable], predicted, np.append(predicted[1:], len(data) - 1)])
-        shares = walk_forward(models.estimator(self._settings), rows.inputs, rows.labels, windows, n_jobs=jobs)
-        return shares[first - 1 : -1, -1].copy()
+        overtime = np.column_stack([traded[:, :2], traded[:, 3], np.append(traded[1:, 2], len(data) - 1)])
+        if len(overtime := overtime[overtime[:, 2] < overtime[:, 3]]):
+            scores = np.fmax(scores, self._scores(rows, overtime, jobs))
+        predicting = np.arange(first - 1, len(data) - 1)  # the row before a bar predicts it
+        in_force = calibration.take(np.searchsorted(traded[:, 2], predicting, side="right") - 1)
+        scores = np.where(rows.late, np.nan, scores)[predicting]
+        return in_force.p_up(scores), in_force.gains(scores, rows.units[predicting])
 
-    def _training_rows(self, times: np.ndarray, due: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and stops of the rows to train on: the newest whose label was known when the model was due."""
-        stops = np.searchsorted(times, due) - self.label.bars
-        return np.maximum(self.features.warm_up, stops - self._settings.train_bars), stops
+    def holdout(self, rows: Rows, due: int) -> Holdout:
+        """How the recipe of the model that is due scores on the newer of its rows, if fitted on the older."""
+        whole, ahead = self.training_rows(rows.times, due), self.label.bars
+        cut = whole.start + int((whole.stop - whole.start) * _TRAINING_SHARE)
+        older, newer = slice(whole.start, cut - ahead), slice(cut, whole.stop)
+        estimator = self._fitted(rows, older)
+
+        def calls(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            went, called = rows.directions[part], np.where(models.score(estimator, rows.inputs[part]) > 0, 1, -1)
+            return went[went != 0], called[went != 0]
+
+        return Holdout(calls(older), calls(newer), ahead)
+
+    def _purged(self, begins: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The starts and stops of the newest `count` rows whose labels were known before each of the bars `begins`."""
+        stops = np.maximum(begins - self.label.bars, 0)
+        return np.minimum(np.maximum(self.features.warm_up, stops - count), stops), stops
+
+    def _fitted(self, rows: Rows, training: slice) -> Estimator:
+        targets, estimator = rows.targets[training], self.estimator()
+        if self._classifies and targets.min() == targets.max():
+            way = "up" if targets[0] > 0 else "down or nowhere"
+            raise UserError(
+                f"All {len(targets):,} training bars go {way}: a model needs both classes. Check the history."
+            )
+        estimator.fit(rows.inputs[training], targets)
+        return estimator
+
+    def _begins(self, times: np.ndarray, first: int) -> np.ndarray:
+        """The bars at which models come into force, from the oldest that calibrates the model of bar `first`."""
+        begins = schedule.begins(self._settings, times, first)
+        record = self._settings.record_bars
+        oldest = first if first == len(times) else begins[begins <= first][-1]
+        oldest -= record and record + self.label.bars - 1
+        return begins[max(0, int(np.searchsorted(begins, oldest, side="right")) - 1) :]
+
+    def _windows(self, rows: Rows, begins: np.ndarray, end: int) -> np.ndarray:
+        """For each of those models that can be fitted: the rows that it trains on, and those that it predicts."""
+        starts, stops = self._purged(begins, self._settings.train_bars)
+        # Half the rows will do for a model that only calibrates, so that the first to trade has a record too.
+        usable = stops - starts >= self._settings.least_train_bars // 2
+        if self._classifies:
+            ups = np.append(0, np.cumsum(rows.targets > 0))
+            usable &= (ups[stops] > ups[starts]) & (ups[stops] - ups[starts] < stops - starts)
+        return np.column_stack([starts, stops, begins - 1, np.append(begins, end)[1:] - 1])[usable]
+
+    def _scores(self, rows: Rows, windows: np.ndarray, jobs: int) -> np.ndarray:
+        if not len(windows):
+            return np.full(len(rows.times), np.nan)
+        return models.scores_of(walk_forward(self.estimator(), rows.inputs, rows.targets, windows, n_jobs=jobs))
+
+    def _remembered_scores(self, rows: Rows, windows: np.ndarray) -> np.ndarray:
+        """As `_scores`, but a live run fits each of the earlier models only once."""
+        spans = {_fingerprint(rows, *window): window for window in windows.tolist()}
+        known = {key: self._scored[key] for key in spans if key in self._scored}
+        for key, (start, stop, first, last) in spans.items():
+            if key not in known and (estimator := self._last.get(_fingerprint(rows, start, stop))) is not None:
+                known[key] = models.score(estimator, rows.inputs[first:last])
+        scores = self._scores(rows, np.array([window for key, window in spans.items() if key not in known]), -1)
+        for key, values in known.items():
+            scores[spans[key][2] : spans[key][3]] = values
+        self._scored = {key: scores[first:last] for key, (_, _, first, last) in spans.items()}
+        return scores
+
+    def _calibration(self, rows: Rows, scores: np.ndarray, begins: np.ndarray) -> Calibration:
+        if not self._settings.record_bars:
+            return Calibration.none(len(begins), self.label.sized and not self._classifies)
+        record = self._purged(begins, self._settings.record_bars)
+        return calibrate(np.where(rows.late, np.nan, scores), rows.directions, rows.gains, *record, self.label.bars)
+
+
+def _fingerprint(rows: Rows, start: int, stop: int, *predicted: int) -> bytes:
+    """Tells these rows from any others, and from themselves after a revision of the history."""
+    end = predicted[-1] if predicted else stop
+    return np.array([rows.times[start], rows.times[end - 1], stop - start, np.nansum(rows.units[start:end])]).tobytes()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ea.settings.learning import ModelSettings
 from ea.settings.values import interval
-from mt5bridge.timeframes import bar_start
+from mt5bridge.timeframes import DAY, bar_start
 
 
 def boundaries(model: ModelSettings, times: np.ndarray, anchor: int) -> np.ndarray:
@@ -28,3 +28,24 @@ def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int, ahead:
         return len(times)
     due = boundaries(model, times[earliest:], int(times[earliest]))
     return earliest + int(np.searchsorted(due, times[earliest - 1], side="right"))
+
+
+def begins(model: ModelSettings, times: np.ndarray, anchor: int) -> np.ndarray:
+    """The rows at which a new model comes into force.
+
+    One that is never retrained does so at the row `anchor`. A few earlier ones are made up, to calibrate it.
+    """
+    if model.retrain_every == "never":
+        return np.arange(anchor, -1, -_step(model))[::-1]
+    due = boundaries(model, times, 0)
+    return np.flatnonzero(np.diff(due, prepend=due[0] - 1))
+
+
+def most_bars(model: ModelSettings, period: int) -> int:
+    """The most rows between two of `begins`."""
+    seconds, months = interval(model.retrain_every)
+    return (seconds + months * 31 * DAY) // period + 1 if seconds or months else _step(model)
+
+
+def _step(model: ModelSettings) -> int:
+    return model.record_bars // 4 + 1

@@ -86,6 +86,8 @@ def test_bad_windows_are_refused(data, windows):
         walk_forward(DecisionTreeClassifier(), *data, windows)
 
 
-def test_a_regressor_is_refused(data):
-    with pytest.raises(ValueError, match="needs a classifier"):
-        walk_forward(DecisionTreeRegressor(), *data, [(0, 5, 5, 6)])
+def test_a_regressor_gives_its_predictions(data):
+    X, y, regressor = data[0], data[0][:, 0] * 2.0, DecisionTreeRegressor(max_depth=3)
+    predicted = walk_forward(regressor, X, y, [(0, 50, 50, 60), (10, 60, 60, 70)])
+    assert np.array_equal(predicted[60:70], regressor.fit(X[10:60], y[10:60]).predict(X[60:70]))
+    assert np.isnan(predicted[:50]).all() and np.isnan(predicted[70:]).all()
