@@ -8,10 +8,10 @@ import numpy as np
 
 from ea.data.clock import USUAL_ZONE, Clock
 from ea.data.examination import lasting_flaws, mend
-from ea.data.findings import Finding, Flaw
+from ea.data.findings import BarFinding, Flaw
 from ea.data.market_data import MarketData
 from ea.data.spreads import Floors, charged
-from ea.data.zones import clock_of, lateness
+from ea.data.zones import clock_of, differ, lateness
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
 from mt5bridge.barfile import BarFile, read_bars
@@ -33,7 +33,7 @@ class Instrument:
     bars: Bars  # they may be finer than the timeframe that is traded
     period: int  # of the timeframe that is traded
     clock: Clock = field(default_factory=Clock)
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[BarFinding, ...] = ()
     floors: Floors = field(default_factory=Floors)
 
     def until(self, time: int | None) -> "Instrument":
@@ -125,7 +125,7 @@ def on_clock_of(first: Instrument, other: Instrument) -> Instrument:
     if (late := lateness(bars, other.clock, first.bars, first.clock)) is None:
         return other
     mended, when = not (late % bars.period).any(), (int(bars.time[0]), int(bars.time[-1]))
-    finding = Finding(Flaw.OTHER_CLOCK, mended, len(bars), *when, subject=first.symbol.name)
+    finding = BarFinding(Flaw.OTHER_CLOCK, mended, len(bars), *when, subject=first.symbol.name)
     if mended:
         time = bars.time - late
         fresh = np.append(True, time[1:] > np.maximum.accumulate(time)[:-1])  # summer time's end repeats an hour
@@ -141,7 +141,7 @@ def _notes_on(instrument: Instrument) -> Iterator[str]:
         yield f"{name}: the bars have their rollover at {hours}, so their clock is taken for {clock.zone}."
     elif clock.source == "set" and (shown := clock_of(bars)).source == "found":
         span = int(bars.time[0]), int(bars.time[-1])
-        if np.mean((shown.rollovers(*span) - clock.rollovers(*span)) % DAY != 0) > 0.25:
+        if differ(shown.rollovers(*span), clock.rollovers(*span)):
             yield (
                 f"{name}: the clock is set to {clock.zone}, but the bars have their rollover at "
                 f"{_rollover_hours(shown, bars)}, as on {shown.zone}. If it is wrong, so are the night's costs."

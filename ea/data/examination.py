@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ea.data.clock import Clock
-from ea.data.findings import Finding, Flaw
+from ea.data.findings import BarFinding, Flaw
 from ea.data.first_bars import mend_first_bars, runs
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
@@ -15,7 +15,7 @@ _BLOCK = 500  # bars that are judged together, so that a flawed stretch is not l
 _LEAST_BLOCK = 300
 
 
-def mend(bars: Bars, symbol: Symbol, clock: Clock) -> tuple[Bars, list[Finding]]:
+def mend(bars: Bars, symbol: Symbol, clock: Clock) -> tuple[Bars, list[BarFinding]]:
     """Sound bars come back as the same object. Mended bars need no second mend."""
     findings = []
     for find in (_other_timeframes, _interpolated):
@@ -23,7 +23,7 @@ def mend(bars: Bars, symbol: Symbol, clock: Clock) -> tuple[Bars, list[Finding]]
         for (code, subject), rows in find(bars, symbol.point).items():
             kept[rows] = False
             when = int(bars.time[rows[0]]), int(bars.time[rows[-1]])
-            findings.append(Finding(code, True, len(rows), *when, subject=subject))
+            findings.append(BarFinding(code, True, len(rows), *when, subject=subject))
         bars = bars if kept.all() else bars[kept]
     bars, rebuilt = mend_first_bars(bars, clock, symbol.digits)
     return bars, findings + rebuilt
@@ -67,7 +67,7 @@ def _interpolated(bars: Bars, point: float) -> dict[tuple[Flaw, str], list[int]]
     return {(Flaw.INTERPOLATED, ""): rows} if 0 < len(rows) < len(bars) / 2 else {}
 
 
-def lasting_flaws(bars: Bars) -> Iterator[Finding]:
+def lasting_flaws(bars: Bars) -> Iterator[BarFinding]:
     """Those that cannot be mended. Each has a mark in the bars' shape, so that a real edge is not taken for one."""
     if len(bars) <= _LEAST_BLOCK:
         return
@@ -96,7 +96,7 @@ def lasting_flaws(bars: Bars) -> Iterator[Finding]:
             first, last = starts[flawed][0], starts[flawed][-1] + size
             count = int(min(flawed.sum() * size, last + 1 - first))
             when = int(bars.time[first]), int(bars.time[last])
-            yield Finding(code, False, count, *when, float(strength[flawed].mean()))
+            yield BarFinding(code, False, count, *when, float(strength[flawed].mean()))
 
 
 def _sign(a: np.ndarray, b: np.ndarray) -> np.ndarray:

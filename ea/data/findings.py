@@ -17,7 +17,7 @@ class Flaw(StrEnum):
     OTHER_CLOCK = "other_clock"
 
 
-class Finding(NamedTuple):
+class BarFinding(NamedTuple):
     code: Flaw
     mended: bool  # if not, the flaw is still in the bars, and no result on them shows an edge
     count: int  # type: ignore[assignment]  # of the bars that have the flaw

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ea.data.clock import USUAL_ZONE, Clock
-from ea.data.findings import Finding, Flaw
+from ea.data.findings import BarFinding, Flaw
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import DAY, HOUR, WEEK, bar_start
 
@@ -19,7 +19,7 @@ _PROOF = 8.0  # the evidence that a window of groups must add up to; each that d
 _MEMORY = 10  # groups: mending goes on while most of these agree with the flaw
 
 
-def mend_first_bars(bars: Bars, clock: Clock, digits: int) -> tuple[Bars, list[Finding]]:
+def mend_first_bars(bars: Bars, clock: Clock, digits: int) -> tuple[Bars, list[BarFinding]]:
     """Within a flawed stretch every first bar is rebuilt, whatever followed it, or the mend would tell what did."""
     findings = []
     for name, firsts in _groupings(bars, clock):
@@ -27,7 +27,7 @@ def mend_first_bars(bars: Bars, clock: Clock, digits: int) -> tuple[Bars, list[F
             in_range, in_close = _flawed(bars, firsts)
             if len(rows := firsts[in_range | in_close]):
                 when = int(bars.time[rows[0]]), int(bars.time[rows[-1]])
-                findings.append(Finding(Flaw.SPANS_LATER_BARS, True, len(rows), *when, subject=name))
+                findings.append(BarFinding(Flaw.SPANS_LATER_BARS, True, len(rows), *when, subject=name))
                 bars = _rebuilt(bars, rows, firsts[in_close], digits)
     return bars, findings
 

@@ -38,10 +38,9 @@ def lateness(bars: Bars, clock: Clock, others: Bars, their_clock: Clock) -> np.n
     """For each of `bars`, how much later it is stamped than it would be among `others`. None if they agree."""
     if "assumed" not in (clock.source, their_clock.source):
         span = int(bars.time[0]), int(bars.time[-1])
-        own = clock.rollovers(*span)
-        apart = own - their_clock.rollovers(*span)
-        if np.mean(apart != 0) > 0.25:  # fewer are the weeks between two changes of summer time, which are hard to tell
-            return apart[np.searchsorted(own, bars.time - DAY // 2)]
+        own, their = clock.rollovers(*span), their_clock.rollovers(*span)
+        if differ(own, their):
+            return (own - their)[np.searchsorted(own, bars.time - DAY // 2)]
     # Bars stamped at their close begin and end each week one bar after those stamped at their open.
     mine, theirs = _weekends(bars), _weekends(others)
     if bars.period == others.period < HOUR and min(len(mine), len(theirs)) >= 2:
@@ -97,7 +96,12 @@ def _by_dips(bars: Bars, rollovers: np.ndarray, by_weekends: int | None) -> int 
         evidence[apart > 2 * HOUR] = 0.0
     best = int(np.lexsort((_PREFERENCE, -evidence))[0])
     taken = _ZONES.index(USUAL_ZONE) if by_weekends is None else by_weekends
-    return best if evidence[best] > evidence[taken] + _CLEAR else None
+    return best if evidence[best] > evidence[taken] + _CLEAR and differ(rollovers[best], rollovers[taken]) else None
+
+
+def differ(rollovers: np.ndarray, others: np.ndarray) -> bool:
+    """Whether two clocks disagree on more than the weeks between two changes of summer time, which say little."""
+    return bool(np.mean((rollovers - others) % DAY != 0) > 0.25)
 
 
 def _t(rows: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def spreads(bars, **settings):
     return dataset(bars, **settings).instruments[0].bars.spread
 
 
-@pytest.mark.parametrize(("zone", "dip"), zip(CLOCKS, (55, 150, 80), strict=True))
+@pytest.mark.parametrize(("zone", "dip"), list(zip(CLOCKS, (55, 150, 80), strict=True)))
 def test_a_trader_who_knows_the_hour_earns_nothing(zone, dip):
     server = fine_walk(450, flaw=lambda minutes: widening(minutes, dip, varies=0.5))
     data = dataset(on_clock(server, zone))
