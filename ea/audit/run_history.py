@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.journals import no_decision
-from ea.data.dataset import Dataset, Instrument
+from ea.data.dataset import Dataset, Instrument, costs_for
 from ea.data.market_data import MarketData
 from ea.data.zones import clock_of
 from ea.journal import JournalReader, reading, tables
@@ -20,6 +20,7 @@ from ea.research.replay import Replay
 from ea.settings import Scope, Settings, sections, settings_from
 from ea.settings.schema import OVERRIDABLE
 from ea.strategy import timing
+from mt5bridge import fills
 from mt5bridge.bars import Bars
 from mt5bridge.records import Account
 from mt5bridge.symbol import Symbol
@@ -128,10 +129,17 @@ def replay_of(segments: Sequence[Segment], bars: Sequence[Bars], forecasts: Sequ
     balance = float(first.decisions.balance.iloc[0])
     funded = first.settings.changed({"account": {"deposit": min(balance, 1e9)}} if balance > 0 else {})
     own = {segment.symbol.name: segment.settings.model_dump(include=set(OVERRIDABLE)) for segment in segments}
-    instruments = tuple(Instrument(s.symbol, each, s.settings.period) for s, each in zip(segments, bars, strict=True))
+    instruments = tuple(map(_instrument, segments, bars))
     settings = funded.model_copy(update={"overrides": own})
     dataset = Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
     return Replay(dataset, forecasts, any(segment.first_rules for segment in segments))
+
+
+def _instrument(segment: Segment, bars: Bars) -> Instrument:
+    if segment.first_rules:  # it entered at midnight even on long bars, and so paid the rollover's spread
+        costs = costs_for(segment.settings.costs, segment.symbol, float(bars.close[0]))
+        bars = replace(bars, spread=fills.spreads(bars, costs))
+    return Instrument(segment.symbol, bars, segment.settings.period)
 
 
 def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame) -> list[Segment]:

@@ -203,3 +203,9 @@ def test_an_advisor_carries_on_with_the_position_the_halt_and_the_model(said, pa
     assert said["held"][0] in set(history.trades.position)
     assert history.decisions.query("symbol == 'USDJPY'").due.nunique() == 1  # it is never retrained
     assert audit(history).compared == len(history.decisions)
+
+
+def test_a_run_on_long_bars_is_audited_without_the_wait_for_the_rollover(said):
+    (path,) = Path("h4").rglob("*.sqlite")
+    checked = audit(RunHistory.read(path))
+    assert (checked.compared, checked.differences) == (21, [])
