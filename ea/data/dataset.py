@@ -71,9 +71,11 @@ class Dataset:
         """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`."""
         zone = settings.terminal.server_zone if from_server else settings.data.zone
         instruments = tuple(completed(settings, each, zone) for each in given)
-        if not from_server:
-            instruments = instruments[:1] + tuple(on_clock_of(instruments[0], each) for each in instruments[1:])
         read = tuple(completed(settings, each, zone) for each in inputs)
+        if not from_server:
+            first, *others = instruments
+            instruments = (first, *(on_clock_of(first, each) for each in others))
+            read = tuple(on_clock_of(first, each) for each in read)
         found = [note for each in instruments + read for note in _notes_on(each)]
         return cls(settings, instruments, currency, hedging, [*notes, *found], read)
 

@@ -35,7 +35,7 @@ def widened(bars: Bars, clock: Clock, floor: np.ndarray, factor: float, point: f
     if bars.period >= DAY:
         rows = np.arange(len(bars))
         dip = _believed(_daily_dips(bars, clock)) * bars.open / point
-        ordinary, times = floor, 1.0
+        ordinary, times = floor, np.ones(len(bars))
     else:
         night = np.repeat(np.arange(len(rollovers)), stops - starts)
         rows = np.arange(len(night)) + (stops - np.cumsum(stops - starts))[night]

@@ -131,7 +131,9 @@ def test_symbols_on_different_clocks_are_put_on_the_first_ones(period, restamp):
 
     def second(one, other):
         given = [Instrument(EURUSD, one, period), Instrument(EURUSD._replace(name="GBPUSD"), other, period)]
-        return Dataset.of(quick(), given, "USD", True, from_server=False).instruments[1]
+        both = Dataset.of(quick(), given, "USD", True, inputs=given[1:], from_server=False)
+        assert same(both.inputs[0].bars, both.instruments[1].bars)
+        return both.instruments[1]
 
     for one, other in ((bars, restamp(bars)), (restamp(bars), bars)):
         result = second(one, other)
