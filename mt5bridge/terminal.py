@@ -42,8 +42,9 @@ def real_module() -> Any:
         return importlib.import_module("MetaTrader5")
     except ImportError as error:
         raise UserError(
-            f"The MetaTrader5 package is missing ({error}). It exists only for 64-bit Windows, beside a MetaTrader 5 "
-            "terminal: `pip install MetaTrader5`. Without a terminal, run `ea demo`, or give research commands --bars."
+            f"The MetaTrader5 package is missing ({error}). It exists only for Windows and a 64-bit x86 Python from "
+            "3.11 to 3.14, which Windows on ARM also runs: install the advisor with that. "
+            "Without a terminal, run `ea demo`, or give research commands --bars."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """The console, the log file and alerts. Each has its own thread, so that none can hold up trading or another."""
 
+import inspect
 import logging
 import os
 import queue
@@ -110,8 +111,10 @@ class Channel:
 
         logging.getLogger("apprise").disabled = True
         self.name = f"Alert URL number {number}"
-        # Its own threads would be waited for at exit, for as long as a silent server took.
-        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+        # To time a call, newer versions use a pool of threads, which would hold up the exit while a server is silent.
+        timed = "service_timeout" in inspect.signature(apprise.AppriseAsset).parameters
+        asset = apprise.AppriseAsset(async_mode=False, **({"service_timeout": 0} if timed else {}))
+        self._apprise = apprise.Apprise(asset=asset)
         self._sent, self._failing = dict[str, float](), False
         if not self._apprise.add(url):
             raise UserError(f"{self.name} is not one that Apprise knows. Check alerts.urls.")

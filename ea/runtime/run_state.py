@@ -58,7 +58,8 @@ class RunState:
         """Carries a command out. The trading process sees the switches at its next poll, and before any entry."""
         with self.lock:
             if command != "status":
-                log.info(f"Command: {command}.")
+                if command != "pause" or not self.switches.paused:
+                    log.info(f"Command: {command}.")
                 self.switches.paused = command != "resume"
                 if command == "resume":
                     self.switches.last_resume = int(argument)

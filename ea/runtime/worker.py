@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn, cast
 
@@ -48,9 +49,9 @@ class _Upstream(logging.Handler):
 class _SupervisedDir(StateDir):
     """The state folder, with the user's commands read from the supervisor's memory and not from the disk."""
 
-    def __init__(self, assignment: Assignment, upstream: _Upstream) -> None:
+    def __init__(self, assignment: Assignment, on_closed: Callable[[ClosedAll], None]) -> None:
         super().__init__(assignment.settings, assignment.mode)
-        self._switches, self._upstream = assignment.switches, upstream
+        self._switches, self._on_closed = assignment.switches, on_closed
         self._asked = self._done = self._switches.close_alls_done
 
     @property
@@ -67,7 +68,7 @@ class _SupervisedDir(StateDir):
 
     def closed_all(self, closed: list[str]) -> None:
         self._done = self._asked
-        self._upstream.send(ClosedAll(self._done, closed))
+        self._on_closed(ClosedAll(self._done, closed))
 
 
 def work(assignment: Assignment) -> None:
@@ -90,7 +91,7 @@ def work(assignment: Assignment) -> None:
 class _Worker:
     def __init__(self, assignment: Assignment, upstream: _Upstream) -> None:
         self._assignment, self._upstream = assignment, upstream
-        self._folder, self._identity = _SupervisedDir(assignment, upstream), assignment.identity
+        self._folder, self._identity = _SupervisedDir(assignment, self._closed_all), assignment.identity
         self._advisor = Advisor(
             assignment.settings,
             _terminal(assignment),
@@ -140,6 +141,10 @@ class _Worker:
         self._name_account()
         if not (self._assignment.entries or self._folder.close_all_asked):
             self._stop.set()
+
+    def _closed_all(self, report: ClosedAll) -> None:
+        self._beat()  # first, so that a status asked for next lists no closed position
+        self._upstream.send(report)
 
     def _beat(self) -> None:
         """Reports to the supervisor. It shares the polls' thread, so it stops when they do."""

@@ -1,10 +1,9 @@
 """The log file, alerts and the polling pace."""
 
-import concurrent.futures.thread
 import logging
 import shutil
+import subprocess
 import sys
-import threading
 import time
 from datetime import datetime, timedelta
 
@@ -17,6 +16,7 @@ from ea.live.health import alerts
 from ea.runtime.outputs import LogFile, channels, outputs
 from ea.runtime.polling import poll_until
 from mt5bridge.errors import UserError
+from tests.markets import ROOT
 from tests.running import until
 
 
@@ -69,11 +69,16 @@ def test_a_batch_longer_than_the_service_takes_is_split(webhook):
 
 def test_a_silent_alert_server_does_not_keep_the_process_alive(webhook):
     webhook.open.clear()
-    before = set(threading.enumerate())
-    threading.Thread(target=channels([webhook.url])[0].notify, args=("stopped",), daemon=True).start()
-    until(lambda: webhook.bodies)
-    started = set(threading.enumerate()) - before
-    assert all(thread.daemon and thread not in concurrent.futures.thread._threads_queues for thread in started)
+    code = f"""
+import sys, threading
+from ea.runtime.outputs import channels
+threading.Thread(target=channels(["{webhook.url}?rto=600"])[0].notify, args=("stopped",), daemon=True).start()
+sys.stdin.read()
+"""
+    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdin=subprocess.PIPE) as process:
+        until(lambda: webhook.bodies)
+        process.stdin.close()
+        assert process.wait(30) == 0
 
 
 def test_a_mistake_that_stops_every_start_is_alerted_once(tmp_path, webhook):

@@ -37,6 +37,7 @@ def test_a_pause_outlives_the_state_folder_and_a_closed_console_is_alerted(works
         workstation.terminal.open_position("EURUSD", 1, 0.01, magic=20230101)
     [position] = held(workstation)
     assert f"position {position}" in ea("close-all", cwd=elsewhere).stdout and not held(workstation)
+    assert workstation.heartbeat()["positions"] == []
 
     run.process.send_signal(signal.SIGHUP)
     assert run.wait() == 0 and sum("console was closed" in body for body in webhook.bodies) == 1
