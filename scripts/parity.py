@@ -29,6 +29,7 @@ from ea.research.replay import Replay
 from ea.runtime.demo import Demo
 from ea.runtime.machine import SANDBOX_VARIABLE
 from ea.settings import settings_from
+from ea.settings.schema import merged
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR, PERIODS
@@ -70,6 +71,18 @@ TIMEFRAMES = (
     {"D1": ["D1", "H1"]},
     {"D1": ["D1"], "W1": ["W1", "D1"]},
 )
+# Entries are sized to stay clear of halts and stop-outs, so even with gaps it takes these to meet any.
+_HOLDING = {"on_opposite": "hold", "max_bars": 0, "sides": "both", "hours": None, "max_spread_points": None}
+HALTING = {
+    "account": {"hedging": True},
+    "trade": {"lots": "0.5%", "stop_loss_atr": 1.5, "take_profit_atr": 0, **_HOLDING},
+    "risk": {"daily_loss_percent": 1.5, "max_drawdown_percent": 5, "close_on_halt": True},
+}
+RECKLESS = {
+    "account": {"hedging": False},
+    "trade": {"lots": "20%", "stop_loss_atr": 4, "take_profit_atr": 0, **_HOLDING},
+    "risk": {"max_lots": 100, "daily_loss_percent": None, "max_drawdown_percent": None},
+}
 
 
 class Case(NamedTuple):
@@ -82,7 +95,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
     def pick(*options: Any) -> Any:
         return draw.choice(options)
 
-    return {
+    usual = {
         "account": {"hedging": pick(True, False), "deposit": pick(1500, 10_000, 10_000)},
         "data": {"zone": pick("America/New_York+7", "America/New_York+7", "UTC")},
         "features": {"rsi_period": 2, **pick({}, {}, {"lags": [2], "changes": [1]}, {"candles": [1]})},
@@ -108,6 +121,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
             "close_on_halt": pick(True, False),
         },
     }
+    return merged(usual, pick({}, {}, {}, {}, HALTING, RECKLESS))
 
 
 def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
@@ -118,7 +132,7 @@ def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
     bars = walk(count, seed, fine, kind.price, kind.symbol.digits, volatility, kind.weekends)
     chance = np.random.default_rng(seed)
     jumps = chance.normal(0, 15 * volatility * (fine / HOUR) ** 0.5, len(bars)) * (chance.random(len(bars)) < 0.05)
-    level = np.exp(np.cumsum(jumps) * draw.choice((0, 1)))
+    level = np.exp(np.cumsum(jumps) * draw.choice((0, 1, 2)))
     bars = replace(bars, **{name: np.round(getattr(bars, name) * level, kind.symbol.digits) for name in _PRICES})
     of_day, present = bars.time % DAY, chance.random(len(bars)) > draw.choice((0, 0, 0.05))
     in_session = (of_day + fine > kind.opens * HOUR) & (of_day < kind.closes * HOUR)

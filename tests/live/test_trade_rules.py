@@ -2,11 +2,12 @@
 
 import shutil
 import sys
+import time
 
 import pytest
 
 from ea.runtime.doctor import examine
-from mt5bridge.simulator import Fault, Quirks
+from mt5bridge.simulator import Quirks
 from mt5bridge.symbol import Symbol
 from tests.live.rig import NAME, REVERSE
 
@@ -88,9 +89,9 @@ def test_someone_elses_stop_counts_too(rig):
     assert not r.kinds and "on open positions" in r.reason
 
 
-@pytest.mark.parametrize(("points", "objects"), [(20, True), (300, False)])
-def test_the_doctor_objects_to_a_stop_that_is_small_against_the_range(rig, monkeypatch, points, objects):
-    r = rig(trade={"stop_loss_points": points}, start=False)
-    r.script("symbol_info_tick", Fault(before=lambda: r.mt5.advance(1)), times=50)  # or it waits for a tick
+def test_the_doctor_objects_to_a_stop_that_is_small_against_the_range(rig, monkeypatch):
+    r = rig(symbols=PAIRS[:2], overrides={"GBPUSD": {"trade": {"stop_loss_points": 20}}}, start=False)
+    monkeypatch.setattr(time, "sleep", r.mt5.advance)
+    monkeypatch.setattr(time, "monotonic", lambda: float(r.mt5.now))
     monkeypatch.setitem(sys.modules, "MetaTrader5", r.mt5)
-    assert ("EURUSD stop" in {each.check for each in examine(r.settings, False) if not each.ok}) == objects
+    assert {each.check for each in examine(r.settings, False) if not each.ok} == {"GBPUSD stop"}
