@@ -71,6 +71,7 @@ TIMEFRAMES = (
     {"D1": ["D1", "H1"]},
     {"D1": ["D1"], "W1": ["W1", "D1"]},
 )
+INPUTS = ({}, {}, {"lags": [2], "changes": [1]}, {"calendar": ["hour", "weekday"]})
 # Entries are sized to stay clear of halts and stop-outs, so even with gaps it takes these to meet any.
 _HOLDING = {"on_opposite": "hold", "max_bars": 0, "sides": "both", "hours": None, "max_spread_points": None}
 HALTING = {
@@ -98,9 +99,15 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
     usual = {
         "account": {"hedging": pick(True, False), "deposit": pick(1500, 10_000, 10_000)},
         "data": {"zone": pick("America/New_York+7", "America/New_York+7", "UTC")},
-        "features": {"rsi_period": 2, **pick({}, {}, {"lags": [2], "changes": [1]}, {"candles": [1]})},
-        "label": pick({}, {}, {"bars": 3}),
-        "model": {"train_bars": 40, "verdict_bars": 100, "max_depth": 3, "retrain_every": pick("1d", "1w", "never")},
+        "features": {**pick({"rsi_period": 2}, *[{"oscillators": False, "candles": [1, 3]}] * 4), **pick(*INPUTS)},
+        "label": pick({}, {}, {"bars": 3}, {"kind": "move", "bars": 2}, {"kind": "barrier", "bars": 4}),
+        "model": {
+            "train_bars": 40,
+            "verdict_bars": 100,
+            "max_depth": 3,
+            "calibration_bars": pick(0, 0, None),
+            "retrain_every": pick("1d", "1w", "never"),
+        },
         "costs": {"commission_per_lot": pick(0, 3.5), "slippage_points": pick(0, 1, 2.5)},
         "trade": {
             "lots": pick("min", "1", "1%", "20%"),
@@ -109,6 +116,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
             **pick({}, {"stop_loss_points": 150}, {"stop_loss_atr": 1, "take_profit_atr": 3}, {"take_profit_atr": 0}),
             **pick({}, {"trailing_points": 90}, {"trailing_atr": 0.7}, {"break_even_points": 40}),
             **pick({}, {}, {"max_bars": 1}, {"max_bars": 3}, {"max_bars": 2, "on_max_bars": "hold"}),
+            **pick({}, {}, {}, {"min_gain": 0}, {"min_gain": 2}),
             **pick({}, {}, {}, {"sides": "long"}, {"sides": "short"}),
             **pick({}, {}, {"min_confidence": 0.51}, {"max_spread_points": 21}, {"hours": "20:00-09:30"}),
         },

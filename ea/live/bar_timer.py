@@ -4,6 +4,7 @@ from ea.live import health
 from ea.live.feed import Feed
 from ea.settings import Settings
 from ea.strategy import timing
+from ea.strategy.plan import Plan
 from mt5bridge.errors import LinkLost, TerminalError
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import MINUTE, PERIODS
@@ -25,6 +26,11 @@ class BarTimer:
             self._bar = feed.forming
         self._looked = self._clock()
         return feed.quote.time >= max(feed.forming, self.due)
+
+    def closes_at_rollover(self, plan: Plan) -> bool:
+        """Tells whether the time of a trade on the forming bar would be up at the rollover."""
+        bar = self._feed.forming
+        return bool(timing.closes_at_rollover(plan, self._feed.period, bar, self._server.rollovers(bar, bar)))
 
     def _opened(self) -> int:
         """When the market opened in the forming bar: by the finest history there is, or else by what we saw."""

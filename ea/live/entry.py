@@ -137,7 +137,8 @@ class Entry:
 
         outlook = None
         if plan.min_gain:
-            gain, cost = self._prediction.gain, round_trip(terminal, plan, symbol, side, quote)
+            late = self._manager.timer.closes_at_rollover(plan)
+            gain, cost = self._prediction.gain, round_trip(terminal, plan, symbol, side, quote, late)
             session.journal.set_cost(self._id, cost)
             points = {"gain": side * gain / symbol.point, "cost": cost / symbol.point}
             outlook = Reason("outlook", bars=self._settings.label.bars, **points)

@@ -7,7 +7,7 @@ from mt5bridge.timeframes import WEEK
 # With no position open, time does not cure these: the settings or the account must change.
 _STANDING = {"no_edge", "stop", "volume", "lot_cap", "margin", "loss_limit", "stops_rejected"}
 # These come and go, and are a trouble only if nothing else happens for long.
-_PASSING = {"symbol", "hours", "spread", "foreign_position", "rejected", "expired"}
+_PASSING = {"symbol", "hours", "spread", "foreign_position", "open_risk", "rejected", "expired"}
 _TRADING = {"order", "order_without_target", "worth_it", "unknown_outcome", "interrupted", "same_side", "other_side"}
 _IN_A_ROW = 2, 5  # signals, for each of the two kinds
 

@@ -36,6 +36,7 @@ class BarArrays(NamedTuple):
     due: np.ndarray  # when the signal's life begins
     atr: np.ndarray
     gain: np.ndarray
+    late: np.ndarray  # whether its trade's time would be up at the rollover
 
 
 @rule
@@ -138,7 +139,7 @@ def _decide(
         check = rules.judge_market(plan, symbol, side, halted, now, bid, ask)
     if check == Check.PASSED and plan.min_gain > 0.0:
         value = accounting.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid)
-        cost = rules.round_trip(plan, symbol, side, now, bid, ask, value)
+        cost = rules.round_trip(plan, symbol, side, now, bid, ask, value, arrays.late[_index(market.bar)])
         check = rules.judge_gain(plan, side, arrays.gain[_index(market.bar)], cost)
     return check
 

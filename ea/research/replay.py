@@ -43,6 +43,7 @@ class Replay:
         """`first_rules` are those of release 0.1.0: no wait for the rollover, and each stop judged on its own."""
         self.dataset, self._forecasts = dataset, forecasts
         own = [dataset.settings_of(each) for each in dataset.instruments]
+        plans = [Plan.of(settings) for settings in own]
         self.sides = [
             signal(f.p_up, s.trade.min_confidence).astype(np.int8) for f, s in zip(forecasts, own, strict=True)
         ]
@@ -61,7 +62,9 @@ class Replay:
             prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)
             bar_columns.append((opens, bars.time + bars.period, *prices, signal_row))
             ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
-            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain))
+            rollovers = instrument.clock.rollovers(int(f.times[0]), int(f.times[-1]))
+            late = timing.closes_at_rollover(plans[m], instrument.period, f.times, rollovers)
+            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain, late))
             market = self._markets[m]
             market["row"], market["end"], market["first"] = row, row + len(bars), first
             market["long"], market["short"] = -1, -1
@@ -72,7 +75,7 @@ class Replay:
         self._rules = (
             days.resets(dataset.settings, int(self.steps[0]), int(self.steps[-1])),
             records([each.symbol for each in dataset.instruments]),
-            records([Plan.of(settings) for settings in own]),
+            records(plans),
             records([Limits.of(dataset.settings)])[0],
         )
 

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     horizon: int  # the seconds of trading for which a position is expected to be held
     commission: float
     slippage: float
+    rollover_factor: float  # how much wider the spread is then
 
     @classmethod
     def of(cls, settings: Settings) -> "Plan":
@@ -65,6 +66,7 @@ class Plan(NamedTuple):
             horizon=(max_bars or label.bars) * settings.period,
             commission=settings.costs.commission_per_lot,
             slippage=settings.costs.slippage_points,
+            rollover_factor=settings.costs.midnight_spread_factor,
         )
 
 

@@ -85,14 +85,18 @@ def _nights_ahead(symbol: Symbol, time: int, seconds: int) -> int:
 
 
 @rule
-def round_trip(plan: Plan, symbol: Symbol, side: int, time: int, bid: float, ask: float, value: float) -> float:
+def round_trip(
+    plan: Plan, symbol: Symbol, side: int, time: int, bid: float, ask: float, value: float, late: bool
+) -> float:
     """What a trade made now would cost, in price: spread, slippage, commission and swap, and never less than 0.
 
-    `value` is what one lot gains, in the account's currency, for each unit of price.
+    `value` is what one lot gains, in the account's currency, for each unit of price. A trade that is `late` will be
+    closed at the rollover, and so pays half of the wider spread there.
     """
     swap = swap_amount(symbol, side, 1.0, bid, bid, _nights_ahead(symbol, time, plan.horizon))
     swap /= value if symbol.swap_mode == SWAP_IN_DEPOSIT else symbol.trade_contract_size
-    return max(ask - bid + 2.0 * (plan.slippage * symbol.point + plan.commission / value) - swap, 0.0)
+    spread = (ask - bid) * (0.5 + 0.5 * plan.rollover_factor if late else 1.0)
+    return max(spread + 2.0 * (plan.slippage * symbol.point + plan.commission / value) - swap, 0.0)
 
 
 @rule
@@ -171,7 +175,7 @@ def moves_stops(plan: Plan) -> bool:
 
 @rule
 def moved_stop(
-    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float, atr: float = 0.0
+    plan: Plan, symbol: Symbol, side: int, opened: float, sl: float, tp: float, bid: float, ask: float, atr: float
 ) -> float:
     """The stop after the break-even and trailing rules. It only tightens, and only where the broker would let it."""
     closing, gap, half = (bid if side > 0 else ask), _least_gap(symbol, bid, ask), 0.5 * symbol.point

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mt5bridge.timeframes import HOUR
+from ea.strategy.plan import Plan
+from mt5bridge.timeframes import DAY, HOUR
 
 ROLLOVER = HOUR  # how long the widest spreads last
 
@@ -21,3 +22,11 @@ def is_long(period: int) -> bool:
 def after_rollover(times: Any, rollovers: np.ndarray) -> Any:
     """For a time or an array of them, the end of the rollover that it falls in, or else the time itself."""
     return np.maximum(times, rollovers[np.searchsorted(rollovers, times, side="right") - 1] + ROLLOVER)
+
+
+def closes_at_rollover(plan: Plan, period: int, times: Any, rollovers: np.ndarray) -> Any:
+    """For the gate: whether a trade on a bar that opens at `times` has its time exit in the rollover."""
+    if not (plan.min_gain and plan.max_bars) or is_long(period):
+        return np.zeros_like(times, bool)
+    ends = times + plan.horizon % DAY  # whole days leave the hour as it is
+    return after_rollover(ends, rollovers) > ends

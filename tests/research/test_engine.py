@@ -1,5 +1,7 @@
 """What the compiled loop says of a run, and the rules that only made-up signals can pin down."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -116,7 +118,7 @@ def test_a_gap_short_of_one_stop_can_stop_the_account_out():
 )
 def test_a_round_trip_costs_spread_slippage_commission_and_swap(hour, settings, points):
     plan = Plan.of(quick(label={"bars": 4}, **settings))
-    cost = rules.round_trip(plan, EURUSD, 1, MONDAY + hour * HOUR, 1.1, 1.10012, 100_000.0)
+    cost = rules.round_trip(plan, EURUSD, 1, MONDAY + hour * HOUR, 1.1, 1.10012, 100_000.0, False)
     assert cost / EURUSD.point == pytest.approx(points)
 
 
@@ -133,6 +135,13 @@ def test_a_position_is_held_for_as_long_as_the_label_looks_ahead(settings, bars)
     trades = replay_of(label={"bars": 3}, **settings).run().trades
     held = np.searchsorted(BARS.time, trades.close_time) - np.searchsorted(BARS.time, trades.open_time)
     assert held.max() == bars and set(held[trades.exit == "time"]) == {bars}
+
+
+def test_the_gate_counts_the_spread_of_a_time_exit_at_the_rollover():
+    bars = replace(BARS, spread=0 * BARS.spread)
+    settings = {"trade": {"min_gain": 1, "max_bars": 1}, "costs": {"min_spread_points": 10}}
+    trades = replay_of((Symbol("EURUSD"), bars), p_up=0.1, gain=-20e-5, **settings).run().trades
+    assert set(trades.open_time % DAY // HOUR) == set(range(1, 23))
 
 
 def test_a_model_that_expects_nothing_makes_no_trade():
