@@ -29,8 +29,8 @@ class BarTimer:
 
     def closes_at_rollover(self, plan: Plan) -> bool:
         """Tells whether the time of a trade on the forming bar would be up at the rollover."""
-        bar = self._feed.forming
-        return bool(timing.closes_at_rollover(plan, self._feed.period, bar, self._server.rollovers(bar, bar)))
+        feed, bar = self._feed, self._feed.forming
+        return bool(timing.closes_at_rollover(plan, feed.period, bar, feed.history.clock.rollovers(bar, bar)))
 
     def _opened(self) -> int:
         """When the market opened in the forming bar: by the finest history there is, or else by what we saw."""
