@@ -31,14 +31,27 @@ def scored(outcomes: np.ndarray, called: np.ndarray, horizon: int) -> tuple[metr
     return metrics.accuracy(outcomes, called, overlap=horizon), max(ups, 1 - ups)
 
 
+def lasting_flaw(instrument: Instrument) -> Caution | None:
+    """The first flaw that was found in the symbol's bars and could not be mended."""
+    for finding in instrument.findings:
+        if not finding.mended:
+            values: dict[str, str | int | float] = {
+                "symbol": instrument.symbol.name,
+                "flaw": finding.code.value,
+                "finding": str(finding),
+            }
+            return Caution(Cause.FLAWED_BARS, values)
+    return None
+
+
 def examined(instrument: Instrument, f: Forecast) -> Caution | None:
     """What is wrong with one symbol's bars, or suspect in how well they were called.
 
     Each quarter of the run is examined too, since a leak in one is diluted by the others.
     """
     name, calls, outcomes = instrument.symbol.name, signal(f.p_up, 0.5), f.outcomes
-    if left := [finding for finding in instrument.findings if not finding.mended]:
-        return Caution(Cause.FLAWED_BARS, {"symbol": name, "flaw": left[0].code.value, "finding": str(left[0])})
+    if flaw := lasting_flaw(instrument):
+        return flaw
     known, warning = np.flatnonzero(~np.isnan(f.p_up) & (outcomes != 0)), None
     for rows in filter(len, (known, *np.array_split(known, 4))):
         score, majority = scored(outcomes[rows], calls[rows], f.horizon)

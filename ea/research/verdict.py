@@ -103,6 +103,7 @@ def judge(dataset: Dataset, forecasts: Sequence[Forecast], trades: int, balance:
     score, majority = leaks.scored(outcomes, called, max(f.horizon for f in forecasts))
     away = ~np.concatenate([each.clock.near_rollover(f.times, f.bars.period) for each, f in pairs])[scored]
     found = [caution for each, f in pairs if (caution := leaks.examined(each, f))]
+    found += filter(None, map(leaks.lasting_flaw, dataset.inputs))
     return Verdict(
         bars=int(judged.sum()),
         accuracy=score.value,

@@ -7,6 +7,7 @@ import pytest
 
 from ea.data.dataset import Dataset, Instrument, dataset_of_files
 from ea.data.findings import Flaw
+from ea.research.backtest import backtest
 from ea.settings import settings_from
 from mt5bridge.timeframes import DAY, HOUR, MINUTE, WEEK
 from tests import flawed
@@ -139,6 +140,15 @@ def test_symbols_on_different_clocks_are_put_on_the_first_ones(period, restamp):
         result = second(one, other)
         assert np.array_equal(result.bars.time, one.time) and result.findings[0][:2] == (Flaw.OTHER_CLOCK, True)
     assert second(bars, bars[bars.time % DAY >= HOUR]).findings == ()  # gold opens later, on the same clock
+
+
+def test_a_flaw_in_a_symbol_that_is_only_read_rules_an_edge_out():
+    bars, other = walk(700), EURUSD._replace(name="GBPUSD")
+    read, settings = [Instrument(other, flawed.overlapping(walk(701)), HOUR)], quick(features={"symbols": ["GBPUSD"]})
+    verdict = backtest(
+        Dataset.of(settings, [Instrument(EURUSD, bars, HOUR)], "USD", True, inputs=read), runs=50
+    ).verdict
+    assert not verdict.edge and "GBPUSD's bars cannot show an edge" in str(verdict)
 
 
 def test_a_strong_trend_is_no_flaw():
