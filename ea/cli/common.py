@@ -47,7 +47,9 @@ def _writable(context: typer.Context, path: Path | None) -> Path | None:
         raise typer.BadParameter(f"{path} is a folder.")
     if not path.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {path.parent}.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    # A file is replaced by a new one in its folder. A pipe or a device is written as it is.
+    places = [path, path.resolve().parent] if path.is_file() else [path if path.exists() else path.parent]
+    if not all(os.access(place, os.W_OK) for place in places):
         raise typer.BadParameter(f"you may not write {path}. Choose another place.")
     outputs.add(path.resolve())
     return path

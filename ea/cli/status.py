@@ -9,7 +9,7 @@ from ea.cli.steering import Every
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
-    from ea.runtime.control import Status
+    from ea.runtime.control import AdvisorStatus
 
 
 def status(config: Config = None, preset: Preset = None, every: Every = False, as_json: Json = False) -> None:
@@ -34,13 +34,13 @@ def status(config: Config = None, preset: Preset = None, every: Every = False, a
     raise typer.Exit(0 if healthy else 1)
 
 
-def _worth_showing(found: list["Status"]) -> list["Status"]:
+def _worth_showing(found: list["AdvisorStatus"]) -> list["AdvisorStatus"]:
     """Those that are running, or else the last. A live one that died is never hidden behind another."""
     found = sorted((each for each in found if each.has_run), key=lambda each: each.age)
     return [each for each in found if each.running or (each.died and each.advisor.mode == "live")] or found[:1]
 
 
-def _facts(status: "Status") -> dict[str, object]:
+def _facts(status: "AdvisorStatus") -> dict[str, object]:
     advisor = status.advisor
     return {
         **status.heartbeat,
@@ -55,7 +55,7 @@ def _facts(status: "Status") -> dict[str, object]:
     }
 
 
-def _print(status: "Status") -> None:
+def _print(status: "AdvisorStatus") -> None:
     beat, health = status.heartbeat, "NOT HEALTHY" if status.problems else "Healthy"
     print(f"{health}: {status.advisor}" + (f", last heartbeat {status.age:,.0f} s ago." if beat else "."))
     pairs = [("Problem", text) for text in status.problems]

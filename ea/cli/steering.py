@@ -11,7 +11,7 @@ from ea.cli.common import Config, Json, Paper, Preset, note, print_json
 from mt5bridge.errors import UserError
 
 if TYPE_CHECKING:
-    from ea.runtime.control import Closing, Status, Switched
+    from ea.runtime.control import AdvisorStatus, Closing, Switched
 
 Every = Annotated[bool, typer.Option("--all", help="Every advisor that is running on this computer.")]
 
@@ -107,7 +107,7 @@ def close_all(
         raise UserError("\n".join(_not_closed(each) for each in results if not each.done))
 
 
-def _to_close(meant: list["Status"], paper: bool) -> list["Status"]:
+def _to_close(meant: list["AdvisorStatus"], paper: bool) -> list["AdvisorStatus"]:
     """The live advisors, unless paper is asked for or is all that has run."""
     live, papers = ([each for each in meant if each.advisor.mode == mode] for mode in ("live", "paper"))
     if not paper and any(each.running for each in papers):
@@ -139,13 +139,13 @@ def _not_closed(result: "Closing") -> str:
     return "\n".join([*lines, "A running advisor that took the command keeps trying: see `ea status`."])
 
 
-def _need_one(found: list["Status"]) -> None:
+def _need_one(found: list["AdvisorStatus"]) -> None:
     """Only a pause is safe to give to advisors that the user may not have had in mind."""
     if len({each.advisor.config for each in found}) > 1:
         names = "".join(f"\n  {each.advisor}" for each in found)
         raise UserError(f"Several advisors are running, and nothing was done. Use --config for one, or --all:{names}")
 
 
-def _name_others(others: list["Status"]) -> None:
+def _name_others(others: list["AdvisorStatus"]) -> None:
     for each in others:
         note(f"Also running, and not meant by these settings: the {each.advisor}. Use --config for it, or --all.")

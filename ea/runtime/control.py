@@ -18,7 +18,7 @@ CLOSE_ALL_WAIT = 30.0  # seconds
 _LATE = 10.0  # seconds after which a heartbeat is overdue
 
 
-class Status(NamedTuple):
+class AdvisorStatus(NamedTuple):
     advisor: Listing
     running: bool
     paused: bool
@@ -61,11 +61,11 @@ class Closing(NamedTuple):
     unsaved: str  # why the pause that goes with it will not hold at the next start
 
 
-def advisors() -> list[Status]:
+def advisors() -> list[AdvisorStatus]:
     """Every advisor of this user that is running, and the last that ran from each settings file and mode."""
     found = [status(each) for each in listed()]
     found.sort(key=lambda each: (not each.running, each.age))
-    kept: list[Status] = []
+    kept: list[AdvisorStatus] = []
     for each in found:
         mine = each.advisor
         replaced = any((mine.config, mine.mode) == (other.advisor.config, other.advisor.mode) for other in kept)
@@ -76,7 +76,7 @@ def advisors() -> list[Status]:
     return kept
 
 
-def status(advisor: Listing) -> Status:
+def status(advisor: Listing) -> AdvisorStatus:
     """Asks the advisor, or reads what it left. It needs no terminal."""
     folder, problems = advisor.folder, list[str]()
     try:
@@ -96,7 +96,7 @@ def status(advisor: Listing) -> Status:
     if answer and answer.get("unsaved"):
         problems.append(f"A restart would not find the pause, the resume or the account: {answer['unsaved']}")
     paused = answer.get("paused", folder.paused) if answer else folder.paused
-    return Status(advisor, answer is not None, paused, problems + beat.get("problems", []), beat, age)
+    return AdvisorStatus(advisor, answer is not None, paused, problems + beat.get("problems", []), beat, age)
 
 
 def pause(advisor: Listing) -> list[Switched]:

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ea.runtime.control import Status, advisors, status
+from ea.runtime.control import AdvisorStatus, advisors, status
 from ea.runtime.registry import Listing
 from ea.settings.load import DEFAULT_FILE, load_settings
 from mt5bridge.errors import UserError
 
 
 class Selection(NamedTuple):
-    meant: list[Status]  # running or not
-    others: list[Status]  # running
+    meant: list[AdvisorStatus]  # running or not
+    others: list[AdvisorStatus]  # running
     by_settings: bool  # or else they are whatever is running
 
 

@@ -43,7 +43,7 @@ class StopRequests:
     def _ask(self, cause: str) -> None:
         if not self.count:
             self._cause = cause
-        self.count = self.count or 1 if cause == _CLOSED else self.count + 1  # a closing console signals twice
+        self.count = max(self.count, 1) if cause == _CLOSED else self.count + 1  # a closing console signals twice
 
     @contextmanager
     def _console_events(self) -> Iterator[None]:
