@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -112,9 +113,9 @@ class Channel:
         logging.getLogger("apprise").disabled = True
         self.name = f"Alert URL number {number}"
         # To time a call, newer versions use a pool of threads, which would hold up the exit while a server is silent.
-        timed = "service_timeout" in inspect.signature(apprise.AppriseAsset).parameters
-        asset = apprise.AppriseAsset(async_mode=False, **({"service_timeout": 0} if timed else {}))
-        self._apprise = apprise.Apprise(asset=asset)
+        asset = partial(apprise.AppriseAsset, async_mode=False)
+        timed = "service_timeout" in inspect.signature(asset).parameters
+        self._apprise = apprise.Apprise(asset=asset(service_timeout=0) if timed else asset())
         self._sent, self._failing = dict[str, float](), False
         if not self._apprise.add(url):
             raise UserError(f"{self.name} is not one that Apprise knows. Check alerts.urls.")

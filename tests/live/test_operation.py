@@ -124,6 +124,18 @@ def test_a_pause_that_cannot_be_saved_holds_and_says_so(advisor):
     assert listing.folder.paused and healthy(listing)
 
 
+def test_deleting_the_state_folder_is_no_resume_and_is_alerted_once(advisor, caplog):
+    state, listing = advisor("EURUSD")
+    state.connected("1 on Broker")
+    assert ea("resume")[0] and ea("pause")[0]
+    mark = listing.folder.last_resume()  # a drawdown halt lasts until this changes
+    shutil.rmtree(listing.state_dir)
+    for _ in range(2):
+        state.beat({"state": "running"})
+    assert mark and mark == state.switches.resume_mark == listing.folder.last_resume() and listing.folder.paused
+    assert listing.folder.account.read_bytes() == b"1 on Broker" and caplog.text.count("was deleted") == 1
+
+
 def test_a_close_all_that_is_not_confirmed_is_not_called_done(advisor):
     state, listing = advisor("EURUSD")
     state.beat({"state": "running", "positions": ["EURUSD buy"], "problems": ["The market is closed."]})
