@@ -9,10 +9,8 @@ export NUMBA_CACHE_DIR=$scratch/compiled # another numba's code must not mix wit
 
 python3 -m venv "$scratch/env"
 "$python" -m pip install --quiet uv psutil pytest
-index=$("$python" -m pip config get global.index-url 2>/dev/null || true) # uv does not read pip's settings
-index=${PIP_INDEX_URL:-$index}
-"$python" -m uv pip install --quiet --python "$python" ${index:+--index-url "$index"} \
-    --resolution lowest-direct --only-binary :all: -r pyproject.toml
+"$python" -m uv pip install --quiet --python "$python" --resolution lowest-direct --only-binary :all: \
+    -r pyproject.toml
 
 "$python" -m ea demo --report "$scratch/demo.html" | grep "made exactly the same trades"
 "$python" -m pytest -q -p no:cacheprovider tests/test_settings.py tests/test_commands.py tests/live/test_outputs.py \
