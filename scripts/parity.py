@@ -73,7 +73,7 @@ TIMEFRAMES = (
 )
 INPUTS = ({}, {}, {"lags": [2], "changes": [1]}, {"calendar": ["hour", "weekday"]})
 # Entries are sized to stay clear of halts and stop-outs, so even with gaps it takes these to meet any.
-_HOLDING = {"on_opposite": "hold", "max_bars": 0, "sides": "both", "hours": None, "max_spread_points": None}
+_HOLDING = {"on_opposite": "hold", "max_bars": 0, "min_gain": 0, "min_confidence": 0.5, "sides": "both"}
 HALTING = {
     "account": {"hedging": True},
     "trade": {"lots": "0.5%", "stop_loss_atr": 1.5, "take_profit_atr": 0, **_HOLDING},
@@ -81,7 +81,7 @@ HALTING = {
 }
 RECKLESS = {
     "account": {"hedging": False},
-    "trade": {"lots": "20%", "stop_loss_atr": 4, "take_profit_atr": 0, **_HOLDING},
+    "trade": {"lots": "25%", "stop_loss_atr": 3, "take_profit_atr": 0, **_HOLDING},
     "risk": {"max_lots": 100, "daily_loss_percent": None, "max_drawdown_percent": None},
 }
 
@@ -102,7 +102,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
         "features": {**pick({"rsi_period": 2}, *[{"oscillators": False, "candles": [1, 3]}] * 4), **pick(*INPUTS)},
         "label": pick({}, {}, {"bars": 3}, {"kind": "move", "bars": 2}, {"kind": "barrier", "bars": 4}),
         "model": {
-            "train_bars": 40,
+            **pick({"train_bars": 40}, {"train_bars": 40}, {"train_bars": 1000, "min_train_bars": 40}),
             "verdict_bars": 100,
             "max_depth": 3,
             "calibration_bars": pick(0, 0, None),
@@ -129,7 +129,7 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
             "close_on_halt": pick(True, False),
         },
     }
-    return merged(usual, pick({}, {}, {}, {}, HALTING, RECKLESS))
+    return merged(usual, pick({}, {}, {}, HALTING, RECKLESS))
 
 
 def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
@@ -139,15 +139,15 @@ def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
     volatility = 0.001 * min(1.0, (4 * HOUR / period) ** 0.5)
     bars = walk(count, seed, fine, kind.price, kind.symbol.digits, volatility, kind.weekends)
     chance = np.random.default_rng(seed)
-    jumps = chance.normal(0, 15 * volatility * (fine / HOUR) ** 0.5, len(bars)) * (chance.random(len(bars)) < 0.05)
-    level = np.exp(np.cumsum(jumps) * draw.choice((0, 1, 2)))
+    jumps = chance.normal(0, 15 * volatility * (fine / HOUR) ** 0.5, len(bars)) * (chance.random(len(bars)) < 0.1)
+    level = np.exp(np.cumsum(jumps) * draw.choice((0, 0.5, 2)))
     bars = replace(bars, **{name: np.round(getattr(bars, name) * level, kind.symbol.digits) for name in _PRICES})
     of_day, present = bars.time % DAY, chance.random(len(bars)) > draw.choice((0, 0, 0.05))
     in_session = (of_day + fine > kind.opens * HOUR) & (of_day < kind.closes * HOUR)
     return bars[in_session & present & (bars.time < until)].resample(period)
 
 
-def case_of(seed: int) -> Case:
+def case_of(seed: int, changes: dict[str, Any] | None = None) -> Case:
     draw = random.Random(seed)
     family, kinds = draw.choice(TIMEFRAMES), draw.sample(KINDS, draw.choice((1, 1, 2, 3)))
     traded = [draw.choice(list(family)) for _ in kinds]
@@ -158,7 +158,7 @@ def case_of(seed: int) -> Case:
         begins += DAY
     until = begins + max(STEPS * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
     own = {kind.symbol.name: {"timeframe": name} for kind, name in zip(kinds, traded, strict=True)}
-    settings = settings_from(settings_of(draw) | {"symbols": list(own), "overrides": own})
+    settings = settings_from(merged(settings_of(draw), changes or {}) | {"symbols": list(own), "overrides": own})
     digits, instruments = draw.choice((2, 2, 0, 8)), []
     for kind, name, period in zip(kinds, traded, periods, strict=True):
         late = 3 * DAY * (kind.opens > 1 and longest < HOUR)  # so that its session opens at all
@@ -168,10 +168,13 @@ def case_of(seed: int) -> Case:
     return Case(dataset, begins, draw.randrange(STEPS))
 
 
-def compare(seed: int) -> tuple[list[str], str]:
+def replay_of(case: Case) -> Replay:
+    return Replay(case.dataset, forecasts(case.dataset, start_of(case.dataset, case.start), 1))
+
+
+def compare(case: Case) -> tuple[list[str], str]:
     """How each trade of a case was closed, and the first difference, if there is one."""
-    dataset, start, restart = case_of(seed)
-    replay = Replay(dataset, forecasts(dataset, start_of(dataset, start), 1))
+    (dataset, start, restart), replay = case, replay_of(case)
     tested = replay.run()
     if not np.array_equal(tested.equity, replay.trade()[1]):
         return [], "skipping quiet bars changes the backtest's equity"
@@ -184,6 +187,10 @@ def compare(seed: int) -> tuple[list[str], str]:
         live = demo.finish()
     pairs = zip_longest(trades_text(live).splitlines(), trades_text(tested.trades).splitlines())
     return list(live.exit), next((f"\n  demo     {a}\n  backtest {b}" for a, b in pairs if a != b), "")
+
+
+def _compare_seed(seed: int) -> tuple[list[str], str]:
+    return compare(case_of(seed))
 
 
 def _isolate(folder: str) -> None:
@@ -199,7 +206,7 @@ def main() -> int:
     given = parser.parse_args()
     seeds, exits, different = range(given.first, given.first + given.cases), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(given.jobs, None, _isolate, (folder,)) as pool:
-        for seed, (closed, difference) in zip(seeds, pool.map(compare, seeds), strict=True):
+        for seed, (closed, difference) in zip(seeds, pool.map(_compare_seed, seeds), strict=True):
             exits.update(closed)
             different += bool(difference)
             if difference:

@@ -99,9 +99,9 @@ def test_the_doctor_objects_to_a_stop_that_is_small_against_the_range(rig, monke
 
 @pytest.mark.parametrize(
     ("least", "said"),
-    [(0.5, "expects +10 points over 1 bar, costs 12: buy"), (1, "no trade: expects +10 points over 1 bar, costs 12")],
+    [(0.5, "expects +8 points over 1 bar, costs 12: buy"), (1, "no trade: expects +8 points over 1 bar, costs 12")],
 )
 def test_an_entry_must_be_expected_to_pay_for_its_round_trip(rig, least, said):
-    r = rig(trade={"min_gain": least}, model={"calibration_bars": 0})
+    r = rig(trade={"min_gain": least}, label={"kind": "move"}, model={"calibration_bars": 0})
     r.bar()
     assert r.reason.startswith(said) and bool(r.held) == (least < 1)
