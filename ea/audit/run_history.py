@@ -25,6 +25,7 @@ from mt5bridge.bars import Bars
 from mt5bridge.records import Account
 from mt5bridge.symbol import Symbol
 
+_MOST_MODELS = 2000  # of each symbol, whose text is read
 NEVER = 2**62
 HOLDING_CHECKS = ("same_side", "other_side")  # those that an open position fails
 
@@ -87,7 +88,7 @@ class RunHistory:
     intents: pd.DataFrame
     deals: pd.DataFrame  # of our positions, with each position's `state`
     trades: pd.DataFrame  # closed since the run began
-    model_texts: dict[int, str]  # of each symbol's last model, by its row
+    model_texts: dict[int, str]  # of each symbol's newest models, by their rows
 
     @classmethod
     def read(cls, path: Path) -> "RunHistory":
@@ -96,7 +97,7 @@ class RunHistory:
             if decisions.empty:
                 raise no_decision(path)
             starts, trades = journal.all_starts(), closed_trades(journal)
-            began = starts[0].time
+            began, models = starts[0].time, decisions.drop_duplicates("model", keep="last")
             return cls(
                 starts[0].account,
                 began,
@@ -105,7 +106,7 @@ class RunHistory:
                 tables.all_intents(journal),
                 tables.all_deals(journal),
                 trades[trades.close_time >= began].reset_index(drop=True),
-                {row: journal.model(row).text for row in decisions.groupby("symbol").model.last().tolist()},
+                {row: journal.model(row).text for row in models.groupby("symbol").model.tail(_MOST_MODELS).tolist()},
             )
 
     def eras(self) -> list[list[Segment]]:

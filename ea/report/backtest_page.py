@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ea.audit.run_history import RunHistory
-from ea.journal.tables import in_words
+from ea.report.earlier_trees import EarlierTrees
 from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary, oscillators
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
@@ -19,14 +19,15 @@ from mt5bridge.errors import UserError
 def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     dataset, forecasts, notes = result.dataset, result.forecasts, list(result.dataset.notes)
     start = min(int(f.times[0]) for f in forecasts)
-    trades = result.trades.assign(p_up=np.nan, decided=0, path="", comment="")
-    markets, inputs = [], []
+    trades = result.trades.assign(p_up=np.nan, comment="")
+    markets, inputs, trees = [], [], []
     for number, (instrument, f) in enumerate(zip(dataset.instruments, forecasts, strict=True)):
         settings, own = dataset.settings_of(instrument), trades.market == number
         features, rows = Features(settings), trades.bar[own].to_numpy()
         data = dataset.market_data(instrument)
         table, shown = features.table(data), slice(max(0, f.first - CONTEXT), None)
-        trades.loc[own, "p_up"], trades.loc[own, "decided"] = f.p_up[rows], f.times[rows]
+        trades.loc[own, "p_up"] = f.p_up[rows]
+        trees.append(EarlierTrees(settings, data, f))
         inputs.append((features.names, rows, table[f.first - 1 + rows]))
         try:  # a model that is never retrained dates from the bar that was forming at the start
             training = Training.on(settings, data, int(f.bars.time[f.bars.index(start + 1) - 1]))
@@ -50,6 +51,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         markets=markets,
         trades=trades,
         inputs_of=inputs_of,
+        explain=lambda trade: trees[trade.market].explain(trade.bar),
         times=result.times,
         equity=result.equity,
         p_up=p_up[scored],
@@ -57,19 +59,18 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         null=result.null,
         remarks=[BY_LUCK] if result.verdict.edge else [],
         notes=notes,
-        costs=result.summary.costs,
+        summary=result.summary,
     )
     return _with_journal(page, RunHistory.read(demo_journal)) if demo_journal else page
 
 
 def _with_journal(page: Page, history: RunHistory) -> Page:
-    paths = in_words(history.entries())[["symbol", "time", "path"]].rename(columns={"time": "decided"})
-    trades = page.trades.drop(columns="path").merge(paths, "left", ["symbol", "decided"]).fillna({"path": ""})
-    if trades_text(history.trades) == trades_text(trades):
+    page = replace(page, decisions=history.decisions, trees=history.model_texts)
+    if trades_text(history.trades) == trades_text(page.trades):
         notes = ["The live advisor, on the simulated terminal, made exactly the backtest's trades.", *page.notes]
-        return replace(page, title="Demo", trades=trades, decisions=history.decisions, notes=notes)
+        return replace(page, title="Demo", notes=notes)
     remark = (
         f"The verdict and the trades here are the backtest's. The demo's advisor made {len(history.trades):,} trades, "
         "and not the same ones: its decisions, below, say why."
     )
-    return replace(page, trades=trades, decisions=history.decisions, remarks=[remark, *page.remarks])
+    return replace(page, remarks=[remark, *page.remarks])

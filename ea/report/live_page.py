@@ -42,6 +42,7 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         p_up=trades.position.map(entries.p_up).astype(float),
         inputs=trades.position.map(entries.inputs).astype(object).fillna("{}"),
         path=trades.position.map(entries.path).astype(object).fillna(""),
+        model=trades.position.map(entries.model),
         comment=trades.position.map(comments),
     )
     calls = [_calls(segment) for segment in history.segments]
@@ -59,11 +60,13 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         markets=markets,
         trades=trades,
         inputs_of=lambda trade: json.loads(trade.inputs),
+        explain=lambda trade: (trade.path, history.model_texts.get(trade.model, "")),
         times=times,
         equity=equity,
         p_up=p_up[scored],
         outcomes=outcomes[scored],
         decisions=history.decisions,
+        trees=history.model_texts,
         held=list(held.itertuples()),
         audit=audit,
         notes=[

@@ -10,8 +10,8 @@ import pandas as pd
 from ea.audit.comparison import Audit
 from ea.data.market_data import MarketData
 from ea.live.ledger import SIDE_NAMES
-from ea.research.costs import CostSummary
 from ea.research.null import Null
+from ea.research.summary import Summary
 from ea.research.training import Training
 from ea.research.verdict import LEVEL, Verdict
 from ea.settings import Settings
@@ -66,9 +66,10 @@ class Page:
     deposit: float
     verdict: VerdictSummary
     markets: list[Market]
-    # As a backtest's, with `p_up` (NaN where no decision is known), `path` and `comment`.
+    # As a backtest's, with `p_up` (NaN where no decision is known) and `comment`.
     trades: pd.DataFrame
     inputs_of: Callable[[Any], dict[str, float | None]]  # from a row of `trades`
+    explain: Callable[[Any], tuple[str, str]]  # likewise: its path, and the text of the tree that made it
     times: np.ndarray
     equity: np.ndarray
     p_up: np.ndarray  # of the bars whose outcome is known
@@ -76,8 +77,9 @@ class Page:
     null: Null | None = None
     remarks: list[str] = field(default_factory=list)  # beside the verdict
     notes: list[str] = field(default_factory=list)  # at the foot
-    costs: list[CostSummary] = field(default_factory=list)
+    summary: Summary | None = None  # a backtest's
     decisions: pd.DataFrame | None = None  # the journal's
+    trees: dict[int, str] = field(default_factory=dict)  # the texts of its models, by their rows
     held: list[Any] = field(default_factory=list)  # the opening deals of positions that are still open
     audit: Audit | None = None
 

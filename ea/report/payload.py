@@ -69,15 +69,35 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
         )
     if len(differences) > budget.rows:
         thinned["differences"] = f"These are the latest {budget.rows:,}. With --json, the command lists them all."
+    trees = _Trees(budget.trees)
     data = {
         "equity": _curves(page),
         "calibration": _calibration(page),
         "markets": markets,
-        "trades": [_trade(page, trade) for trade in trades.itertuples()],
-        "decisions": [_decision(decision) for decision in latest.itertuples()],
+        "trades": [_trade(page, trade, trees) for trade in trades.itertuples()],
+        "decisions": [_decision(decision, page, trees) for decision in latest.itertuples()],
         "differences": [each._asdict() for each in differences[-budget.rows :]],
+        "trees": list(trees.numbers),
     }
+    if trees.full:
+        thinned["trees"] = "To keep the file small, later rows give their path but not their whole tree."
     return data, thinned
+
+
+class _Trees:
+    """Numbers the trees' texts, so that each is in the page once."""
+
+    def __init__(self, room: int) -> None:
+        self.numbers: dict[str, int] = {}
+        self.full, self._room = False, room
+
+    def number(self, text: str) -> int | None:
+        if text and text not in self.numbers:
+            self._room -= len(text)
+            self.full = self._room < 0
+            if not self.full:
+                self.numbers[text] = len(self.numbers)
+        return self.numbers.get(text)
 
 
 def _drawdown(equity: np.ndarray, deposit: float) -> np.ndarray:
@@ -151,7 +171,8 @@ def _inputs(inputs: dict[str, float | None]) -> str:
     return first_few(shown, _INPUTS)
 
 
-def _trade(page: Page, t: Any) -> dict[str, Any]:
+def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, Any]:
+    path, tree = page.explain(t)
     return {
         "number": t.number,
         "market": t.market,
@@ -173,7 +194,8 @@ def _trade(page: Page, t: Any) -> dict[str, Any]:
         "span": t.last - t.first,
         "chance": None if pd.isna(t.p_up) else round(t.p_up, 3),
         "inputs": _inputs(page.inputs_of(t)),
-        "path": t.path,
+        "path": path,
+        "tree": trees.number(tree),
         "comment": t.comment,
     }
 
@@ -191,7 +213,7 @@ def _open(bars: Bars, deal: Any) -> dict[str, Any]:
     return {"row": bars.index(deal.time + 1) - 1, "side": SIDE_NAMES[deal.side], "price": deal.price}
 
 
-def _decision(d: Any) -> dict[str, Any]:
+def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
     return {
         "time": d.time,
         "symbol": d.symbol,
@@ -201,4 +223,5 @@ def _decision(d: Any) -> dict[str, Any]:
         "reason": d.outcome,
         "inputs": _inputs(json.loads(d.inputs)),
         "path": d.path,
+        "tree": trees.number(page.trees.get(d.model, "")),
     }

@@ -15,6 +15,7 @@ from ea.audit.causes import CAUSES
 from ea.report.page import Page
 from ea.report.payload import payload
 from ea.report.thinning import Budget
+from ea.research.account_text import account_lines
 from ea.research.statistics import Statistics, statistics_lines, tester_statistics
 from ea.strategy.models import CLASSES
 from ea.strategy.rules import signal
@@ -68,6 +69,7 @@ def _figures(page: Page) -> dict[str, Any]:
         "statistics": statistics_lines(statistics) if len(page.trades) else [],
         "equity_moves": len(page.times) > 1 and bool(np.any(page.equity != page.deposit)),
         "years": _years(page),
+        "account": account_lines(page.summary) if page.summary else [],
         "symbols_traded": list(by_symbol.itertuples(name=None)) if len(page.markets) > 1 else [],
         "matrix": metrics.confusion_matrix(page.outcomes, called, CLASSES).tolist() if len(called) else None,
         "has_model": any(market.training or market.model_text for market in page.markets),

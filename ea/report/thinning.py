@@ -18,6 +18,7 @@ class Budget(NamedTuple):
     trades: int = 15_000
     rows: int = 3000  # decisions, and differences
     picture: int = 4_000_000  # characters of SVG
+    trees: int = 8_000_000  # characters of the trees that made the trades and decisions
 
     def halved(self) -> "Budget":
         return Budget(*(amount // 2 for amount in self))

@@ -87,6 +87,11 @@ class Pipeline:
         self._last = {_fingerprint(rows, training.start, training.stop): estimator}
         return Model(estimator, self.features.names, self._calibration(rows, scores, np.array([begin])))
 
+    def uncalibrated(self, rows: Rows, due: int) -> Model:
+        """That model with its raw chances, which is enough to show it, and far quicker."""
+        estimator = self._fitted(rows, self.training_rows(rows.times, due))
+        return Model(estimator, self.features.names, Calibration.none(1, not self._classifies))
+
     def walk(self, data: MarketData, first: int, jobs: int = -1) -> tuple[np.ndarray, np.ndarray]:
         """For each bar from `first` on, the chance of a rise and a buy's expected gain; NaN while there is no model.
 

@@ -10,6 +10,7 @@ from ea.report import write_report
 from ea.report.backtest_page import page_of
 from ea.report.render import write
 from ea.research.backtest import backtest
+from ea.research.training import Training
 from ea.runtime.demo import Demo
 from mt5bridge.simulator import Fault
 from mt5bridge.timeframes import stamp
@@ -72,7 +73,16 @@ def test_a_backtest_of_two_symbols(opened, tmp_path):
     best = own.loc[(own.profit + own.swap).round(2).idxmax()]
     with opened(tmp_path / "r.html", LAPTOP) as page:
         assert ": ".join(page.locator(".ruling > *").all_inner_texts()[:2]) == str(result.verdict)
-        assert sections(page) == ["Equity", "Candles", "Months", "Statistics", "Predictions", "Model", "Trades"]
+        assert sections(page) == [
+            "Equity",
+            "Range and skipped signals",
+            "Candles",
+            "Months",
+            "Statistics",
+            "Predictions",
+            "Model",
+            "Trades",
+        ]
         trades, window = page.locator("#trades"), page.locator("#window")
         trades.get_by_text("Next").click()
         expect(trades.locator(".count")).to_contain_text(f"16 to 30 of {len(result.trades)}")
@@ -128,6 +138,24 @@ def test_a_trade_is_followed_to_the_candles_and_back_by_keyboard(opened, tmp_pat
         expect(focused).to_be_in_viewport()
 
         expect(page.locator("#statistics")).to_contain_text("commission on its entry")
+
+
+def test_the_page_gives_the_consoles_account_and_an_early_trades_own_tree(opened, tmp_path):
+    settings, bars = quick(trade={"lots": "0.1"}, risk={"max_drawdown_percent": 1.5}), walk(700)
+    dataset = dataset_of(settings, (EURUSD, bars))
+    result = backtest(dataset, runs=20)
+    write_report(tmp_path / "r.html", result)
+    data, first = dataset.market_data(dataset.instruments[0]), result.trades.open_time[0]
+    then, now = (Training.on(settings, data[:end]).model.text() for end in (bars.index(first) + 1, None))
+    with opened(tmp_path / "r.html", PHONE) as page:
+        told = [f"Warning: {warning}" for warning in result.summary.warnings]
+        assert told and page.locator(".warning").all_inner_texts() == told
+        expect(page.locator("#account")).to_contain_text(f"{result.summary.skipped['same_side']:,}")
+        page.locator("#trades").get_by_role("button", name="Opened").click()
+        page.locator("#trades .row").first.click()
+        page.get_by_text("The tree that made it").click()
+        assert page.locator("#trades pre").text_content() == then != now
+        expect(page.locator("#trades .more")).to_contain_text("→")
 
 
 def test_the_drawdown_card_shows_the_charts_lowest_point(opened, tmp_path):

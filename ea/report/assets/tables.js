@@ -131,7 +131,11 @@ function tradeReasons(trade, price) {
   ]);
 }
 
-function drawTables({ trades, decisions, differences, markets }, price, showTrade) {
+function drawTables({ trades, decisions, differences, markets, trees }, price, showTrade) {
+  const tree = (row) =>
+    row.tree === null
+      ? ""
+      : element("details", {}, element("summary", {}, "The tree that made it"), element("pre", {}, trees[row.tree]));
   const symbol = markets.length > 1 ? [["Symbol", "symbol", ""]] : [];
   const time = (heading, key) => [heading, key, "", (row) => moment(row[key])];
   const chance = [
@@ -159,6 +163,7 @@ function drawTables({ trades, decisions, differences, markets }, price, showTrad
     ];
     listing(one("#trades"), trades, columns, (trade) => [
       tradeReasons(trade, price),
+      tree(trade),
       link(trade, "Show on the candles"),
     ]);
   }
@@ -176,6 +181,7 @@ function drawTables({ trades, decisions, differences, markets }, price, showTrad
         ["Inputs", row.inputs],
         ["Path", steps(row.path)],
       ]),
+      tree(row),
     ]);
   }
   if (differences.length) {
