@@ -9,6 +9,7 @@ import numpy as np
 from ea.data.clock import USUAL_ZONE, Clock
 from ea.data.examination import lasting_flaws, mend
 from ea.data.findings import BarFinding, Flaw
+from ea.data.inputs import check_inputs, only_read
 from ea.data.market_data import MarketData
 from ea.data.spreads import Floors, charged
 from ea.data.zones import clock_of, differ, lateness
@@ -20,7 +21,7 @@ from mt5bridge.catalog import guess_symbol, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
-from mt5bridge.symbol_names import listed_as, names_for
+from mt5bridge.symbol_names import names_for
 from mt5bridge.symbolfile import Terms, load_symbol
 from mt5bridge.timeframes import DAY, NAMES, stamp
 
@@ -196,41 +197,13 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
         )
     if settings.account.hedging is not None:
         hedging = settings.account.hedging
-    read = _only_read(settings, names)
+    read = only_read(settings, names)
     traded, inputs = ([each for each in instruments if (each.symbol.name in read) == only] for only in (False, True))
     notes += [f"{name} is an input, and is not traded. List it under `symbols` to trade it too." for name in read]
     dataset = Dataset.of(settings, traded, currencies.pop(), hedging, notes, inputs=inputs, from_server=False)
-    return replace(dataset, notes=[*dataset.notes, *_notes_on_others(dataset)])
-
-
-def _only_read(settings: Settings, names: list[str]) -> list[str]:
-    """Those of the files' symbols that are inputs, and not listed under `symbols`."""
-    inputs = [wanted for name in names for wanted in settings.for_symbol(name).features.symbols]
-    read = [name for name in names if listed_as(name, inputs)]
-    if "symbols" in settings.model_fields_set or read == names:
-        read = [name for name in read if not listed_as(name, settings.symbols)]
-    if read == names:
-        raise UserError("Every file holds a symbol of features.symbols. List the ones to trade under `symbols`.")
-    return read
-
-
-def _notes_on_others(dataset: Dataset) -> Iterator[str]:
-    for instrument in dataset.instruments:
-        if not dataset.settings_of(instrument).features.symbols:
-            continue
-        data, name = dataset.market_data(instrument), instrument.symbol.name
-        late, others = data.late(), " or ".join(data.others)
-        if late.all():
-            raise UserError(f"{others} has no bar at the times of {name}'s. Give files of the same dates and clock.")
-        if late.any():
-            yield f"{name}: {others} lacks {late.sum():,} of its {len(late):,} bars, which therefore give no signal."
-        for other in dataset.instruments + dataset.inputs:
-            known = "assumed" not in (other.clock.source, instrument.clock.source)
-            if known and listed_as(other.symbol.name, data.others) and other.clock.zone != instrument.clock.zone:
-                raise UserError(
-                    f"{name}'s bars are on {instrument.clock.zone}, and {other.symbol.name}'s on {other.clock.zone}, "
-                    "so one would show the other's future. Give files of one clock or, if they are, set data.zone."
-                )
+    readers = [each for each in dataset.instruments if dataset.settings_of(each).features.symbols]
+    lacking = [note for each in readers for note in check_inputs(dataset.market_data(each))]
+    return replace(dataset, notes=[*dataset.notes, *lacking])
 
 
 def _usual_terms(settings: Settings, path: Path, file: BarFile, wanted: str | None) -> tuple[Terms, str]:

@@ -48,7 +48,9 @@ def test_a_row_depends_neither_on_later_bars_nor_on_where_they_begin(seed):
     for end in random.integers(features.lead, len(bars), 15):
         own = bars[end - features.lead : end]
         known = other[max(0, other.index(own.time[0] + 1) - 1) : other.index(own.time[-1] + 1)]
-        np.testing.assert_array_equal(features.table(MarketData(EURUSD, own, others={"GBPUSD": known}))[-1], whole[end - 1])
+        np.testing.assert_array_equal(
+            features.table(MarketData(EURUSD, own, others={"GBPUSD": known}))[-1], whole[end - 1]
+        )
 
 
 @pytest.mark.parametrize(
@@ -82,12 +84,13 @@ def test_a_file_that_is_only_an_input_is_not_traded(files, settings, traded):
     assert [each.symbol.name for each in dataset.instruments] == traded
 
 
-def test_an_input_that_is_missing_short_or_on_another_clock_is_named(files):
+def test_an_input_is_named_if_missing_or_short_and_moved_if_on_another_clock(files):
     settings, bars = quick(features={"symbols": ["GBPUSD"]}), walk(700, 1)
-    with pytest.raises(UserError, match="names GBPUSD.*--bars"):
+    with pytest.raises(UserError, match=r"names GBPUSD.*--bars"):
         dataset_of_files(settings, files(EURUSD=walk(700)))
     notes = dataset_of_files(settings, files(EURUSD=walk(700), GBPUSD=bars[:650])).notes
     assert any("GBPUSD lacks 50 of its 700 bars" in note for note in notes)
-    for shift, message in ((-2 * HOUR, "other's future"), (700 * DAY, "same dates")):
-        with pytest.raises(UserError, match=message):
-            dataset_of_files(settings, files(EURUSD=walk(700), GBPUSD=replace(bars, time=bars.time + shift)))
+    with pytest.raises(UserError, match="same dates"):
+        dataset_of_files(settings, files(EURUSD=walk(700), GBPUSD=replace(bars, time=bars.time + 700 * DAY)))
+    in_utc = dataset_of_files(settings, files(EURUSD=walk(700), GBPUSD=replace(bars, time=bars.time - 2 * HOUR)))
+    assert np.array_equal(in_utc.market_data(in_utc.instruments[0]).known("GBPUSD").close, bars.close)
