@@ -41,6 +41,11 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self.features, self.label = Features(settings), label_of(settings)
+        if settings.model.least_train_bars < 2 * self.label.bars:
+            raise UserError(
+                f"label.bars is {self.label.bars}, so model.train_bars and model.min_train_bars must be at least "
+                f"{2 * self.label.bars}. Raise them, or lower label.bars."
+            )
         self._settings, self._period = settings.model, settings.period
         self._classifies = models.classifies(self.estimator())
         # What `fit` has already worked out, by the fingerprint of the rows that it came from.
@@ -189,4 +194,4 @@ class Pipeline:
 def _fingerprint(rows: Rows, start: int, stop: int, *predicted: int) -> bytes:
     """Tells these rows from any others, and from themselves after a revision of the history."""
     end = predicted[-1] if predicted else stop
-    return np.array([rows.times[start], rows.times[end - 1], stop - start, np.nansum(rows.units[start:end])]).tobytes()
+    return np.array([rows.times[start], rows.times[end - 1], stop - start, rows.units[start:end].sum()]).tobytes()
