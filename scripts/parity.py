@@ -71,7 +71,7 @@ TIMEFRAMES = (
     {"D1": ["D1", "H1"]},
     {"D1": ["D1"], "W1": ["W1", "D1"]},
 )
-INPUTS = ({}, {}, {"lags": [2], "changes": [1]}, {"calendar": ["hour", "weekday"]})
+INPUTS: tuple[dict[str, Any], ...] = ({}, {}, {"lags": [2], "changes": [1]}, {"calendar": ["hour", "weekday"]})
 # Entries are sized to stay clear of halts and stop-outs, so even with gaps it takes these to meet any.
 _HOLDING = {"on_opposite": "hold", "max_bars": 0, "min_gain": 0, "min_confidence": 0.5, "sides": "both"}
 HALTING = {
