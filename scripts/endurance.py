@@ -40,7 +40,7 @@ def memory(folder: Path) -> bool:
     terminal, settings = _market(folder, 0.2)
     context = multiprocessing.get_context("spawn")
     pipe, theirs = context.Pipe()
-    process = context.Process(target=trade, args=(theirs, settings, None, True), daemon=True)
+    process = context.Process(target=trade, args=(theirs, settings, None, None), daemon=True)
     process.start()
     theirs.close()
     sizes, polls = list[float](), 0

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from scripts.soak.flaws import FLAWS
 from scripts.soak.rounds import Round
 
 
@@ -18,7 +19,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=40, help="each has its own broker and settings")
     parser.add_argument("--orders", type=int, default=20_000, help="in all rounds together")
     parser.add_argument("--kills", type=int, default=400, help="in all rounds together")
-    parser.add_argument("--no-reconciliation", action="store_true", help="cripple the advisor, to see the soak fail")
+    for flaw, what in FLAWS.items():
+        parser.add_argument(f"--{flaw}", dest="flaw", action="store_const", const=flaw, help=f"to see it fail: {what}")
     options = parser.parse_args()
     if min(options.rounds, options.orders) < 1 or min(options.seed, options.kills) < 0:
         parser.error("--rounds and --orders must be 1 or more, and --seed and --kills 0 or more")
@@ -27,7 +29,7 @@ def main() -> int:
     orders, kills = math.ceil(options.orders / options.rounds), math.ceil(options.kills / options.rounds)
     for seed in range(options.seed, options.seed + options.rounds):
         folder = Path(tempfile.mkdtemp(prefix=f"soak-{seed}-"))
-        one = Round(seed, orders, kills, folder, not options.no_reconciliation)
+        one = Round(seed, orders, kills, folder, options.flaw)
         findings = one.run()
         totals.update(one.counts)
         totals.update({name: len(cases) for name, cases in findings.items()})

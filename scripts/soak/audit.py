@@ -8,15 +8,20 @@ from typing import Any
 
 from mt5bridge import constants as c
 from mt5bridge.timeframes import MINUTE
-from scripts.soak.world import MAGIC, World
+from scripts.soak.halts import Halts
+from scripts.soak.world import MAGIC, World, adds_volume, is_reopening
 
-FINDINGS = ("doubled entries", "foreign positions touched", "positions left without a stop", "journal differences")
+FINDINGS = (
+    *("doubled entries", "foreign positions touched", "positions left without a stop", "journal differences"),
+    *("halts tripped wrongly", "halts lifted wrongly"),
+)
 _GRACE = 30 * MINUTE  # for a position to get its stop, through every outage, kill and refusal
 
 
 class Audit:
     def __init__(self, world: World) -> None:
         self._world, self._account = world, world.account
+        self.halts = Halts(world)
         self._touched: list[str] = []
         self._bare_since: dict[int, int] = {}
         self._unprotected: set[str] = set()
@@ -25,6 +30,7 @@ class Audit:
         world, account = self._world, self._account
         entry = "position" not in request
         if entry:
+            self.halts.before_entry()
             met = [] if world.hedging else account.held(request["symbol"])
         else:
             met = [position for ticket, position in account.positions.items() if ticket == request["position"]]
@@ -34,24 +40,28 @@ class Audit:
         if needs_stop and not request["sl"]:
             self._unprotected.add(f"at {world.terminal.now}: {request}")
 
+    def holds_ours(self) -> bool:
+        return any(not self._world.is_foreign(p.identifier) for p in self._account.positions.values())
+
     def watch_stops(self, grace: int = _GRACE) -> None:
         world, now = self._world, self._world.terminal.now
         bare = [p.identifier for p in self._account.positions.values() if not (p.sl or world.is_foreign(p.identifier))]
         self._bare_since = {id: self._bare_since.get(id, now) for id in bare}
         self._unprotected |= {f"position {id}" for id, since in self._bare_since.items() if now - since >= grace}
 
-    def findings(self, journal: Path) -> dict[str, list[str]]:
-        """To be asked once the faults have ended and the advisor has had time to settle."""
+    def findings(self, journal: Path, since: int) -> dict[str, list[str]]:
+        """To be asked once the faults have ended and the advisor has settled. The journal was begun at `since`."""
         self.watch_stops(grace=0)
         deals = sorted((deal for deal in self._account.deals.between(0, 2**31) if deal.symbol), key=lambda d: d.ticket)
-        found = self._doubles(deals), self._touched, sorted(self._unprotected), self._differences(deals, journal)
-        return dict(zip(FINDINGS, found, strict=True))
+        found = self._doubles(deals), self._touched, sorted(self._unprotected), self._differences(deals, journal, since)
+        halts = list(self.halts.tripped_wrongly.values()), self.halts.lifted_wrongly
+        return dict(zip(FINDINGS, found + halts, strict=True))
 
     def _doubles(self, deals: list[Any]) -> list[str]:
         found, bars = [], Counter[tuple[str, int]]()
         volumes: dict[int, float] = defaultdict(float)
         ours: dict[int, tuple[str, int]] = {}  # the symbol and side of each open position that we entered
-        for deal in deals:
+        for deal in (deal for deal in deals if not is_reopening(deal)):
             if _is_entry(deal):
                 bar = deal.symbol, self._account.past_orders.of_ticket(deal.order)[0].time_setup // MINUTE
                 bars[bar] += 1
@@ -63,8 +73,12 @@ class Audit:
                 ours.pop(deal.position_id, None)
         return found
 
-    def _differences(self, deals: list[Any], journal: Path) -> list[str]:
-        """Every deal of our positions, which of them are open, and a filled request behind each entry."""
+    def _differences(self, deals: list[Any], journal: Path, since: int) -> list[str]:
+        """Every deal of our positions, which of them are open, and a filled request behind each entry.
+
+        Of the positions that are older than the journal, it must know only which are open.
+        """
+        older = {deal.position_id for deal in deals if deal.time <= since}
         ours = {deal.position_id for deal in deals if _is_entry(deal)}
         broker = {
             *(
@@ -83,8 +97,10 @@ class Audit:
         )
         with closing(sqlite3.connect(journal)) as db:
             saved = {row for query in queries for row in db.execute(query)}
-        return [f"only in the {'journal' if row in saved else 'books'}: {row}" for row in saved ^ broker]
+        lost = {("entry", deal.order) for deal in deals if deal.position_id in older}
+        differing = [row for row in saved ^ broker if row not in lost and not (row[0] == "deal" and row[2] in older)]
+        return [f"only in the {'journal' if row in saved else 'books'}: {row}" for row in differing]
 
 
 def _is_entry(deal: Any) -> bool:
-    return deal.magic == MAGIC and deal.entry != c.DEAL_ENTRY_OUT
+    return deal.magic == MAGIC and adds_volume(deal)

@@ -9,7 +9,9 @@ from typing import Any
 
 from ea.runtime.state_dir import StateDir
 from scripts.soak.audit import Audit
-from scripts.soak.victim import NEXT_POLL, trade
+from scripts.soak.halts import DAILY
+from scripts.soak.mishaps import JOURNAL_TROUBLE, Mishaps
+from scripts.soak.victim import DISK_FULL, NEXT_POLL, trade
 from scripts.soak.world import SETTLE, World
 from scripts.standin.remote import Question
 from scripts.standin.server import answer, carry_out
@@ -26,15 +28,18 @@ def processes() -> Any:
 
 
 class Round:
-    def __init__(self, seed: int, orders: int, kills: int, folder: Path, reconcile: bool) -> None:
+    def __init__(self, seed: int, orders: int, kills: int, folder: Path, flaw: str | None) -> None:
         self.world = World(seed, orders, folder)
         self.counts = Counter[str]()
         self._audit, self._folder = Audit(self.world), StateDir(self.world.settings)
-        self._orders, self._reconcile, self._random = orders, reconcile, random.Random(-seed)
+        self._orders, self._flaw, self._random = orders, flaw, random.Random(-seed)
         # After how many orders each kill becomes due, and where it then strikes.
         marks = sorted(self._random.randrange(orders) for _ in range(kills))
         self._kills = [(mark, MOMENTS[(seed + i) % len(MOMENTS)]) for i, mark in enumerate(marks)]
         self._ends: int | None = None
+        self._mishaps = Mishaps(self.world, self._audit.halts, self.counts, seed)
+        self._settings = self.world.settings  # of the next start
+        self._errors: list[str] = []
 
     def run(self) -> dict[str, list[str]]:
         terminal = self.world.terminal
@@ -42,20 +47,21 @@ class Round:
             self.counts.update(["kills", f"kills {moment}"])
             terminal.shutdown()
             terminal.advance(self._random.choice((0, 1, 5, 30, 300)))
+            self._settings = self._mishaps.before_restart()
         self.counts["orders"] = len(terminal.requests)
         self.counts[f"orders on {'hedging' if self.world.hedging else 'netting'} accounts"] = len(terminal.requests)
         self.counts["orders with a fault"] = sum(sent.fault is not None for sent in terminal.requests)
         self.counts["calls with a fault"] = sum(terminal.faults.injected.values())
-        log = (self._folder.root / "soak.log").read_text(encoding="utf-8").splitlines()
-        bugs = [line for line in log if "A poll failed with" in line or "the journal is damaged" in line]
-        return self._audit.findings(self._folder.journals()[0]) | {"unexpected errors": bugs}
+        self.counts["halts"] = self._audit.halts.count
+        findings = self._audit.findings(self._folder.journals()[0], self._mishaps.journal_since)
+        return findings | {"unexpected errors": self._errors}
 
     def _one_life(self) -> str:
         """Returns the moment at which the process was killed, or nothing if the round is over."""
         context = processes()
         pipe, theirs = context.Pipe()
         identity = f"{self.world.account.login} on {self.world.account.server}"
-        arguments = theirs, self.world.settings, identity, self._reconcile
+        arguments = theirs, self._settings, identity, self._flaw
         process = context.Process(target=trade, args=arguments, daemon=True)
         process.start()
         theirs.close()
@@ -71,11 +77,12 @@ class Round:
         while pipe.poll(_SILENCE):
             question: Question = pipe.recv()
             function = question.function
-            due = self._kills[0][1] if self._kills and len(world.terminal.requests) >= self._kills[0][0] else ""
+            ripe = self._kills and len(world.terminal.requests) >= self._kills[0][0] and not self._mishaps.mending
+            due = self._kills[0][1] if ripe else ""
             sending = function == "order_send"
             if sending and due == MOMENTS[0]:
                 return self._kills.pop(0)[1]
-            result = self._next_poll() if function == NEXT_POLL else self._call(question)
+            result = self._next_poll(*question.args) if function == NEXT_POLL else self._call(question)
             if sending and due == MOMENTS[1]:
                 return self._kills.pop(0)[1]
             if function == NEXT_POLL and not result:
@@ -90,17 +97,22 @@ class Round:
         world, function = self.world, question.function
         world.before_call(function)
         received = len(world.terminal.requests)
-        if function == "order_send":
+        if function == "account_info":
+            self._audit.halts.watch()
+        elif function == "order_send":
             self._audit.before_send(question.args[0])
         result = carry_out(world.terminal, question)
         if len(world.terminal.requests) > received:
             world.after_send()
         return result
 
-    def _next_poll(self) -> bool:
+    def _next_poll(self, problems: list[str], warnings: list[str]) -> bool | str:
         """The round ends with a calm spell without entries, in which everything must settle."""
         world = self.world
-        if not world.calm and not self._kills and len(world.terminal.requests) >= self._orders:
+        unexpected = ("A poll failed with",) if self._mishaps.excused else ("A poll failed with", JOURNAL_TROUBLE)
+        self._errors += [line for line in warnings if any(words in line for words in unexpected)]
+        self._mishaps.between_polls(problems)
+        if not (world.calm or self._kills or self._mishaps.excused) and len(world.terminal.requests) >= self._orders:
             world.calm, self._ends = True, world.terminal.now + 10 * SETTLE
             world.terminal.faults.clear()
             self._folder.pause()
@@ -108,6 +120,6 @@ class Round:
             # With the market at a standstill, the advisor comes to see all that the audit will.
             world.standstill += 10
             return world.standstill < 100
-        world.between_polls()
+        world.between_polls(halted=any(DAILY in problem for problem in problems) and not self._audit.holds_ours())
         self._audit.watch_stops()
-        return True
+        return DISK_FULL if self._mishaps.disk_full else True

@@ -1,21 +1,28 @@
 """One round's broker, with its faults and its other customers, and the settings that trade against it."""
 
+import math
 import random
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ea.settings import Settings, settings_from
+from mt5bridge import constants as c
 from mt5bridge.bars import Bars
-from mt5bridge.constants import DEAL_ENTRY_OUT
 from mt5bridge.simulator import Costs, Fault, Faults, Market, Quirks, SimulatedTerminal
 from mt5bridge.symbol import Symbol
-from mt5bridge.timeframes import MINUTE
+from mt5bridge.timeframes import DAY, HOUR, MINUTE
 
 MAGIC = 4242
 SETTLE = 300  # market seconds
+DAILY_LIMIT, DRAWDOWN_LIMIT = 2, 3  # percent
+_DEPOSIT = 50_000
 _MAX_DELAY = 120  # two bars, so that a late fill meets the next signal
 _HISTORY = 600  # bars
+_FIRST_BAR = 1_704_110_400  # a Monday's noon, so that trading begins two hours before midnight
+_BREAK = 10 * MINUTE  # for which the last symbol is closed after midnight
+_THEIRS = Symbol("NZDUSD", currency_base="NZD")  # where other robots win and lose enough to reach the limits
 _SYMBOLS = (
     Symbol("EURUSD", swap_mode=1, swap_long=-6.8, swap_short=4.0),
     Symbol("GBPUSD.a", trade_stops_level=30, trade_freeze_level=5, filling_mode=2, currency_base="GBP"),
@@ -23,39 +30,53 @@ _SYMBOLS = (
 )
 
 
-def random_bars(count: int, seed: int, period: int = MINUTE) -> Bars:
+def random_bars(count: int, seed: int, period: int = MINUTE, first: int = 1_704_067_200) -> Bars:
     draw = np.random.default_rng(seed)
     path = np.round(1.1 * np.exp(np.cumsum(draw.normal(0, 0.0002, 4 * count))), 5).reshape(count, 4)
-    times = 1_704_067_200 + period * np.arange(count)
+    times = first + period * np.arange(count)
     prices = path[:, 0].copy(), path.max(1), path.min(1), path[:, 3].copy()
     return Bars(times, *prices, np.full(count, 50.0), draw.integers(4, 16, count) * 1.0, period)
+
+
+def is_reopening(deal: Any) -> bool:
+    return deal.reason in (c.DEAL_REASON_VMARGIN, c.DEAL_REASON_ROLLOVER)
+
+
+def adds_volume(deal: Any) -> bool:
+    return deal.entry != c.DEAL_ENTRY_OUT and not is_reopening(deal)
 
 
 class World:
     def __init__(self, seed: int, orders: int, folder: Path) -> None:
         """Even seeds give a hedging account, and odd ones a netting account."""
         self.random, self.hedging = random.Random(seed), seed % 2 == 0
-        pick, quirks = self.random.choice, Quirks.random(seed)
+        pick, quirks = self.random.choice, Quirks.random(seed, unusual=True)
         self.speed = pick((1, 1, 20))  # market seconds to a second of the advisor's clock
+        self.limited = seed % 4 < 2  # whether the loss limits are set
+        self.reset_time = pick((0, HOUR, 3 * HOUR))  # after midnight
+        self.funded = float(_DEPOSIT)  # deposits less withdrawals
         self.calm = False  # no more faults or strangers
         self.standstill = 0.0  # seconds that the advisor's clock has run on since the market stopped
         costs = Costs(commission=pick((0.0, 3.5)))
-        count = _HISTORY + 40 * orders + 5000  # a halt idles the rest of its day
-        markets = [Market(symbol, random_bars(count, 3 * seed + i), costs) for i, symbol in enumerate(_SYMBOLS)]
+        count = _HISTORY + 60 * orders + 10_000  # a halt idles the rest of its day
+        bars = [random_bars(count, 4 * seed + i, first=_FIRST_BAR) for i in range(4)]
+        bars[2] = bars[2][bars[2].time % DAY >= _BREAK]
+        markets = [Market(symbol, own, costs) for symbol, own in zip((*_SYMBOLS, _THEIRS), bars, strict=True)]
         self.terminal = SimulatedTerminal(
             markets,
             int(markets[0].bars.time[_HISTORY]),
-            deposit=50_000,
+            deposit=_DEPOSIT,
             hedging=self.hedging,
             quirks=quirks,
-            faults=Faults(seed, 0.2, max_delay=_MAX_DELAY),
+            faults=Faults(seed, 0.2, max_delay=_MAX_DELAY, bad_readings=True),
         )
         self.account = self.terminal.account
         self.settings = self._settings(folder, quirks)
         self._in_flight = {symbol.name: 0 for symbol in _SYMBOLS}  # until when our last request may not have shown
 
     def _settings(self, folder: Path, quirks: Quirks) -> Settings:
-        pick = self.random.choice
+        pick, risk = self.random.choice, {"reset_time": f"{self.reset_time // HOUR:02}:00"}
+        limits = {"daily_loss_percent": DAILY_LIMIT, "max_drawdown_percent": DRAWDOWN_LIMIT}
         return settings_from(
             {
                 "symbols": ["EURUSD", "GBPUSD", "AUDUSD"],
@@ -73,7 +94,7 @@ class World:
                     "stops_after_fill": quirks.no_stops_on_open,
                     **pick(({}, {"trailing_points": 40}, {"break_even_points": 35})),
                 },
-                "risk": pick(({}, {"daily_loss_percent": 1, "close_on_halt": True, "max_drawdown_percent": 50})),
+                "risk": risk | limits | {"close_on_halt": pick((True, False))} if self.limited else {},
             }
         )
 
@@ -83,7 +104,7 @@ class World:
 
     def is_foreign(self, position: int) -> bool:
         """Whether someone else has put volume into it."""
-        return any(d.magic != MAGIC and d.entry != DEAL_ENTRY_OUT for d in self.account.deals.of_position(position))
+        return any(deal.magic != MAGIC and adds_volume(deal) for deal in self.account.deals.of_position(position))
 
     def before_call(self, function: str) -> None:
         """The market does not wait for a poll to end."""
@@ -101,17 +122,50 @@ class World:
         until = self.terminal.now + (2 * _MAX_DELAY if sent.fault else 0) + 3
         self._in_flight[sent.request.symbol] = max(self._in_flight[sent.request.symbol], until)
 
-    def between_polls(self) -> None:
+    def between_polls(self, halted: bool = False) -> None:
+        """A day that is `halted` passes quickly."""
         terminal = self.terminal
-        if not terminal.advance(min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)):
+        step = min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)
+        if not terminal.advance(step + (10 * MINUTE if halted else 0)):
             raise RuntimeError("The advisor has stopped trading: the round's bars ran out before its orders.")
-        if not self.calm and terminal.account is self.account and self.random.random() < 0.05:
+        if self.calm or terminal.account is not self.account:
+            return
+        chance = self.random.random()
+        if chance < 0.05:
             self._stranger(self.random.choice(_SYMBOLS).name)
+        elif chance < 0.06:
+            self._broker(self.random.choice(_SYMBOLS).name)
+        elif chance < 0.08 and self.limited:
+            self._gamble()
+
+    def _deposit(self, amount: float) -> None:
+        self.terminal.deposit(amount)
+        self.funded += amount
+
+    def _gamble(self) -> None:
+        if held := self.account.held(_THEIRS.name):
+            self.terminal.close_position(held[0].ticket)
+        elif self.account.balance < _DEPOSIT / 2:
+            self._deposit(_DEPOSIT / 2)
+        elif self.random.random() < 0.3:
+            self.terminal.open_position(_THEIRS.name, self.random.choice((1, -1)), 4.0, magic=777)
+
+    def _broker(self, name: str) -> None:
+        """Clearing, deleted stops, and readings that stay wrong for several polls."""
+        terminal, pick, deed = self.terminal, self.random.choice, self.random.random()
+        if deed < 0.25 and terminal.quirks.reopening:
+            terminal.reopen(name, terminal.quirks.reopening)
+        elif deed < 0.5 and terminal.quirks.daily_stops:
+            terminal.delete_stops(name)
+        elif deed < 0.75:
+            terminal.faults.script("symbol_info_tick", pick((Fault(ahead=365 * DAY), Fault(crossed=True))), times=12)
+        else:
+            terminal.faults.script("account_info", Fault(equity=pick((0.0, 0.9, 2.0, math.nan))), times=12)
 
     def _stranger(self, name: str) -> None:
         terminal, pick = self.terminal, self.random.choice
         # On a netting account an order that is already on its way cannot help meeting a stranger's position.
-        if not self.hedging and terminal.now < self._in_flight[name]:
+        if (not self.hedging and terminal.now < self._in_flight[name]) or not self.account.quotes[name].trading:
             return
         held, deed = self.account.held(name), self.random.random()
         if foreign := [position for position in held if self.is_foreign(position.identifier)]:
@@ -119,7 +173,7 @@ class World:
         elif deed < 0.3:
             terminal.open_position(name, pick((1, -1)), pick((0.03, 0.5)), magic=pick((0, 777)))
         elif deed < 0.35:
-            terminal.deposit(pick((500, -500)))
+            self._deposit(pick((2000, -2000)))
         elif deed < 0.4:
             terminal.restart()
         elif held and deed < 0.8:
