@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ea.journal import Journal
 from ea.live.advisor import Advisor
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings, settings_from
 from mt5bridge.simulator import Faults, Market, SimulatedTerminal
 from mt5bridge.symbol import Symbol
@@ -91,7 +92,7 @@ def start(folder: Path) -> bool:
             terminal, settings = _market(folder / str(rows), 0.0)
             terminal.advance(turn * HOUR)
             began = time.perf_counter()
-            advisor = Advisor(settings, Terminal(terminal))
+            advisor = Advisor(settings, Terminal(terminal), StateDir(settings))
             advisor.on_init()
             taken.append(time.perf_counter() - began)
             decided = advisor.snapshot()["decisions"]
@@ -99,7 +100,7 @@ def start(folder: Path) -> bool:
             if not decided:
                 raise RuntimeError("The advisor made no decision at its start.")
             if rows and not turn:
-                fill_journal(advisor.folder.journals()[0], rows, terminal.now)
+                fill_journal(StateDir(settings).journals()[0], rows, terminal.now)
     empty, full = (statistics.median(taken[1:]) for taken in seconds.values())
     print(f"Start-up, median of 9: {1000 * empty:.0f} ms with a new journal, {1000 * full:.0f} ms with a million rows.")
     return full <= _MOST_SLOWING * empty

@@ -7,6 +7,7 @@ from typing import Any
 
 from ea.live.advisor import Advisor
 from ea.runtime.machine import SANDBOX_VARIABLE
+from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from mt5bridge.terminal import Terminal
 from scripts.soak.flaws import cripple
@@ -36,7 +37,7 @@ def trade(pipe: Any, settings: Settings, identity: str | None, flaw: str | None)
     if flaw:
         cripple(flaw)
     remote, full = Remote(pipe), False
-    advisor = Advisor(settings, Terminal(remote), clock=lambda: remote.seconds, identity=identity)
+    advisor = Advisor(settings, Terminal(remote), StateDir(settings), clock=lambda: remote.seconds, identity=identity)
     while order := remote.ask(NEXT_POLL, advisor.health.lasting(), warnings.lines):
         warnings.lines.clear()
         if full != (order == DISK_FULL):
