@@ -26,6 +26,9 @@ _END_OF_TIME = 2**31 - 1  # the server's clock may be hours ahead of any other, 
 _PAGE = 50_000  # bars
 _BROKER_FIELDS = Symbol._fields[1 : Symbol._fields.index("rate")]
 _NO_ACCOUNT = (c.RES_E_AUTH_FAILED, c.RES_E_INTERNAL_FAIL_TIMEOUT)  # how a terminal that is not logged in fails
+# Answers that depend on the account, and do not name it. A poll's tick and newest bars are followed by one of these.
+_OF_THE_ACCOUNT = {"positions_get", "orders_get", "history_deals_get", "symbols_get", "symbol_info"}
+_NEWEST = 2  # bars
 _CONNECT_CURES = {
     c.RES_E_INTERNAL_FAIL_INIT: "Install the MetaTrader 5 terminal, or set terminal.path to its terminal64.exe. "
     "To try the advisor without one, run `ea demo`.",
@@ -51,6 +54,9 @@ def real_module() -> Any:
 class Terminal:
     def __init__(self, module: Any, watch: Watch = nullcontext) -> None:
         """`watch(function name)` is entered around each call, so that a watchdog can tell when one never returns."""
+        self.check_account: Callable[[], object] = lambda: None  # set by whoever holds the terminal to one account
+        self.requests = 0  # how many have been sent
+        self._just_sent = False
         self._module = module
         self._watch = watch
         self._status: Status | None = None  # as last read
@@ -155,7 +161,7 @@ class Terminal:
             return auction.last
 
     def newest_bar(self, name: str, period: int) -> FormingBar:
-        rates = self._rates(name, period, 0, 2)
+        rates = self._rates(name, period, 0, _NEWEST)
         return FormingBar(*(rates[field].item(-1) for field in ("time", "low", "high")), rates["time"].item(0))
 
     def bars(self, name: str, period: int, count: int) -> Bars:
@@ -259,10 +265,18 @@ class Terminal:
         return rates
 
     def _call(self, function: str, *args: Any, **keywords: Any) -> Any:
-        call = getattr(self._module, function)
+        """Makes every call. The account is checked before a request, and after a read that depends on it."""
+        call, sends = getattr(self._module, function), function == "order_send"
+        bound = function in _OF_THE_ACCOUNT or (function == "copy_rates_from_pos" and args[-1] > _NEWEST)
+        if sends or (bound and self._just_sent):  # a request takes long enough for the account to change
+            self.check_account()
+            self._just_sent, self.requests = sends, self.requests + sends
         with self._watch(function):
             # The real package refuses `order_send(request, **{})`.
-            return call(*args, **keywords) if keywords else call(*args)
+            result = call(*args, **keywords) if keywords else call(*args)
+        if bound and result is not None:
+            self.check_account()
+        return result
 
     def _read(self, function: str, *args: Any, **keywords: Any) -> Any:
         result = self._call(function, *args, **keywords)

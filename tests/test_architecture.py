@@ -10,6 +10,8 @@ import pytest
 from tests.markets import ROOT
 
 FOR_TESTS_ONLY = ("vectorbt", "tests", "scripts", "MetaTrader5")
+# The packages of `ea`. Each may import only those before it.
+LAYERS = ("settings", "data", "strategy", "research", "export", "journal", "live", "runtime", "audit", "report", "cli")
 
 
 def imports(folder):
@@ -21,24 +23,29 @@ def imports(folder):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def above(package):
+    return tuple(f"ea.{each}" for each in LAYERS[LAYERS.index(package) + 1 :])
+
+
 @pytest.mark.parametrize(
     ("folder", "barred"),
     [
         ("model", ("ea", "mt5bridge")),
         ("mt5bridge", ("ea", "model", "sklearn")),
         ("ea", ("mt5bridge.constants", "sklearn")),
-        ("ea/settings", ("ea.strategy", "ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
-        ("ea/strategy", ("ea.research", "ea.live", "ea.report", "ea.export", "ea.cli")),
-        ("ea/research", ("ea.live", "ea.report", "ea.export", "ea.cli")),
-        ("ea/journal", ("ea.strategy", "ea.research", "ea.live", "ea.runtime", "ea.audit", "ea.report", "ea.cli")),
-        ("ea/live", ("ea.report", "ea.export", "ea.cli")),
-        ("ea/report", ("ea.cli",)),
+        *((f"ea/{package}", above(package)) for package in LAYERS),
+        ("ea/journal", ("ea.strategy", "ea.research")),
+        ("ea/live", ("mt5bridge.simulator", "mt5bridge.paper")),
     ],
 )
 def test_a_package_imports_only_what_lies_below_it(folder, barred):
     found = set(imports(folder))
     assert found
     assert not {name for name in found for each in barred + FOR_TESTS_ONLY if f"{name}.".startswith(f"{each}.")}
+
+
+def test_every_package_has_its_layer():
+    assert {file.parent.name for file in (ROOT / "ea").glob("*/__init__.py")} == set(LAYERS)
 
 
 def test_only_the_journal_and_the_paper_account_speak_sql():

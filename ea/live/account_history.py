@@ -54,7 +54,7 @@ class AccountHistory:
     def _read(self, balance: float) -> bool:
         self._read_at = now = self._clock()
         deals = self._connection.terminal.deals_since(self._since)
-        if self._connection.account().balance != balance:
+        if self._connection.latest.balance != balance:
             return False
         difference, rounding = balance - self._before - math.fsum(deal.net for deal in deals), 1e-7 * abs(balance)
         if abs(difference - self._difference[0]) > rounding:

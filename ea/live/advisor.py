@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ea.live.connection import Connection, Offline, WrongAccount
+from ea.live.controls import Controls
 from ea.live.health import PATIENCE, Clock, Health, alerts, log
 from ea.live.orders import MaySend
 from ea.live.portfolio import Portfolio
 from ea.live.positions import describe
-from ea.live.session import Session
+from ea.live.snapshot import Snapshot
 from ea.live.trainer import Stopping, Trainer
-from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.strategy.features import Features
 from mt5bridge.errors import LinkLost, UserError
@@ -28,27 +28,27 @@ class Advisor:
         self,
         settings: Settings,
         terminal: Terminal,
-        controls: StateDir | str = "live",
+        controls: Controls,
         *,
         clock: Clock = time.monotonic,
         identity: str | None = None,
         may_send: MaySend = lambda kind: True,
+        stopping: Callable[[], bool] = lambda: False,
         entries: bool = True,
         replay: bool = False,
     ) -> None:
         """Makes an advisor that holds to the account `identity`, or else to the first that it finds.
 
-        In a `replay` the market waits for training, the journal need not survive a power cut, and no verdict is
-        worked out at the start unless entries depend on it.
+        `stopping` ends a wait for training. In a `replay` the market waits for training, the journal need not survive
+        a power cut, and no verdict is worked out at the start unless entries depend on it.
         """
-        self.folder = self.controls = StateDir(settings, controls) if isinstance(controls, str) else controls
-        replay = replay or controls == "demo"
+        self.controls = controls
         self.connection = Connection(terminal, settings.terminal, clock, identity)
         self.health = Health(clock)
         self.trainer = Trainer(self._while_training, settings.poll_seconds, patient=replay)
         self.portfolio: Portfolio | None = None  # once the account is known
         self._settings, self._clock, self._may_send = settings, clock, may_send
-        self._entries, self._replay = entries, replay
+        self._stopping, self._entries, self._replay = stopping, entries, replay
         for wanted in settings.symbols if entries else ():
             Features(settings.for_symbol(wanted))  # refuses a bad indicator before anything connects
 
@@ -78,22 +78,18 @@ class Advisor:
                 if not position.sl:
                     alerts.warning(f"{position.symbol}: position {position.id} has no stop. Set one in the terminal.")
             for name in portfolio.reconciler.symbols:
-                if reason := portfolio.reconciler.doubt(name):
+                if reason := portfolio.reconciler.unconfirmed(name):
                     log.warning(f"{name}: {reason}. The next start settles this; until then, see the terminal.")
             portfolio.close()
         self.trainer.close()
         self.connection.terminal.disconnect()
 
-    @property
-    def session(self) -> Session | None:
-        return self.portfolio._session if self.portfolio else None
-
     def positions(self) -> list[Position]:
         return self.portfolio.positions() if self.portfolio else []
 
-    def snapshot(self) -> dict[str, object]:
-        """The heartbeat's contents."""
-        facts: dict[str, object] = {"problems": self.health.lasting()}
+    def snapshot(self) -> Snapshot:
+        """Describes the account and what is wrong, as of the last poll."""
+        facts: Snapshot = {"problems": self.health.lasting()}
         if (portfolio := self.portfolio) and portfolio.reconciler.symbols:
             account, held, traders = portfolio.reconciler.account, self.positions(), portfolio.traders.values()
             facts |= {
@@ -124,7 +120,7 @@ class Advisor:
         self.health.review()
 
     def _while_training(self) -> None:
-        if not self._may_send("open"):
+        if self._stopping():
             raise Stopping
         self._poll(entries=False)
 
@@ -145,7 +141,7 @@ class Advisor:
         except (LinkLost, WrongAccount) as error:
             # Settings that have worked before are waited for without end. New ones are more likely wrong.
             hopeless = isinstance(error, WrongAccount) or self.connection.retry.tries >= PATIENCE
-            if hopeless and not self.connection.identity and not self.folder.journals(self.folder.mode):
+            if hopeless and not self.connection.identity and not self.controls.has_journal:
                 raise UserError(str(error)) from None
             raise
 

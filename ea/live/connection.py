@@ -18,6 +18,10 @@ class Offline(TerminalError):
 
 
 class Connection:
+    """Once it has connected, every call through `terminal` that depends on the account checks it."""
+
+    latest: Account  # as the last check read it
+
     def __init__(self, terminal: Terminal, settings: TerminalSettings, clock: Clock, identity: str | None) -> None:
         """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
         self.terminal, self.identity = terminal, identity
@@ -39,6 +43,7 @@ class Connection:
                 self.retry.tried()
             self._connected, self._failures = True, 0
             self.connections += 1
+            self.terminal.check_account = self.account
         try:
             status = self.terminal.status()
             account = self.terminal.account() if status.connected else None
@@ -57,6 +62,7 @@ class Connection:
         self._connected = False
 
     def account(self) -> Account:
+        """Reads the account afresh. Raises `WrongAccount` if it is not ours."""
         return self._ours(self.terminal.account())
 
     def _ours(self, account: Account) -> Account:
@@ -73,5 +79,5 @@ class Connection:
                 f"Account {account.identity} is a real-money account. Log in to a demo account, use `ea run --paper`, "
                 "or set terminal.allow_real_account: true."
             )
-        self.identity = account.identity
+        self.identity, self.latest = account.identity, account
         return account

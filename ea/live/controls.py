@@ -26,6 +26,10 @@ class Controls(Protocol):
     def journal(self, identity: str) -> Path:
         """Returns where the account's journal is kept."""
 
+    @property
+    def has_journal(self) -> bool:
+        """Whether these settings have been run before, on any account."""
+
     def other_magics(self, identity: str) -> list[int]:
         """Lists the other magic numbers that have been run on the account from here."""
 

@@ -1,12 +1,16 @@
 """One bar's decision, from its signal to one order or to a recorded reason for none."""
 
+from ea.journal import Journal
 from ea.journal.records import Decision, DecisionState, Intent
+from ea.live.connection import Connection
 from ea.live.feed import Feed
-from ea.live.health import Backoff, log
+from ea.live.health import Backoff, Clock, log
+from ea.live.loss_limits import LossLimits
 from ea.live.order_plan import OrderPlan, round_trip
+from ea.live.orders import OrderSender
 from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction
-from ea.live.session import Session
+from ea.live.reconciler import Reconciler
 from ea.reasons import Reason, outcome_words
 from ea.settings import Settings
 from ea.strategy import rules, timing
@@ -23,14 +27,26 @@ class Entry:
     """`advance` is called on each poll until the decision is `done`. Only the rollover and trouble make it wait."""
 
     def __init__(
-        self, session: Session, settings: Settings, feed: Feed, manager: PositionManager, prediction: Prediction
+        self,
+        prediction: Prediction,
+        settings: Settings,
+        feed: Feed,
+        manager: PositionManager,
+        connection: Connection,
+        journal: Journal,
+        reconciler: Reconciler,
+        loss_limits: LossLimits,
+        sender: OrderSender,
+        clock: Clock,
     ) -> None:
-        self._session, self._settings, self._feed, self._manager = session, settings, feed, manager
+        self._connection, self._journal, self._reconciler = connection, journal, reconciler
+        self._loss_limits, self._sender, self._clock = loss_limits, sender, clock
+        self._settings, self._feed, self._manager = settings, feed, manager
         self._prediction, self._plan = prediction, Plan.of(settings)
-        self._began, self._requotes, self._retry = session.clock(), 0, Backoff(session.clock, 2, 120)
+        self._began, self._requotes, self._retry = self._clock(), 0, Backoff(self._clock, 2, 120)
         self._shown: set[str] = set()
         self._due = prediction.time if timing.is_long(feed.period) else prediction.closed_at
-        decision = session.journal.decision(feed.name, prediction.time) or self._save()  # an earlier run's, or new
+        decision = self._journal.decision(feed.name, prediction.time) or self._save()  # an earlier run's, or new
         self._id, self.side, self._state, self._reason = decision.id, decision.signal, decision.state, decision.reason
 
     @property
@@ -42,30 +58,30 @@ class Entry:
         return self._reason
 
     def _save(self) -> Decision:
-        p, quote, account = self._prediction, self._feed.quote, self._session.reconciler.account
+        p, quote, account = self._prediction, self._feed.quote, self._reconciler.account
         side = int(rules.signal(p.p_up, self._settings.trade.min_confidence))
         seen = quote.time, quote.bid, quote.ask, account.balance, account.equity
         decision = Decision(self._feed.name, p.time, p.model, p.inputs, p.p_up, side, p.path, *seen, p.gain or None)
         decision = decision._replace(raw_p_up=p.raw_p_up)
-        return decision._replace(id=self._session.journal.add_decision(decision))
+        return decision._replace(id=self._journal.add_decision(decision))
 
     def advance(self, barred: Reason | None) -> None:
         """`barred` is a standing reason for no entries, if there is one."""
-        session, feed, side = self._session, self._feed, self.side
-        if session.journal.has_entry(self._id):
+        feed, side = self._feed, self.side
+        if self._journal.has_entry(self._id):
             return self._finish(Check.PASSED, Reason("interrupted", side=side))
         self._due = max(self._due, self._manager.timer.due)
         if self._prediction.time <= feed.quote.time < self._due:
             self._wait(Reason("rollover", until=self._due))
-            self._began = session.clock()
+            self._began = self._clock()
             return None
         check = self._judge_signal()
         if check > Check.AGE and feed.quote.time < self._prediction.time:
             return self._wait(Reason("old_tick"))
         if check == Check.CLOSE_FIRST:
-            opposite = [position for position in session.reconciler.ours(feed.name) if position.side != side]
+            opposite = [position for position in self._reconciler.ours(feed.name) if position.side != side]
             if sum(self._manager.close(position, "reverse") for position in opposite):
-                session.refresh()
+                self._reconciler.refresh()
                 check = self._judge_signal()
         if check == Check.CONFIDENCE:
             return self._finish(check, Reason("confidence", least=self._settings.trade.min_confidence))
@@ -79,47 +95,47 @@ class Entry:
             return self._finish(check, Reason("same_side", side=side))
         if check == Check.OTHER_SIDE:
             return self._finish(check, Reason("other_side", side=-side))
-        if not session.reconciler.may_hedge and session.reconciler.foreign(feed.name):
+        if not self._reconciler.may_hedge and self._reconciler.foreign(feed.name):
             return self._finish(Check.OTHER_SIDE, Reason("foreign_position"))
         # With a new journal, only the broker's history knows what this bar has had.
-        if session.journal.has_unclaimed_entry(feed.name, self._settings.magic, self._prediction.time):
+        if self._journal.has_unclaimed_entry(feed.name, self._settings.magic, self._prediction.time):
             return self._finish(Check.SAME_SIDE, Reason("already_entered"))
-        while not self.done and self._retry.due() and self._order(barred or session.loss_limits.halt):
+        while not self.done and self._retry.due() and self._order(barred or self._loss_limits.halt):
             pass
         return None
 
     def expire(self) -> None:
-        if self._session.journal.has_entry(self._id):
+        if self._journal.has_entry(self._id):
             return self._finish(Check.PASSED, Reason("interrupted", side=self.side))
         reason = Reason("expired", waiting=self._reason) if self._reason else Reason("age", age=self._age())
         return self._finish(Check.AGE, reason)
 
     def _age(self) -> float:
         """By the market's clock or, where the market stands still, by ours."""
-        return max(self._feed.quote.time - self._due, self._session.clock() - self._began)
+        return max(self._feed.quote.time - self._due, self._clock() - self._began)
 
     def _judge_signal(self) -> Check:
-        reconciler, side = self._session.reconciler, self.side
+        reconciler, side = self._reconciler, self.side
         held = {position.side for position in reconciler.ours(self._feed.name)}
         return rules.judge_signal(self._plan, side, self._age(), side in held, -side in held, reconciler.may_hedge)
 
     def _holdup(self, check: Check) -> Reason | None:
         """Says what the decision must wait for, if anything."""
-        session, feed, switch = self._session, self._feed, self._session.connection.trading_disabled
+        feed, switch = self._feed, self._connection.trading_disabled
         disabled = Reason(switch) if switch else None
         if check == Check.CLOSE_FIRST:
             return disabled or Reason("close_first")
-        if not session.reconciler.current:
+        if not self._reconciler.current:
             return Reason("history_unread")
-        if not session.loss_limits.current:
+        if not self._loss_limits.current:
             return Reason("limits_unchecked")
-        return session.reconciler.doubt(feed.name) or ((feed.stale or disabled) if check == Check.PASSED else None)
+        return self._reconciler.unconfirmed(feed.name) or ((feed.stale or disabled) if check == Check.PASSED else None)
 
     def _order(self, halt: Reason | None) -> bool:
         """Sizes, checks and sends the order at a fresh price. Returns whether to do so again at once."""
-        session, feed, side, plan, trade = self._session, self._feed, self.side, self._plan, self._settings.trade
-        terminal, symbol, quote = session.terminal, feed.symbol, feed.read_quote()
-        seen = {position.id for position in session.reconciler.everyone if position.symbol == feed.name}
+        feed, side, plan, trade = self._feed, self.side, self._plan, self._settings.trade
+        terminal, symbol, quote = self._connection.terminal, feed.symbol, feed.read_quote()
+        seen = {position.id for position in self._reconciler.everyone if position.symbol == feed.name}
         if feed.stale or seen != {p.id for p in terminal.positions(feed.name)} or self._age() >= plan.life:
             return False  # the next poll judges the signal again
 
@@ -139,19 +155,19 @@ class Entry:
         if plan.min_gain:
             late = self._manager.timer.closes_at_rollover(plan)
             gain, cost = self._prediction.gain, round_trip(terminal, plan, symbol, side, quote, late)
-            session.journal.set_cost(self._id, cost)
+            self._journal.set_cost(self._id, cost)
             points = {"gain": side * gain / symbol.point, "cost": cost / symbol.point}
             outlook = Reason("outlook", bars=self._settings.label.bars, **points)
             if rules.judge_gain(plan, side, gain, cost) != Check.PASSED:
                 self._finish(Check.GAIN, Reason("gain", outlook=outlook, least=plan.min_gain))
                 return False
 
-        account, floor = session.connection.account(), session.loss_limits.floor
-        if not session.loss_limits.equity.believes(account, session.reconciler.now):
+        account, floor = self._connection.latest, self._loss_limits.floor
+        if not self._loss_limits.equity.believes(account, self._reconciler.now):
             return False
         draft = OrderPlan.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
         check, reason = draft.judge(
-            terminal, plan, account, floor, session.journal.intents_in_doubt() if floor > 0 else ()
+            terminal, plan, account, floor, self._journal.intents_in_doubt() if floor > 0 else ()
         )
         if check != Check.PASSED:
             self._finish(check, reason)
@@ -159,7 +175,7 @@ class Entry:
 
         reason = Reason("worth_it", outlook=outlook, order=reason) if outlook else reason
         intent = Intent("open", "signal", side, draft.volume, decision=self._id, sl=draft.sl, tp=draft.tp)
-        return self._answered(session.sender.send(symbol, draft.request(self._settings), quote, intent), reason)
+        return self._answered(self._sender.send(symbol, draft.request(self._settings), quote, intent), reason)
 
     def _answered(self, reply: Reply, order: Reason) -> bool:
         answer = reply.code, reply.comment
@@ -180,17 +196,17 @@ class Entry:
 
     def _wait(self, reason: Reason) -> None:
         if not self._reason or self._reason.code != reason.code:
-            self._session.journal.set_outcome(self._id, "pending", reason)
+            self._journal.set_outcome(self._id, "pending", reason)
         self._reason = reason
-        noticeable = reason.code == "rollover" or self._session.clock() - self._began >= _NOTICEABLE
+        noticeable = reason.code == "rollover" or self._clock() - self._began >= _NOTICEABLE
         if noticeable and reason.code not in self._shown:
             self._shown.add(reason.code)
             log.info(self.line())
 
     def _finish(self, check: Check, reason: Reason) -> None:
-        state: DecisionState = "sent" if self._session.journal.has_entry(self._id) else "skipped"
+        state: DecisionState = "sent" if self._journal.has_entry(self._id) else "skipped"
         checks = [(each.name.lower(), each < check) for each in Check if each <= check and each != Check.PASSED]
-        self._session.journal.set_outcome(self._id, state, reason, checks)
+        self._journal.set_outcome(self._id, state, reason, checks)
         self._state, self._reason = state, reason
         log.info(self.line())
 
@@ -202,9 +218,9 @@ class Entry:
         return f"{stamp(p.time)[:16]} {self._feed.name} {' '.join(shown)} | {call:>9} | {outcome}"
 
 
-def abandon(session: Session, decision: Decision) -> None:
+def abandon(journal: Journal, decision: Decision) -> None:
     """Ends a decision that an earlier run left pending, and whose bar is over."""
-    if session.journal.has_entry(decision.id):
-        session.journal.set_outcome(decision.id, "sent", Reason("interrupted", side=decision.signal))
+    if journal.has_entry(decision.id):
+        journal.set_outcome(decision.id, "sent", Reason("interrupted", side=decision.signal))
     else:
-        session.journal.set_outcome(decision.id, "skipped", Reason("stopped"))
+        journal.set_outcome(decision.id, "skipped", Reason("stopped"))

@@ -1,9 +1,10 @@
 """One symbol's prices, and whether they are fresh and plausible enough to trade on."""
 
-from ea.live.health import Backoff, log
+from collections.abc import Callable
+
+from ea.live.health import Backoff, Clock, Health, log
 from ea.live.history import MendedHistory
 from ea.live.market_clock import MarketClock, Spikes
-from ea.live.session import Session
 from ea.live.trading_hours import recent_bars, usually_open
 from ea.reasons import Reason
 from ea.settings import Settings
@@ -11,6 +12,7 @@ from mt5bridge.bars import Bars
 from mt5bridge.errors import NoQuote, TerminalError
 from mt5bridge.readings import price_move
 from mt5bridge.records import FormingBar, Quote
+from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import span, stamp
 
 _JUMP = 0.005  # of the price
@@ -18,21 +20,32 @@ _DEAD = 5  # times terminal.stale_seconds, after which a market that is usually 
 
 
 class Feed:
-    def __init__(self, session: Session, settings: Settings, name: str) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        name: str,
+        terminal: Terminal,
+        health: Health,
+        clock: Clock,
+        account_time: Callable[[], int],
+    ) -> None:
+        """`account_time` gives the market time by all of the account's symbols."""
+        self._terminal, self._health, self._clock = terminal, health, clock
         self.name, self.period = name, settings.period
-        self.symbol = session.terminal.symbol(name)
-        self.history = MendedHistory(session.terminal, self.symbol, self.period, settings.terminal.server_zone)
         try:
-            self.quote = session.terminal.quote(name)
+            self.quote = self._terminal.quote(name)
         except NoQuote as auction:
             self.quote = Quote(auction.time, auction.last, auction.last)
+        self.symbol = self._terminal.symbol(name)  # this read checks the account, for the quote as well
+        self.history = MendedHistory(self._terminal, self.symbol, self.period, settings.terminal.server_zone)
+        self._account_time = account_time
         self.forming = 0  # when the newest bar opened
         self.stale: Reason | None = None  # why the prices are not to be traded on, if they are not
-        self._session, self._patience = session, settings.terminal.stale_seconds
-        self._market, self._spikes = MarketClock(session.clock), Spikes(session.clock)
+        self._patience = settings.terminal.stale_seconds
+        self._market, self._spikes = MarketClock(self._clock), Spikes(self._clock)
         self._tick = self._steady = self.quote  # as last read, and the last that was no spike
-        self._moved = session.clock()
-        self._resync = Backoff(session.clock, 5, 300)
+        self._moved = self._clock()
+        self._resync = Backoff(self._clock, 5, 300)
         self._usual: Bars | None = None  # read once the price has stood for long
         self._dead = False
 
@@ -48,9 +61,9 @@ class Feed:
 
     def read_quote(self) -> Quote:
         """Exits get a price whatever its date. One that entries must not use sets `stale`."""
-        tick = self._session.terminal.quote(self.name)
+        tick = self._terminal.quote(self.name)
         if tick != self._tick:
-            self._tick, self._moved = tick, self._session.clock()
+            self._tick, self._moved = tick, self._clock()
         dated = not self.time or self._market.expects(tick.time)
         nearest = max(self.time, min(tick.time, self.forming + self.period))
         self.quote = tick if dated else tick._replace(time=nearest)
@@ -62,24 +75,24 @@ class Feed:
 
     def read_symbol(self) -> None:
         """Brokers change stop levels and trade modes during the day."""
-        self.symbol = self._session.terminal.symbol(self.name)
+        self.symbol = self._terminal.symbol(self.name)
 
     def look(self) -> None:
         """Reads the tick and the newest bar, and moves market time if the two bear each other out."""
         was = self.stale
         try:
             self.read_quote()
-            self._believe(self._tick, self._session.terminal.newest_bar(self.name, self.period))
+            self._believe(self._tick, self._terminal.newest_bar(self.name, self.period))
             self.stale = None if self._steady == self._tick else Reason("price_jump")
         except NoQuote:
             if not was or was.code not in ("auction", "stale_price"):
-                self._moved = self._session.clock()
+                self._moved = self._clock()
             self.stale = Reason("auction")
         except TerminalError as error:
             self.stale = Reason("no_price", error=str(error))
             self._resynchronise()
             raise
-        quiet = self._session.clock() - self._moved
+        quiet = self._clock() - self._moved
         if quiet <= self._patience:
             self._usual, self._dead = None, False
             self._resync.reset()
@@ -92,13 +105,13 @@ class Feed:
         if self._dead:
             cure = "Unless it is a holiday, look at the symbol in Market Watch, or restart the terminal"
             text = f"{self.name}: no entries: {self.stale}, though the market is usually open now. {cure}."
-            self._session.health.note(f"{self.name} feed", text)
+            self._health.note(f"{self.name} feed", text)
         else:
-            self._session.health.clear(f"{self.name} feed")
+            self._health.clear(f"{self.name} feed")
 
     def _believe(self, tick: Quote, bar: FormingBar) -> None:
         """The tick was read first, so a bar that is behind it has really fallen behind."""
-        session, ends = self._session, bar.time + self.period
+        ends = bar.time + self.period
         if bar.time > tick.time + self.period:
             raise TerminalError(f"no entries: the newest bar opens {span(bar.time - tick.time)} after the last tick")
         outside = not bar.low * (1 - _JUMP) <= tick.bid <= bar.high * (1 + _JUMP)
@@ -107,22 +120,22 @@ class Feed:
             astray = f"the bid of {tick.bid} lies outside its bar, which runs from {bar.low} to {bar.high}"
             raise TerminalError(f"no entries: {behind if tick.time >= ends else astray}")
         if not self._market.expects(tick.time):
-            session.connection.account()  # another account's server may keep another clock
+            self._terminal.check_account()  # another account's server may keep another clock
         gap = max(bar.time - bar.previous - self.period, tick.time - ends)
-        if not self._market.accept(tick.time, gap, session.reconciler.now):
+        if not self._market.accept(tick.time, gap, self._account_time()):
             raise TerminalError(f"no entries: the last tick is dated {stamp(tick.time)}, which is not plausible")
         self.quote, self.forming = tick, bar.time
 
     def _on_last(self) -> bool:
-        return self._session.terminal.builds_bars_on_last(self.name)
+        return self._terminal.builds_bars_on_last(self.name)
 
     def _usually_open(self, quiet: int) -> bool:
         if self._usual is None:
-            self._usual = recent_bars(self._session.terminal, self.name, self.period)
+            self._usual = recent_bars(self._terminal, self.name, self.period)
         return usually_open(self._usual, self.quote.time + quiet)
 
     def _resynchronise(self) -> None:
         """A closed market looks the same as a dead feed, so neither is a cause to reconnect."""
         if self._resync.due():
             self._resync.tried()
-            self._session.terminal.select(self.name)
+            self._terminal.select(self.name)

@@ -50,14 +50,14 @@ class LossLimits:
         connection: Connection,
         journal: Journal,
         reconciler: Reconciler,
-        folder: Controls,
+        controls: Controls,
         clock: Clock,
     ) -> None:
         self.limits = Limits.of(settings)
         self.floor = loss_floor(0.0, 0.0)  # the equity at which the nearer limit is reached
         self.current = False  # whether this poll's equity has been held against the limits
         self._settings, self._connection, self._journal, self._reconciler = settings, connection, journal, reconciler
-        self._folder, self._clock = folder, clock
+        self._controls, self._clock = controls, clock
         self._state = self._saved = _State(**journal.recall("guard", {}))
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
         self.equity = EquityCheck(clock)
@@ -94,7 +94,7 @@ class LossLimits:
         state = self._for_the_day(self._state, now)
         if state is None:
             return
-        if state.halted_at_resume is not None and state.halted_at_resume != self._folder.last_resume():
+        if state.halted_at_resume is not None and state.halted_at_resume != self._controls.last_resume():
             state = replace(state, halted_at_resume=None, peak=None)
 
         daily = drawdown = loss_floor(0.0, 0.0)
@@ -110,7 +110,7 @@ class LossLimits:
         if not state.halted_for_day and self._reaches(daily):
             state = replace(state, halted_for_day=True)
         if state.halted_at_resume is None and self._reaches(drawdown):
-            state = replace(state, halted_at_resume=self._folder.last_resume())
+            state = replace(state, halted_at_resume=self._controls.last_resume())
 
         self._state, self.floor, self._updated = state, max(daily, drawdown), self._clock()
         if state != self._saved:

@@ -1,4 +1,4 @@
-"""The only way by which a request reaches the terminal: saved first, on the right account, and its answer saved."""
+"""Sends every request: it is saved first, and so is its answer."""
 
 from collections.abc import Callable
 
@@ -30,8 +30,12 @@ class OrderSender:
     ) -> None:
         self._connection, self._journal, self._reconciler, self._health = connection, journal, reconciler, health
         self._may_send = may_send
-        self.requests = 0  # how many have been sent
         self._filling: dict[str, int] = {}  # for each symbol, the mode that worked when the usual one did not
+
+    @property
+    def requests(self) -> int:
+        """How many have been sent."""
+        return self._connection.terminal.requests
 
     def send(self, symbol: Symbol, request: Request, quote: Quote, intent: Intent) -> Reply:
         """Saves the intent and sends the request. If the filling mode is refused, each other one is tried once."""
@@ -52,19 +56,18 @@ class OrderSender:
     def _send_once(self, request: Request, intent: Intent) -> Reply:
         if intent.kind == "open":
             self._require_file()
-        saved = self._journal.add_intent(intent)
+        saved, before = self._journal.add_intent(intent), self.requests
         try:
             if intent.kind == "open":  # an exit names its position, so it is safe to send with no record on disk
                 self._require_file()
             if not self._may_send(intent.kind):
                 raise TerminalError("nothing is sent, because the advisor is stopping")
             self._reconciler.expect_change(intent.symbol)
-            self._connection.account()
+            reply = self._connection.terminal.send(request)
         except Exception as error:
-            self._journal.set_answer(saved, "denied", str(error))
+            if self.requests == before:
+                self._journal.set_answer(saved, "denied", str(error))
             raise
-        self.requests += 1
-        reply = self._connection.terminal.send(request)
         state = _STATES.get(reply.outcome, "refused")
         self._journal.set_answer(saved, state, reply.comment, reply.code, 0 if state == "refused" else reply.order)
         log.debug("Sent %s and got %s", request, reply)

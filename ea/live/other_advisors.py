@@ -30,6 +30,8 @@ class OtherAdvisors:
         if not self._named:
             self._named = True
             self.name_earlier_positions()
+        if now := self._reconciler.now:  # a first tick may have been misdated
+            self._since = {symbol: min(since, now) for symbol, since in self._since.items()}
         for deal in self._reconciler.take_unclaimed():
             # A journal that is in memory may have lost our own request.
             if deal.symbol in self._read and deal.time >= self._since[deal.symbol] and not self._journal.file.trouble:

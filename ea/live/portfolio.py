@@ -8,14 +8,16 @@ from ea.journal.fallback import FallbackJournal
 from ea.live.close_all import CloseAll
 from ea.live.connection import Connection, WrongAccount
 from ea.live.controls import Controls
+from ea.live.entry import Entry
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, Health, log
 from ea.live.loss_limits import LossLimits
 from ea.live.orders import MaySend, OrderSender
 from ea.live.other_advisors import OtherAdvisors
 from ea.live.positions import PositionManager
+from ea.live.predictor import Prediction, Predictor
 from ea.live.reconciler import ONE_SIDE_ONLY, Reconciler
-from ea.live.session import Session
+from ea.live.startup import StartupCheck
 from ea.live.trader import Trader
 from ea.live.trainer import Trainer
 from ea.live.unlisted import UnlistedSymbols
@@ -41,7 +43,7 @@ class Portfolio:
         self.traders: dict[str, Trader] = {}  # by the names in the settings
         self._settings, self._controls, self._connection, self._health = settings, controls, connection, health
         self._trainer, self._clock, self._replay = trainer, clock, replay
-        account, self._identity = connection.account(), str(connection.identity)
+        account, self._identity = connection.latest, str(connection.identity)
         self.journal = FallbackJournal(controls.journal(self._identity), durable=not replay)
         try:
             self._load(account)
@@ -57,18 +59,6 @@ class Portfolio:
         self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
         self._failed: set[str] = set()  # the parts of this poll that met trouble
         self._connections, self._mending, self._locks = 0, Backoff(clock, 0.5, 10), ExitStack()
-        self._session = Session(
-            controls,
-            connection,
-            health,
-            clock,
-            self.journal,
-            self.reconciler,
-            self._limits,
-            self._sender,
-            trainer,
-            replay,
-        )
         log.info(
             f"Account {account.identity} ({account.kind}, {'hedging' if account.hedging else 'netting'}): "
             f"balance {account.balance:,.2f} {account.currency}, leverage 1:{account.leverage}."
@@ -139,8 +129,10 @@ class Portfolio:
     def positions(self) -> list[Position]:
         return [position for name in self.reconciler.symbols for position in self.reconciler.ours(name)]
 
-    def closed_today(self) -> float:
-        return round(self.journal.profit_since(day_of(self._settings, self.reconciler.now)[0]), 2)
+    def closed_today(self) -> float | None:
+        """Sums today's closed results, once market time is known."""
+        now = self.reconciler.now
+        return round(self.journal.profit_since(day_of(self._settings, now)[0]), 2) if now else None
 
     def awaits_stop(self) -> bool:
         """Tells whether a position that was, or may yet be, opened without its stop can still be given one."""
@@ -187,8 +179,8 @@ class Portfolio:
         """Tells whether nothing is open or in doubt, leaving out the symbols that another advisor has."""
         reconciler = self.reconciler
         unseen = reconciler.symbols_held() - set(reconciler.symbols) - self._unlisted.elsewhere
-        doubts = any(reconciler.doubt(name) for name in reconciler.symbols)
-        return reconciler.current and not (unseen or doubts or self.positions())
+        waiting = any(reconciler.unconfirmed(name) for name in reconciler.symbols)
+        return reconciler.current and not (unseen or waiting or self.positions())
 
     def _barred(self) -> Reason | None:
         return Reason("paused") if self._controls.paused or self._controls.close_all_asked else self._others.halt
@@ -226,17 +218,29 @@ class Portfolio:
         settings = self._settings.for_symbol(wanted)
         manager = self._manager(self._find(wanted), settings)
         feed = manager.feed
-        self._connection.account()
         with ExitStack() as lock:
             lock.callback(self._controls.claim_symbol(self._identity, feed.name).release)
-            trader = Trader(self._session, settings, feed, manager)
+            trader = self._assemble(settings, manager)
             self.reconciler.follow(feed.name, feed.quote.time, settings.period)
             self._locks.push(lock.pop_all())
         self._others.watch(feed.name, feed.quote.time)
         return trader
 
+    def _assemble(self, settings: Settings, manager: PositionManager) -> Trader:
+        """Gives each part of a symbol's trader what it uses."""
+        feed, terminal, journal, reconciler = manager.feed, self._connection.terminal, self.journal, self.reconciler
+        trainer, health, clock = self._trainer, self._health, self._clock
+        predictor = Predictor(settings, feed, terminal, journal, trainer, health, clock)
+        startup = StartupCheck(settings, feed, predictor, terminal, journal, reconciler, trainer, clock, self._replay)
+        shared = self._connection, journal, reconciler, self._limits, self._sender, clock
+
+        def new_entry(prediction: Prediction) -> Entry:
+            return Entry(prediction, settings, feed, manager, *shared)
+
+        return Trader(settings, manager, predictor, startup, new_entry, journal, reconciler, health, clock)
+
     def _manager(self, name: str, settings: Settings) -> PositionManager:
-        feed = Feed(self._session, settings, name)
+        feed = Feed(settings, name, self._connection.terminal, self._health, self._clock, lambda: self.reconciler.now)
         parts = self._connection, self.journal, self.reconciler, self._sender, self._health, self._clock
         return PositionManager(settings, feed, *parts)
 
@@ -248,7 +252,6 @@ class Portfolio:
         try:
             name = self._connection.terminal.find(wanted)
         except UserError as error:
-            self._connection.account()  # it may only be another account that lacks it
             self._unknown[wanted] = str(error)
             raise TerminalError(str(error)) from None
         self._unknown.pop(wanted, None)

@@ -114,14 +114,14 @@ class PositionManager:
         """Tells whether a position that is opened without its stop still lacks it, or may be about to appear."""
         if not self._trade.stops_after_fill or self._closed_at or self._connection.trading_disabled:
             return False
-        return bool(self._reconciler.doubt(self.name)) or any(not p.sl for p in self._reconciler.ours(self.name))
+        return bool(self._reconciler.unconfirmed(self.name)) or any(not p.sl for p in self._reconciler.ours(self.name))
 
     def _take_stock(self) -> None:
         """Forgets what is done, and says what can no longer be done."""
         reconciler, health, name = self._reconciler, self._health, self.name
         held = {position.id: position for position in reconciler.ours(name)}
         self._rescues = {id: rescue for id, rescue in self._rescues.items() if id in held and not held[id].sl}
-        if reconciler.current and not reconciler.doubt(name):
+        if reconciler.current and not reconciler.unconfirmed(name):
             self._closing = {id: wish for id, wish in self._closing.items() if id in held}
         if not (self._closing or self._trimming.tries):
             health.clear(f"{name} close")
@@ -138,7 +138,7 @@ class PositionManager:
         """Closes what is held beyond one entry on a side, as happens when an order fills after it was given up."""
         reconciler = self._reconciler
         held = [position for position in reconciler.ours(self.name) if position.id not in self._closing]
-        if not reconciler.current or reconciler.doubt(self.name):
+        if not reconciler.current or reconciler.unconfirmed(self.name):
             return
         for side in (1, -1) if len(held) > 1 else ():
             alike = [position for position in held if position.side == side]

@@ -2,16 +2,15 @@
 
 import math
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import NamedTuple
 
 from ea.data.market_data import MarketData
-from ea.journal import JournalError
+from ea.journal import Journal
 from ea.journal.records import ModelRecord
 from ea.live.feed import Feed
-from ea.live.health import log
+from ea.live.health import Clock, Health, log
 from ea.live.other_symbols import OtherSymbols
-from ea.live.session import Session
+from ea.live.trainer import Trainer
 from ea.settings import Scope, Settings, sections
 from ea.strategy.indicators import UNIT_BARS, atr, unit
 from ea.strategy.models import Model
@@ -19,6 +18,7 @@ from ea.strategy.pipeline import Pipeline
 from model.paths import TreePath
 from mt5bridge.bars import Bars
 from mt5bridge.errors import TerminalError
+from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import DAY, stamp
 
 _RELOADING = 120.0  # seconds for which bars that the terminal had before are waited for
@@ -42,12 +42,23 @@ class _Training(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, session: Session, settings: Settings, feed: Feed) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        feed: Feed,
+        terminal: Terminal,
+        journal: Journal,
+        trainer: Trainer,
+        health: Health,
+        clock: Clock,
+    ) -> None:
+        self._terminal, self._journal, self._trainer = terminal, journal, trainer
+        self._health, self._clock = health, clock
         self.pipeline = Pipeline(settings)
         self.features = self.pipeline.features
-        self.others = OtherSymbols(session.terminal, session.journal, settings, feed.name)
+        self.others = OtherSymbols(self._terminal, self._journal, settings, feed.name)
         self.start = 0  # this start's row in the journal
-        self._session, self._settings, self._feed = session, settings, feed
+        self._settings, self._feed = settings, feed
         self._model: Model | None = None
         self._model_row = 0
         self._symbol = feed.symbol  # as at the start: a stops level that changes must not change the labels
@@ -58,12 +69,12 @@ class Predictor:
         self._first_bar, self._shrunk_at = math.inf, math.inf  # the oldest ever read, and since when it has been gone
         # A model that is never retrained keeps its first training bars across restarts, until these settings change.
         self._recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL), exclude_defaults=True)
-        saved: dict = session.journal.recall(f"anchor:{feed.name}", {})
+        saved: dict = self._journal.recall(f"anchor:{feed.name}", {})
         self._anchor: int | None = saved["time"] if saved and _same_recipe(saved["recipe"], settings) else None
 
     def history(self, more: int = 0) -> Bars:
         """Enough bars to train the model that is due, and `more`. The last one is forming."""
-        feed, terminal = self._feed, self._session.terminal
+        feed, terminal = self._feed, self._terminal
         if self._anchor and self._anchor > feed.forming + DAY:  # it came from a misdated bar
             self._anchor = None
         window = self.pipeline.history_bars + more + 1
@@ -91,11 +102,11 @@ class Predictor:
         """Whether every other symbol that the model reads has the bar that has just closed."""
         if not self.others.names:
             return True
-        return self.others.ready(int(self._session.terminal.bars(self._feed.name, self._feed.period, 2).time[0]))
+        return self.others.ready(int(self._terminal.bars(self._feed.name, self._feed.period, 2).time[0]))
 
     def predict(self) -> tuple[Prediction, Bars]:
         """Retrains first if that is due. Also gives the closed bars that were read."""
-        feed, journal = self._feed, self._session.journal
+        feed, journal = self._feed, self._journal
         newest = journal.newest_bar(feed.name, feed.period, feed.forming) or feed.forming
         unsaved = max(0, feed.forming - newest) // feed.period
         self._adopt()
@@ -130,18 +141,16 @@ class Predictor:
         """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
         if self._model and self._unwritten:
             self._unwritten, text = False, self._model.text()
-            with suppress(JournalError):  # the next decision meets and reports the same trouble
-                self._session.journal.set_model_text(self._model_row, text)
+            self._journal.set_model_text(self._model_row, text)
 
     def _read(self, count: int) -> Bars:
-        feed, terminal = self._feed, self._session.terminal
+        feed, terminal = self._feed, self._terminal
         bars = feed.history.read(count)
-        self._session.connection.account()  # another account's server has other bars, perhaps on another clock
         if bars.time[-1] < feed.forming:
             raise TerminalError(f"history is out of date: it ends at {stamp(bars.time[-1])}")
         if bars.time[-1] > feed.forming:
             raise TerminalError("a new bar opened while history was being read")
-        first, now = int(bars.time[0]), self._session.clock()
+        first, now = int(bars.time[0]), self._clock()
         shrunk = len(bars) < 0.9 * count and first > self._first_bar and len(bars) < terminal.status().max_bars - 1
         self._shrunk_at = min(self._shrunk_at, now) if shrunk else math.inf
         if shrunk and now < self._shrunk_at + _RELOADING:
@@ -170,7 +179,7 @@ class Predictor:
         self._due = due = self.due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         patience = None if self._model is None else self._settings.model.retrain_wait_seconds
-        future = self._session.train(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
+        future = self._trainer.run(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
@@ -185,20 +194,20 @@ class Predictor:
                 self._due = None  # with no model to fall back on, the next poll tries again
             self._keep_previous(error)
             return
-        model, journal = future.result(), self._session.journal
+        model, journal = future.result(), self._journal
         self._model_row = journal.add_model(ModelRecord(self.start, text="", **row))
         self._unwritten = self._settings.model.kind != "forest"
         if self._settings.model.retrain_every == "never" and self._anchor is None:
             journal.remember(f"anchor:{self._feed.name}", {"recipe": self._recipe, "time": row["due"]})
             self._anchor = row["due"]
         self._model, self._training = model, None
-        self._session.health.clear(f"{self._feed.name} model")
+        self._health.clear(f"{self._feed.name} model")
 
     def _keep_previous(self, error: BaseException) -> None:
         if self._model is None:
             raise error
         text = f"{self._feed.name}: retraining failed, so the previous model stays in force: {error}"
-        self._session.health.note(f"{self._feed.name} model", text)
+        self._health.note(f"{self._feed.name} model", text)
 
 
 def _same_recipe(saved: dict[str, object], settings: Settings) -> bool:

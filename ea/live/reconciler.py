@@ -1,4 +1,4 @@
-"""What we hold and what is still in doubt, reconciled with the broker on every poll. Start-up takes the same path."""
+"""Reconciles what we hold, and what is unconfirmed, with the broker on every poll. Start-up takes the same path."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _ACCEPTED = 5  # settling periods for an entry that the broker said it took, sin
 
 _NO_HEDGING = "no hedging"
 _REQUESTS = {"open": "entry", "close": "close", "stops": "change of stop"}
-_DOUBTS = {  # the code of the reason for which each holds entries up
+_REASONS = {  # the code of the reason for which each holds entries up
     "open": "entry_unconfirmed",
     "close": "close_unconfirmed",
     "stops": "",  # holds nothing up
@@ -34,7 +34,7 @@ ONE_SIDE_ONLY = (
 
 
 class Unconfirmed(NamedTuple):
-    kind: str  # a key of _DOUBTS
+    kind: str  # a key of _REASONS
     id: int  # of the intent or the position
     symbol: str
     periods: int = 1  # settling periods that it may last
@@ -57,7 +57,7 @@ class Reconciler:
         self._read_to: dict[str, int] = {}  # for each of our symbols, the time up to which its deals are booked
         self._holdings: dict[int, Holding] = {}
         self._orders: list[Order] = []
-        self._doubts: dict[Unconfirmed, float] = {}  # with the seconds of healthy reads that each has lasted
+        self._waited: dict[Unconfirmed, float] = {}  # with the seconds of healthy reads that each has lasted
         self._booked: set[int] = set()  # tickets that the last read of history held
         self._newest_deal = 0  # the time of the last one
         self.sent: set[str] = set()  # symbols that have had a request since history was read
@@ -72,7 +72,7 @@ class Reconciler:
 
     @property
     def longest_wait(self) -> float:
-        """The most seconds of healthy reads for which a request stays in doubt."""
+        """The most seconds of healthy reads for which a request stays in item."""
         return _ACCEPTED * self.settle
 
     @property
@@ -104,19 +104,17 @@ class Reconciler:
         self.sent.add(symbol)
 
     def missed_read(self) -> None:
-        """The time until the next healthy read does not count towards settling."""
+        """Notes a failed read. The time until the next healthy one does not count towards settling."""
         self.current, self._synced, self._healthy_at = False, None, None
 
     def cut_off(self) -> None:
-        """An order may sit in the terminal while it is away from our broker, so settling begins again."""
-        self._doubts = dict.fromkeys(self._doubts, 0.0)
+        """Begins settling again, since an order may sit in the terminal while that is away from our broker."""
+        self._waited = dict.fromkeys(self._waited, 0.0)
 
     def read_positions(self) -> None:
-        """Lists do not name their account, so it is checked on both sides of the read."""
+        """Reads everyone's positions, and the account's money."""
         self.current = False
-        if self.sent:  # otherwise the poll has just checked
-            self._connection.account()
-        self._raw, self.account = self._connection.terminal.positions(), self._connection.account()
+        self._raw, self.account = self._connection.terminal.positions(), self._connection.latest
         self._recognise()
 
     def refresh(self) -> None:
@@ -126,7 +124,7 @@ class Reconciler:
     def reconcile(self) -> None:
         """Books new deals and settles requests, after `read_positions`. Exits need only that; entries need this too."""
         seen = self.account.balance, [(p.ticket, p.side, p.volume) for p in self.everyone]
-        waiting = self.sent or self._doubts or self._orders
+        waiting = self.sent or self._waited or self._orders
         if seen == self._synced and not waiting and self._clock() < self._synced_at + _ROUTINE:
             self.current = True
             return
@@ -137,11 +135,11 @@ class Reconciler:
                 self._read_to[symbol] = self.now - WEEK
         steady = self._read_history()
         self._synced_at = self._healthy_at = self._clock()
-        self._weigh_doubts(0.0 if before is None else min(self._healthy_at - before, _LONGEST_POLL))
+        self._age_unconfirmed(0.0 if before is None else min(self._healthy_at - before, _LONGEST_POLL))
         self.sent.clear()
         reached = min(self.now, self._newest_deal)  # a history that is still loading shows no later ones
         for symbol, time in self._read_to.items():
-            if reached > time + HOUR and not self.doubt(symbol):
+            if reached > time + HOUR and not self.unconfirmed(symbol):
                 self._journal.remember(f"deals read to:{symbol}", reached)
                 self._read_to[symbol] = reached
         self.current, self._synced = steady, seen if steady else None
@@ -153,7 +151,7 @@ class Reconciler:
     def settled(self, symbol: str) -> bool:
         """Tells whether history has been read, and shows nothing of ours open or in doubt on the symbol."""
         held = symbol in self.symbols_held() or any(each.symbol == symbol for each in self._holdings.values())
-        return self._synced is not None and not held and not self.doubt(symbol)
+        return self._synced is not None and not held and not self.unconfirmed(symbol)
 
     def take_unclaimed(self) -> list[Deal]:
         """Returns, once each, the entries with our magic number that no request in the journal caused."""
@@ -173,22 +171,22 @@ class Reconciler:
         return any(p.symbol == symbol and not self._is_ours(p) for p in self.everyone)
 
     def shared(self, symbol: str) -> Position | None:
-        """The position, on a netting account, in which someone else's deals are mixed with ours."""
+        """Returns the position, on a netting account, in which someone else's deals are mixed with ours."""
         mixed = {id for id, held in self._holdings.items() if held.shared and held.symbol == symbol}
         return next((p for p in self.everyone if p.id in mixed), None) if mixed else None
 
     def volume_left(self, position: Position) -> float:
-        """A partial close may be in history before the list shows it."""
+        """Returns the volume still to close. A partial close may be in history before the list shows it."""
         held = self._holdings.get(position.id)
         return held.net * position.side if held and 0 < held.net * position.side < position.volume else position.volume
 
-    def doubt(self, symbol: str) -> Reason | None:
-        """Why our exposure on the symbol is not known, or nothing if it is."""
+    def unconfirmed(self, symbol: str) -> Reason | None:
+        """Says why our exposure on the symbol is not known, or nothing if it is."""
         if symbol in self.sent:
             return Reason("request_unconfirmed")
         if any(order.symbol == symbol for order in self._orders):
             return Reason("order_working")
-        return next((Reason(_DOUBTS[d.kind]) for d in self._doubts if d.symbol == symbol and _DOUBTS[d.kind]), None)
+        return next((Reason(_REASONS[d.kind]) for d in self._waited if d.symbol == symbol and _REASONS[d.kind]), None)
 
     def _recognise(self) -> None:
         """Gives a position that the broker has reopened its magic number, price and time again."""
@@ -215,7 +213,7 @@ class Reconciler:
         self._recognise()
 
     def _is_ours(self, position: Position) -> bool:
-        if position.magic != self._magic or Unconfirmed("lingering", position.id, position.symbol) in self._doubts:
+        if position.magic != self._magic or Unconfirmed("lingering", position.id, position.symbol) in self._waited:
             return False
         held = self._holdings.get(position.id)
         if self.account.hedging or not held:
@@ -228,7 +226,7 @@ class Reconciler:
         return {p.id: p for p in self.everyone if p.symbol in self._read_to}
 
     def _read_history(self) -> bool:
-        """Whether the account stood still meanwhile."""
+        """Books the new deals. Returns whether the balance stood still meanwhile."""
         self._trace_unmarked()
         if not self._read_to:
             return True
@@ -244,8 +242,7 @@ class Reconciler:
         odd |= {d.position for d in deals if d.side and d.magic == self._magic} - self._holdings.keys()
         for position in odd:
             deals += terminal.deals_of(position)
-        # What was read from another account must never be booked as ours.
-        steady = self._connection.account().balance == self.account.balance
+        steady = self._connection.latest.balance == self.account.balance
         if deals or odd:
             self._ledger.book(deals, unknown)
             self._holdings = self._ledger.holdings(self._read_to)
@@ -254,7 +251,7 @@ class Reconciler:
         self._newest_deal = recent[-1].time if recent else 0
         return steady
 
-    def _weigh_doubts(self, elapsed: float) -> None:
+    def _age_unconfirmed(self, elapsed: float) -> None:
         listed, working = self._listed(), {order.symbol for order in self._orders}
         found = [Unconfirmed("missing", id, held.symbol) for id, held in self._holdings.items() if id not in listed]
         found += [
@@ -263,16 +260,18 @@ class Reconciler:
             if p.magic == self._magic and p.id not in self._holdings
         ]
         for intent in self._journal.intents_in_doubt():
-            if intent.symbol in self._read_to and not self._moot(intent, listed.get(intent.position or 0)):
+            if intent.symbol in self._read_to and not self._settle_by_position(
+                intent, listed.get(intent.position or 0)
+            ):
                 periods = _ACCEPTED if (intent.kind, intent.state) == ("open", "accepted") else 1
                 found.append(Unconfirmed(intent.kind, intent.id, intent.symbol, periods))
-        waited = {d: 0.0 if d not in self._doubts or d.symbol in working else self._doubts[d] + elapsed for d in found}
-        for doubt in [doubt for doubt, seconds in waited.items() if seconds >= doubt.periods * self.settle]:
-            self._give_up(doubt)
-            del waited[doubt]
-        self._doubts = waited
+        waited = {d: 0.0 if d not in self._waited or d.symbol in working else self._waited[d] + elapsed for d in found}
+        for item in [item for item, seconds in waited.items() if seconds >= item.periods * self.settle]:
+            self._give_up(item)
+            del waited[item]
+        self._waited = waited
 
-    def _moot(self, intent: Intent, position: Position | None) -> bool:
+    def _settle_by_position(self, intent: Intent, position: Position | None) -> bool:
         """Settles a request on a position, where that position shows that there is nothing left to wait for."""
         if intent.kind == "stops" and position and abs(position.sl - (intent.sl or 0)) <= 1e-9 * position.sl:
             self._journal.set_intent_state(intent.id, "filled")
@@ -284,16 +283,16 @@ class Reconciler:
             return True
         return False
 
-    def _give_up(self, doubt: Unconfirmed) -> None:
-        after = f"after {doubt.periods * self.settle:g} s of healthy reads"
-        if doubt.kind == "missing":
-            self._ledger.write_off(doubt.id)
-        elif doubt.kind == "lingering":
-            self._journal.set_position_state(doubt.id, "open")
+    def _give_up(self, item: Unconfirmed) -> None:
+        after = f"after {item.periods * self.settle:g} s of healthy reads"
+        if item.kind == "missing":
+            self._ledger.write_off(item.id)
+        elif item.kind == "lingering":
+            self._journal.set_position_state(item.id, "open")
         else:
-            self._journal.set_intent_state(doubt.id, "expired")
-            tell = log if doubt.kind == "stops" else alerts
-            tell.warning(f"{doubt.symbol}: no sign of our {_REQUESTS[doubt.kind]} {after}. It counts as not filled.")
+            self._journal.set_intent_state(item.id, "expired")
+            tell = log if item.kind == "stops" else alerts
+            tell.warning(f"{item.symbol}: no sign of our {_REQUESTS[item.kind]} {after}. It counts as not filled.")
             return
         self._holdings = self._ledger.holdings(self._read_to)
-        alerts.warning(f"{doubt.symbol}: history does not account for position {doubt.id} {after}. Going by the list.")
+        alerts.warning(f"{item.symbol}: history does not account for position {item.id} {after}. Going by the list.")

@@ -2,38 +2,57 @@
 
 from ea.data.dataset import Dataset, Instrument
 from ea.data.market_data import MarketData
+from ea.journal import Journal
 from ea.journal.records import Start
 from ea.live.feed import Feed
-from ea.live.health import Backoff, log
+from ea.live.health import Backoff, Clock, log
 from ea.live.predictor import Predictor
-from ea.live.session import Session
+from ea.live.reconciler import Reconciler
+from ea.live.trainer import Trainer
 from ea.reasons import Reason
 from ea.research.backtest import backtest
 from ea.settings import Settings
 from mt5bridge.errors import UserError
+from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
 
 
 class StartupCheck:
-    def __init__(self, session: Session, settings: Settings, feed: Feed, predictor: Predictor) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        feed: Feed,
+        predictor: Predictor,
+        terminal: Terminal,
+        journal: Journal,
+        reconciler: Reconciler,
+        trainer: Trainer,
+        clock: Clock,
+        replay: bool,
+    ) -> None:
+        self._terminal, self._journal, self._reconciler = terminal, journal, reconciler
+        self._trainer, self._clock = trainer, clock
         self.barred: Reason | None = None  # why entries are barred for want of an edge, if they are
-        self._session, self._settings, self._feed, self._predictor = session, settings, feed, predictor
+        self._settings, self._feed, self._predictor = settings, feed, predictor
+        self._replay = replay
         required = settings.model.require_edge
-        self._required = session.reconciler.account.kind == "real" if required is None else required
-        self._judged = self._required or not session.replay  # a replay ends with the verdict on the bars that it traded
+        self._required = self._reconciler.account.kind == "real" if required is None else required
+        self._judged = self._required or not self._replay  # a replay ends with the verdict on the bars that it traded
         self._short_from: int | None = None  # the oldest bar, if there were too few
         self._seen: int | None = None  # the oldest bar at the last review
-        self._looks = Backoff(session.clock, 5, HOUR)
+        self._looks = Backoff(self._clock, 5, HOUR)
 
     def run(self) -> None:
         """Reports on the model, takes the verdict, and records the start."""
-        session, settings, feed, predictor = self._session, self._settings, self._feed, self._predictor
+        settings, feed, predictor = self._settings, self._feed, self._predictor
         model, pipeline = settings.model, predictor.pipeline
         history = predictor.history(model.verdict_bars if self._judged else 0)
         rows, closed = predictor.training_rows(history), history[:-1]
-        data, symbol = predictor.market_data(closed), session.terminal.priced_symbol(feed.name)
+        data, symbol = predictor.market_data(closed), self._terminal.priced_symbol(feed.name)
         predictor.others.check_loaded(data)
-        holdout = session.train(lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))).result()
+        holdout = self._trainer.run(
+            lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))
+        ).result()
         retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
         log.info(
             f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
@@ -41,17 +60,17 @@ class StartupCheck:
         )
         edge = self._judged and self._has_edge(Instrument(symbol, closed, feed.period), data)
         wanted = pipeline.history_bars + model.verdict_bars
-        self._short_from = int(closed.time[0]) if len(closed) < wanted and not session.replay else None
+        self._short_from = int(closed.time[0]) if len(closed) < wanted and not self._replay else None
         if self._short_from is not None:
             log.info(
                 f"{feed.name}: the terminal has {len(closed):,} of the {wanted:,} bars that model.verdict_bars asks "
                 "for. The verdict is taken again if more come."
             )
 
-        session.journal.add_bars(feed.name, closed)
+        self._journal.add_bars(feed.name, closed)
         predictor.others.save(data, whole=True)
-        start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, session.reconciler.account)
-        predictor.start = session.journal.add_start(start)
+        start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, self._reconciler.account)
+        predictor.start = self._journal.add_start(start)
         self.barred = Reason("no_edge") if self._required and not edge else None
         if self.barred:
             log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
@@ -70,13 +89,13 @@ class StartupCheck:
             self._predictor.train_again()
 
     def _has_edge(self, instrument: Instrument, data: MarketData) -> bool:
-        settings, account, name = self._settings, self._session.reconciler.account, self._feed.name
+        settings, account, name = self._settings, self._reconciler.account, self._feed.name
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
         inputs = self._predictor.others.instruments(data)
         dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs)
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
-            verdict = self._session.train(lambda: backtest(dataset, first).verdict).result()
+            verdict = self._trainer.run(lambda: backtest(dataset, first).verdict).result()
         except UserError as error:
             log.info(f"{name} verdict. No edge can be shown. {error}")
             return False

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from ea.journal import Journal
 from ea.live.entry import Entry, abandon
-from ea.live.feed import Feed
-from ea.live.health import Backoff
+from ea.live.health import Backoff, Clock, Health
 from ea.live.positions import PositionManager
-from ea.live.predictor import Predictor
-from ea.live.session import Session
+from ea.live.predictor import Prediction, Predictor
+from ea.live.reconciler import Reconciler
 from ea.live.skips import Skips
 from ea.live.startup import StartupCheck
 from ea.reasons import Reason
@@ -15,20 +15,29 @@ from ea.settings import Settings
 
 
 class Trader:
-    def __init__(self, session: Session, settings: Settings, feed: Feed, manager: PositionManager) -> None:
-        self.name, self.feed = feed.name, feed
+    def __init__(
+        self,
+        settings: Settings,
+        manager: PositionManager,
+        predictor: Predictor,
+        startup: StartupCheck,
+        new_entry: Callable[[Prediction], Entry],
+        journal: Journal,
+        reconciler: Reconciler,
+        health: Health,
+        clock: Clock,
+    ) -> None:
+        self._journal, self._reconciler = journal, reconciler
+        self.name, self.feed = manager.name, manager.feed
         self.started = False
         self.manager = manager
         self.entry: Entry | None = None
-        self.retry = Backoff(session.clock, 0.05)
-        self._session, self._settings = session, settings
-        self.predictor = Predictor(session, settings, self.feed)
-        self._startup, self._skips = (
-            StartupCheck(session, settings, feed, self.predictor),
-            Skips(self.name, session.health),
-        )
+        self.retry = Backoff(clock, 0.05)
+        self._settings = settings
+        self.predictor, self._startup, self._new_entry = predictor, startup, new_entry
+        self._skips = Skips(self.name, health)
         self._earliest = 0  # the first bar to decide
-        last = session.journal.last_decision(self.name)
+        last = self._journal.last_decision(self.name)
         self._interrupted = last if last and last.state == "pending" else None
         # The last decision's bar is taken up once more, so that the model is ready and a pending entry goes on.
         self._decided = last.time - 1 if last else 0
@@ -51,20 +60,19 @@ class Trader:
         if forming > self._decided and forming >= self._earliest:
             self._begin()
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
-            self._session.refresh()
+            self._reconciler.refresh()
         if self.entry and not self.entry.done:
-            before = self._session.sender.requests
             self.entry.advance(barred() or self._startup.barred)
             self._note_outcome(self.entry)
-            if self._settings.trade.stops_after_fill and self._session.sender.requests > before:
-                self._session.refresh()
+            if self._settings.trade.stops_after_fill and self.entry.done and self.name in self._reconciler.sent:
+                self._reconciler.refresh()
                 self.manager.manage_exits("")
         else:
             self._startup.review()
 
     def _note_outcome(self, entry: Entry) -> None:
         if entry.done and entry.reason:
-            flat = not self._session.reconciler.symbols_held()
+            flat = not self._reconciler.symbols_held()
             self._skips.decided(self.feed.forming, entry.reason, flat)
 
     def _begin(self) -> None:
@@ -75,8 +83,8 @@ class Trader:
             return
         prediction, unsaved = self.predictor.predict()
         if self._interrupted and self._interrupted.time < prediction.time:
-            abandon(self._session, self._interrupted)
+            abandon(self._journal, self._interrupted)
         self._interrupted = None
-        self._session.journal.add_bars(self.name, unsaved)
-        self.entry = Entry(self._session, self._settings, self.feed, self.manager, prediction)
+        self._journal.add_bars(self.name, unsaved)
+        self.entry = self._new_entry(prediction)
         self._decided = prediction.time

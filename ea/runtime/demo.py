@@ -9,6 +9,7 @@ from ea.journal.trades import closed_trades
 from ea.live.advisor import Advisor
 from ea.research.forecast import start_of
 from ea.research.replay import first_ticks
+from ea.runtime.state_dir import StateDir
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
@@ -46,7 +47,8 @@ class Demo:
         self.start_advisor()
 
     def start_advisor(self) -> None:
-        self.advisor = Advisor(self._settings, Terminal(self.terminal), "demo", clock=lambda: self._seconds)
+        terminal, folder = Terminal(self.terminal), StateDir(self._settings, "demo")
+        self.advisor = Advisor(self._settings, terminal, folder, clock=lambda: self._seconds, replay=True)
         self.advisor.on_tick()
         for trader in self.advisor.portfolio.traders.values() if self.advisor.portfolio else ():
             trader.skip_until(self._start)
@@ -56,7 +58,7 @@ class Demo:
 
     @property
     def journal(self) -> Path:
-        return self.advisor.folder.journal(str(self.advisor.connection.identity))
+        return self.advisor.controls.journal(str(self.advisor.connection.identity))
 
     def step(self) -> bool:
         before = self.terminal.now
@@ -70,9 +72,9 @@ class Demo:
     def finish(self) -> pd.DataFrame:
         """Closes what is open at the last price, as the Strategy Tester does, and returns the trades."""
         self.terminal.finish()
-        if not self.advisor.session:
+        if not (portfolio := self.advisor.portfolio):
             raise UserError(" ".join(self.advisor.health.lasting()))
-        self.advisor.session.refresh()
-        trades = closed_trades(self.advisor.session.journal)
+        portfolio.reconciler.refresh()
+        trades = closed_trades(portfolio.journal)
         self.advisor.on_deinit()
         return trades

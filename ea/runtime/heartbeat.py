@@ -3,17 +3,17 @@
 import json
 import time
 from contextlib import suppress
-from typing import Literal, TypedDict
+from typing import Literal
 
+from ea.live.snapshot import Snapshot
 from ea.runtime.state_dir import Run
 from mt5bridge.atomic import write_file
 
 
-class Heartbeat(TypedDict, total=False):
+class Heartbeat(Snapshot, total=False):
     time: float  # Unix time of the last poll that finished
     pid: int
     state: Literal["starting", "running", "restarting", "stopped"]
-    problems: list[str]  # empty when all is well
 
     # From the supervisor.
     paused: bool
@@ -21,18 +21,6 @@ class Heartbeat(TypedDict, total=False):
     closed: list[str]  # the positions that the last close-all closed
     unsaved: str  # why the state folder lacks the pause, the resume or the account
     restart_needed: str  # why, if the settings file no longer says what the advisor does
-
-    # From the advisor, once it has seen its account.
-    account: str
-    currency: str
-    balance: float
-    equity: float
-    market_time: int
-    closed_today: float | None
-    floating: float
-    positions: list[str]
-    decisions: dict[str, str]  # by symbol
-    stale: dict[str, str]
 
 
 def save_heartbeat(run: Run, heartbeat: Heartbeat) -> None:

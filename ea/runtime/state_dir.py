@@ -94,6 +94,10 @@ class StateDir:
             return sorted(self.root.glob(f"*/{mode}-{self._magic}.sqlite"), key=written, reverse=True)
         return []
 
+    @property
+    def has_journal(self) -> bool:
+        return bool(self.journals(self.mode))
+
     def other_magics(self, identity: str) -> list[int]:
         """The other magic numbers that have a journal of this account and mode."""
         with suppress(OSError):

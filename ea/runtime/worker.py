@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn, cast
+from typing import NoReturn
 
 from ea.compiling import announce_compiling
 from ea.data.dataset import costs_for
@@ -16,7 +16,6 @@ from ea.live.health import log
 from ea.runtime.account import remembered_account
 from ea.runtime.assignment import Assignment, ClosedAll, Connected, Ended, Logged, Message, Polled
 from ea.runtime.endpoint import Pipe
-from ea.runtime.heartbeat import Heartbeat
 from ea.runtime.polling import poll_until
 from ea.runtime.state_dir import StateDir
 from mt5bridge.errors import UserError
@@ -92,15 +91,16 @@ class _Worker:
     def __init__(self, assignment: Assignment, upstream: _Upstream) -> None:
         self._assignment, self._upstream = assignment, upstream
         self._folder, self._identity = _SupervisedDir(assignment, self._closed_all), assignment.identity
+        self._stop = threading.Event()
         self._advisor = Advisor(
             assignment.settings,
             _terminal(assignment),
             self._folder,
             identity=assignment.identity or remembered_account(self._folder, assignment.settings.terminal),
             may_send=self._may_send,
+            stopping=self._stop.is_set,
             entries=assignment.entries,
         )
-        self._stop = threading.Event()
         self._mistake: UserError | None = None
 
     def run(self) -> None:
@@ -148,8 +148,7 @@ class _Worker:
 
     def _beat(self) -> None:
         """Reports to the supervisor. It shares the polls' thread, so it stops when they do."""
-        facts = {"state": "running", "pid": os.getpid(), **self._advisor.snapshot()}
-        self._upstream.send(Polled(cast(Heartbeat, facts)))
+        self._upstream.send(Polled({"state": "running", "pid": os.getpid(), **self._advisor.snapshot()}))
 
 
 def _terminal(assignment: Assignment) -> Terminal:

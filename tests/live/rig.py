@@ -77,7 +77,9 @@ class Rig:
         if self.mode == "paper":
             folder, describe = self.settings.state_dir / "paper", Terminal(module).priced_symbol
             module = PaperTerminal(module, folder, deposit=10_000.0, costs=lambda _: Costs(), describe=describe)
-        self.advisor = Advisor(self.settings, Terminal(module), self.mode, clock=lambda: self.seconds)
+        self.advisor = Advisor(
+            self.settings, Terminal(module), StateDir(self.settings, self.mode), clock=lambda: self.seconds
+        )
         self.advisor.on_init()
 
     def stop(self):

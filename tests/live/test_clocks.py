@@ -232,10 +232,10 @@ def test_i7_the_reason_for_no_trade_is_recorded_with_its_values(rig, trade, word
 
 def test_a_pause_bars_entries_until_it_is_lifted(rig):
     r = rig()
-    r.advisor.folder.pause()
+    r.advisor.controls.pause()
     r.bar()
     assert not r.sent and "paused" in r.reason
-    r.advisor.folder.resume()
+    r.advisor.controls.resume()
     r.bar()
     assert r.kinds == "buy"
 

@@ -78,7 +78,7 @@ def test_h2_a_drawdown_halt_lasts_until_it_is_resumed(rig):
     r.restart()
     r.bar(26)
     assert halted(r) and not r.sent
-    r.advisor.folder.resume()
+    r.advisor.controls.resume()
     r.bar()
     assert not halted(r) and r.kinds == "sell"
 

@@ -157,7 +157,7 @@ def test_the_configured_terminal_is_used_and_state_is_kept_apart(rig, monkeypatc
     r.wait(1)
     assert asked == [{"path": "C:/Two/terminal64.exe"}] * 3
     assert [sent.login for sent in r.mt5.requests] == [r.home.login, 7]
-    assert len(r.advisor.folder.journals()) == 3 and len(r.advisor.positions()) == 1
+    assert len(r.advisor.controls.journals()) == 3 and len(r.advisor.positions()) == 1
 
 
 def test_the_brokers_name_is_found_and_selected(rig):

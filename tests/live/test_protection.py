@@ -181,7 +181,7 @@ def test_a_stop_does_not_wait_for_training(rig, monkeypatch):
     r, stopping, released = rig(start=False, poll_seconds=0.01), threading.Event(), threading.Event()
     waits = []
     monkeypatch.setattr(DecisionTreeClassifier, "fit", lambda *_: (stopping.set(), waits.append(released.wait(2))))
-    r.advisor = Advisor(r.settings, Terminal(r.mt5), r.folder, may_send=lambda kind: not stopping.is_set())
+    r.advisor = Advisor(r.settings, Terminal(r.mt5), r.folder, stopping=stopping.is_set)
     r.advisor.on_init()
     assert stopping.is_set() and not waits and not r.problems
     released.set()

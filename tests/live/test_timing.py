@@ -8,6 +8,7 @@ import pytest
 from ea.live.advisor import Advisor
 from ea.research.forecast import forecasts, start_of
 from ea.research.replay import Replay
+from ea.runtime.state_dir import StateDir
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import DAY, HOUR
@@ -26,7 +27,7 @@ def entries(market, folder, start, until, **changes):
     """The times of the advisor's entries, when it polls at each of the market's bars and two seconds later."""
     mt5 = SimulatedTerminal([market], start)
     settings = quick(state_dir=folder, **DAILY).changed(changes)
-    advisor = Advisor(settings, Terminal(mt5), "demo", clock=lambda: seconds)
+    advisor = Advisor(settings, Terminal(mt5), StateDir(settings, "demo"), replay=True, clock=lambda: seconds)
     seconds = 0
     while mt5.now < until:
         for _ in range(4):

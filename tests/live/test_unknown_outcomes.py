@@ -3,6 +3,7 @@
 import pytest
 
 from ea.live.advisor import Advisor
+from ea.runtime.state_dir import StateDir
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Fault, Quirks
 from mt5bridge.terminal import Terminal
@@ -211,7 +212,8 @@ def test_a_partial_fill_is_tracked_and_not_topped_up(rig, hedging, fault):
 
 def test_a_second_copy_refuses_and_a_dead_one_does_not_block(rig, tmp_path):
     r = rig()
-    second = Advisor(r.settings.changed({"state_dir": tmp_path / "elsewhere"}), Terminal(r.mt5))
+    elsewhere = r.settings.changed({"state_dir": tmp_path / "elsewhere"})
+    second = Advisor(elsewhere, Terminal(r.mt5), StateDir(elsewhere))
     with pytest.raises(UserError, match="already running on EURUSD"):
         second.on_init()
     second.on_deinit()

@@ -5,6 +5,7 @@ from ea.audit.run_history import RunHistory
 from ea.live.advisor import Advisor
 from ea.report.live_page import page_of
 from ea.runtime.demo import simulated_terminal
+from ea.runtime.state_dir import StateDir
 from ea.settings.schema import merged
 from mt5bridge.terminal import Terminal
 from tests.markets import EURUSD, dataset_of, quick, walk
@@ -33,10 +34,12 @@ class Run:
 
     def start(self, **changes):
         self._changes = merged(self._changes, changes)
-        self.advisor = Advisor(self.settings, Terminal(self.terminal), self._mode, clock=lambda: self._seconds)
+        self.advisor = Advisor(
+            self.settings, Terminal(self.terminal), StateDir(self.settings, self._mode), clock=lambda: self._seconds
+        )
         self.advisor.on_init()
         self.poll()
-        self.journal = self.advisor.folder.journal(str(self.advisor.connection.identity))
+        self.journal = self.advisor.controls.journal(str(self.advisor.connection.identity))
 
     def stop(self):
         self.advisor.on_deinit()

@@ -51,7 +51,7 @@ def test_bars_missed_while_off(tmp_path):
 
 def test_a_pause(tmp_path):
     run = Run(tmp_path).step(3)
-    run.advisor.folder.pause()
+    run.advisor.controls.pause()
     assert first(run.step(10))[1] == "paused"
 
 

@@ -37,7 +37,7 @@ def test_equity_is_the_accounts_without_deposits_or_other_peoples_trades(tmp_pat
 
 def test_the_verdict_is_on_the_run_and_not_on_its_backtest(tmp_path):
     run = Run(tmp_path, MARKETS[0], costs={"commission_per_lot": 200}).step(30)
-    run.advisor.folder.pause()
+    run.advisor.controls.pause()
     made = run.step(90).terminal.account_info().balance - 10_000
     page = run.stop().page()
     tested = backtest(dataset_of(run.settings, MARKETS[0]).until(run.terminal.now), int(run.bars.time[FIRST]), runs=50)
