@@ -134,7 +134,7 @@ def test_a_bad_bar_places_no_stop(rig, fault, times):
     ("fault", "times"),
     [
         *[(Fault(spike=factor), times) for factor in (0.5, 2.0) for times in (1, 6)],
-        *[(Fault(equity=factor), 200) for factor in (0.0, 10.0, math.nan)],
+        *[(Fault(equity=factor), 9999) for factor in (0.0, 10.0, math.nan)],
     ],
 )
 def test_bad_equity_trips_no_halt_and_sets_no_peak(rig, fault, times):
