@@ -13,7 +13,7 @@ from tests.live.rig import EURUSD, FIRST, NAME, REVERSE, signal_bars
 WEEKEND = {"hours": [0, 49, 50]}
 
 
-def test_e1_the_forming_bar_gives_no_signal(rig):
+def test_the_forming_bar_gives_no_signal(rig):
     r = rig("BB", trade=REVERSE)
     r.bar()
     for bid in (1.1015, 1.0985, 1.1):
@@ -23,7 +23,7 @@ def test_e1_the_forming_bar_gives_no_signal(rig):
 
 
 @pytest.mark.parametrize("fault", [Fault(error=-1), Fault(short=0), Fault(short=60), Fault(stale=5)])
-def test_e2_history_that_is_not_there_at_first_is_asked_for_again(rig, fault):
+def test_history_that_is_not_there_at_first_is_asked_for_again(rig, fault):
     r = rig(start=False)
     r.script("copy_rates_from_pos", fault, times=999)
     r.start()
@@ -35,14 +35,14 @@ def test_e2_history_that_is_not_there_at_first_is_asked_for_again(rig, fault):
     assert (r.kinds, set(r.sql("SELECT rows FROM models")), r.problems) == ("buy", {100}, "")
 
 
-def test_e2_too_little_history_is_refused_with_the_counts(rig):
+def test_too_little_history_is_refused_with_the_counts(rig):
     r = rig(model={"train_bars": 500})
     r.wait(5)
     r.bar()
     assert not r.sent and "has 240 closed H1 bars" in r.problems and "of 500 training rows" in r.problems
 
 
-def test_e2_no_model_is_trained_on_history_that_is_out_of_date(rig):
+def test_no_model_is_trained_on_history_that_is_out_of_date(rig):
     r = rig()
     r.script("copy_rates_from_pos", Fault())
     r.script("copy_rates_from_pos", Fault(stale=5))
@@ -55,7 +55,7 @@ def test_e2_no_model_is_trained_on_history_that_is_out_of_date(rig):
     ("function", "fault", "words"),
     [("copy_rates_from_pos", Fault(stale=2), "opened 2 h before"), ("symbol_info_tick", Fault(zero=True), "no price")],
 )
-def test_e3_stale_bars_or_no_price_mean_no_entry(rig, function, fault, words):
+def test_stale_bars_or_no_price_mean_no_entry(rig, function, fault, words):
     r, selects = rig(), []
     r.script("symbol_select", Fault(after=lambda: selects.append(1)), times=99)
     r.script(function, fault, times=31)
@@ -66,7 +66,7 @@ def test_e3_stale_bars_or_no_price_mean_no_entry(rig, function, fault, words):
     assert r.kinds == "buy"
 
 
-def test_e3_a_price_that_stands_still_is_reported_and_not_traded(rig):
+def test_a_price_that_stands_still_is_reported_and_not_traded(rig):
     r = rig()
     r.mt5.algo_trading = False
     r.bar()
@@ -80,7 +80,7 @@ def test_e3_a_price_that_stands_still_is_reported_and_not_traded(rig):
 
 
 @pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone of a running process cannot be changed here")
-def test_e4_the_computers_zone_changes_nothing(rig, monkeypatch):
+def test_the_computers_zone_changes_nothing(rig, monkeypatch):
     def run(zone):
         try:
             with monkeypatch.context() as patch:
@@ -106,7 +106,7 @@ def test_e4_the_computers_zone_changes_nothing(rig, monkeypatch):
 
 
 @pytest.mark.parametrize("phantom", [True, False])
-def test_e5_e6_a_weekend_brings_no_trade_and_no_reconnecting(rig, phantom):
+def test_a_weekend_brings_no_trade_and_no_reconnecting(rig, phantom):
     bars = signal_bars("BSB", EURUSD, **WEEKEND)
     bars.time[bars.time < FIRST + 49 * HOUR - WEEK] -= 48 * HOUR  # the weekend before
     r = rig(start=False, markets=[Market(EURUSD, bars)], trade=REVERSE, quirks=Quirks(bar_while_closed=phantom))
@@ -121,7 +121,7 @@ def test_e5_e6_a_weekend_brings_no_trade_and_no_reconnecting(rig, phantom):
     assert not r.sent and "too old: its bar closed 48 h ago" in r.reason
 
 
-def test_e6_a_bar_that_no_tick_has_opened_closes_nothing(rig):
+def test_a_bar_that_no_tick_has_opened_closes_nothing(rig):
     r = rig("BSB", bars=WEEKEND, trade=REVERSE, quirks=Quirks(bar_while_closed=True))
     r.bar()
     r.wait(2 * HOUR, every=300)
@@ -130,7 +130,7 @@ def test_e6_a_bar_that_no_tick_has_opened_closes_nothing(rig):
     assert r.kinds == "buy"
 
 
-def test_e7_an_entry_into_a_closed_market_backs_off_and_expires(rig):
+def test_an_entry_into_a_closed_market_backs_off_and_expires(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10018), times=999)
     r.bar()
@@ -140,7 +140,7 @@ def test_e7_an_entry_into_a_closed_market_backs_off_and_expires(rig):
     assert len(r.told("| waiting: ")) == 1
 
 
-def test_e8_a_deal_from_the_computers_future_is_counted_once(rig):
+def test_a_deal_from_the_computers_future_is_counted_once(rig):
     r = rig(bars={"first": int(time.time()) // DAY * DAY + 2 * DAY})
     r.bar()
     r.tick(1.104)
@@ -150,7 +150,7 @@ def test_e8_a_deal_from_the_computers_future_is_counted_once(rig):
 
 
 @pytest.mark.parametrize(("hours", "entries"), [([0, 1, 3, 4, 5], 4), ([0, 1, 1, 2, 3], 4)], ids=["spring", "autumn"])
-def test_e9_no_bar_is_traded_twice_when_the_servers_clock_shifts(rig, hours, entries):
+def test_no_bar_is_traded_twice_when_the_servers_clock_shifts(rig, hours, entries):
     r = rig(bars={"hours": sorted(set(hours))})
     for previous, hour in zip([-1, *hours], hours, strict=False):
         if hour == previous:
@@ -167,7 +167,7 @@ def test_e9_no_bar_is_traded_twice_when_the_servers_clock_shifts(rig, hours, ent
     assert len(bars) == len(set(bars)) == entries and not r.problems
 
 
-def test_i3_after_a_sleep_only_the_present_bar_counts(rig):
+def test_after_a_sleep_only_the_present_bar_counts(rig):
     r = rig("BSBSBSB", trade=REVERSE)
     r.bar()
     r.mt5.tick(NAME, 1.09)
@@ -178,7 +178,7 @@ def test_i3_after_a_sleep_only_the_present_bar_counts(rig):
     assert r.sql("SELECT count(*) FROM bars WHERE time >= ?", FIRST) == [6]
 
 
-def test_i3_a_sleep_does_not_count_as_settling(rig):
+def test_a_sleep_does_not_count_as_settling(rig):
     r = rig()
     r.script("order_send", Fault(retcode=10012))
     r.bar()
@@ -188,7 +188,7 @@ def test_i3_a_sleep_does_not_count_as_settling(rig):
 
 
 @pytest.mark.parametrize("function", ["terminal_info", "positions_get", "symbol_info_tick", "order_calc_margin"])
-def test_i5_an_exception_ends_one_poll_and_repeats_alert_once(rig, function):
+def test_an_exception_ends_one_poll_and_repeats_alert_once(rig, function):
     r = rig()
     r.script(function, Fault(before=lambda: 1 / 0), times=5)
     r.bar()
@@ -199,7 +199,7 @@ def test_i5_an_exception_ends_one_poll_and_repeats_alert_once(rig, function):
     assert (r.kinds, len(r.alerts("polling goes on")), r.problems) == ("buy", 1, "")
 
 
-def test_i5_a_trouble_that_comes_and_goes_gives_one_alert_and_one_all_clear(rig):
+def test_a_trouble_that_comes_and_goes_gives_one_alert_and_one_all_clear(rig):
     r = rig()
     for _ in range(10):
         r.mt5.lose_link()
@@ -218,7 +218,7 @@ def test_i5_a_trouble_that_comes_and_goes_gives_one_alert_and_one_all_clear(rig)
         ({"stop_loss_points": 10**6}, "its distance is more than the price", "stop"),
     ],
 )
-def test_i7_the_reason_for_no_trade_is_recorded_with_its_values(rig, trade, words, check):
+def test_the_reason_for_no_trade_is_recorded_with_its_values(rig, trade, words, check):
     r = rig(trade=trade)
     r.bar()
     ((inputs, p_up, bid, checks, path),) = r.sql(

@@ -26,7 +26,7 @@ def halted(r):
 
 
 @pytest.mark.parametrize("close", [True, False])
-def test_h1_closed_and_floating_loss_with_costs_halt_on_that_poll(rig, close):
+def test_closed_and_floating_loss_with_costs_halt_on_that_poll(rig, close):
     r = rig(trade=LOT, risk=DAILY | {"close_on_halt": close}, fees=Costs(commission=5.0))
     r.bar()
     lose(r, 100)  # and 100 in commission
@@ -40,7 +40,7 @@ def test_h1_closed_and_floating_loss_with_costs_halt_on_that_poll(rig, close):
     assert not r.held and "daily loss reached 5%" in r.reason and len(r.alerts("halted")) == 1
 
 
-def test_h1_a_floating_loss_halts_even_while_history_cannot_be_read(rig):
+def test_a_floating_loss_halts_even_while_history_cannot_be_read(rig):
     r = rig(trade=LOT, risk=DAILY | {"close_on_halt": True})
     r.bar()
     lose(r, 200)
@@ -52,7 +52,7 @@ def test_h1_a_floating_loss_halts_even_while_history_cannot_be_read(rig):
     assert (r.kinds, r.held) == ("buy close", [])
 
 
-def test_h2_the_halt_and_the_anchor_survive_a_restart(rig):
+def test_the_halt_and_the_anchor_survive_a_restart(rig):
     r = rig(risk=DAILY)
     r.bar()
     lose(r, 300)
@@ -68,7 +68,7 @@ def test_h2_the_halt_and_the_anchor_survive_a_restart(rig):
     assert not halted(r)
 
 
-def test_h2_a_drawdown_halt_lasts_until_it_is_resumed(rig):
+def test_a_drawdown_halt_lasts_until_it_is_resumed(rig):
     r = rig("BS", risk={"max_drawdown_percent": 5})
     lose(r, -1000)
     r.poll()
@@ -84,7 +84,7 @@ def test_h2_a_drawdown_halt_lasts_until_it_is_resumed(rig):
 
 
 @pytest.mark.parametrize(("today", "halts"), [(470, False), (480, True)])
-def test_h3_the_anchor_is_rebuilt_from_deals(rig, today, halts):
+def test_the_anchor_is_rebuilt_from_deals(rig, today, halts):
     r = rig(risk=DAILY, trade={"hours": "12:00-13:00"})
     r.stop()
     lose(r, 500)
@@ -94,7 +94,7 @@ def test_h3_the_anchor_is_rebuilt_from_deals(rig, today, halts):
     assert halted(r) == halts
 
 
-def test_h3_an_anchor_that_cannot_be_rebuilt_blocks_entries(rig):
+def test_an_anchor_that_cannot_be_rebuilt_blocks_entries(rig):
     r = rig(risk=DAILY | {"daily_anchor": "higher"})
     r.stop()
     r.mt5.open_position(NAME, 1, 0.1, magic=777)
@@ -103,7 +103,7 @@ def test_h3_an_anchor_that_cannot_be_rebuilt_blocks_entries(rig):
     assert not r.sent and "anchor is unknown" in r.reason
 
 
-def test_h3_no_entry_while_the_days_deals_cannot_be_read(rig):
+def test_no_entry_while_the_days_deals_cannot_be_read(rig):
     r = rig(risk=DAILY)
     r.script("history_deals_get", Fault())
     r.script("history_deals_get", Fault(error=-1))
@@ -114,7 +114,7 @@ def test_h3_no_entry_while_the_days_deals_cannot_be_read(rig):
 
 
 @pytest.mark.parametrize(("day", "hour"), [(6, 1), (13, 2)], ids=["winter", "only America has changed"])
-def test_h4_the_day_begins_at_midnight_in_prague(rig, day, hour):
+def test_the_day_begins_at_midnight_in_prague(rig, day, hour):
     midnight = int(datetime(2024, 3, day, tzinfo=UTC).timestamp())
     risk, terminal = DAILY | {"reset_zone": "Europe/Prague"}, {"server_zone": "America/New_York+7"}
     r = rig(bars={"first": midnight}, risk=risk, terminal=terminal)
@@ -126,7 +126,7 @@ def test_h4_the_day_begins_at_midnight_in_prague(rig, day, hour):
 @pytest.mark.parametrize(
     ("anchor", "opened", "floor"), [("balance", 1.1039, 9500), ("higher", 1.1039, 9500), ("higher", 1.0959, 9880)]
 )
-def test_h5_a_position_carried_over_the_reset_is_measured_from_the_anchor(rig, anchor, opened, floor):
+def test_a_position_carried_over_the_reset_is_measured_from_the_anchor(rig, anchor, opened, floor):
     r = rig(risk=DAILY | {"daily_anchor": anchor}, trade={"hours": "12:00-13:00"})
     r.mt5.tick(NAME, opened, spread=0)
     r.mt5.open_position(NAME, 1, 1.0, magic=777)
@@ -140,7 +140,7 @@ def test_h5_a_position_carried_over_the_reset_is_measured_from_the_anchor(rig, a
 
 
 @pytest.mark.parametrize("risk", [DAILY, {"max_drawdown_percent": 5}])
-def test_h6_transfers_are_no_result_but_another_robots_loss_is(rig, risk):
+def test_transfers_are_no_result_but_another_robots_loss_is(rig, risk):
     r = rig(risk=risk)
     r.bar()
     for amount in (5000, -8000, 3000):
@@ -155,7 +155,7 @@ def test_h6_transfers_are_no_result_but_another_robots_loss_is(rig, risk):
 
 @pytest.mark.parametrize("amount", [5000, -5000])
 @pytest.mark.parametrize("first", ["balance", "deal"])
-def test_h6_a_transfer_whose_deal_and_balance_arrive_apart_is_no_result(rig, amount, first):
+def test_a_transfer_whose_deal_and_balance_arrive_apart_is_no_result(rig, amount, first):
     r = rig(risk=DAILY | {"max_drawdown_percent": 5})
     r.bar()
     if first == "balance":
@@ -171,7 +171,7 @@ def test_h6_a_transfer_whose_deal_and_balance_arrive_apart_is_no_result(rig, amo
 
 
 @pytest.mark.parametrize(("lost", "trades"), [(90, True), (100, False)])
-def test_h7_a_trade_whose_stop_would_cross_the_limit_is_skipped(rig, lost, trades):
+def test_a_trade_whose_stop_would_cross_the_limit_is_skipped(rig, lost, trades):
     r = rig(trade=LOT, risk=DAILY | {"reset_time": "12:00"})
     lose(r, lost)
     r.bar()
