@@ -167,7 +167,8 @@ def export(
         f"Test it from {facts['unseen_from'][:16]} on: results before that are in-sample. --to trains on earlier bars."
     )
     if onnx:
-        print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and probabilities is (down, up).")
+        gives = "probabilities is (down, up)" if facts["classes"] else "prediction is the gain in usual ranges"
+        print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and {gives}.")
     if mql5:
         print(f"Wrote {mql5}. MetaEditor has not compiled this code, so read any message that it gives.")
         print("Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester.")

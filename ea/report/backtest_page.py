@@ -19,7 +19,7 @@ from mt5bridge.errors import UserError
 def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     dataset, forecasts, notes = result.dataset, result.forecasts, list(result.dataset.notes)
     start = min(int(f.times[0]) for f in forecasts)
-    trades = result.trades.assign(p_up=np.nan, comment="")
+    trades = result.trades.assign(p_up=np.nan, gain=np.nan, comment="")
     markets, inputs, trees = [], [], []
     for number, (instrument, f) in enumerate(zip(dataset.instruments, forecasts, strict=True)):
         settings, own = dataset.settings_of(instrument), trades.market == number
@@ -27,6 +27,8 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         data = dataset.market_data(instrument)
         table, shown = features.table(data), slice(max(0, f.first - CONTEXT), None)
         trades.loc[own, "p_up"] = f.p_up[rows]
+        if f.gain is not None:
+            trades.loc[own, "gain"] = f.gain[rows]
         trees.append(EarlierTrees(settings, data, f))
         inputs.append((features.names, rows, table[f.first - 1 + rows]))
         try:  # a model that is never retrained dates from the bar that was forming at the start

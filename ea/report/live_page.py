@@ -40,6 +40,7 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         tp=trades.position.map(levels.tp).astype(float).fillna(0.0),
         market=trades.symbol.map(numbers).fillna(-1).astype(int),
         p_up=trades.position.map(entries.p_up).astype(float),
+        gain=trades.position.map(entries.gain).astype(float),
         inputs=trades.position.map(entries.inputs).astype(object).fillna("{}"),
         path=trades.position.map(entries.path).astype(object).fillna(""),
         model=trades.position.map(entries.model),

@@ -193,6 +193,7 @@ def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, Any]:
         "first": t.first,
         "span": t.last - t.first,
         "chance": None if pd.isna(t.p_up) else round(t.p_up, 3),
+        "expects": _expectation(page, t.symbol, t.side * t.gain),
         "inputs": _inputs(page.inputs_of(t)),
         "path": path,
         "tree": trees.number(tree),
@@ -213,12 +214,21 @@ def _open(bars: Bars, deal: Any) -> dict[str, Any]:
     return {"row": bars.index(deal.time + 1) - 1, "side": SIDE_NAMES[deal.side], "price": deal.price}
 
 
-def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
+def _expectation(page: Page, symbol: str, gain: float) -> str:
+    """Words a signal's expected gain, which is given in price, if it has one."""
+    market = next((each for each in page.markets if each.symbol.name == symbol), None)
+    if market is None or not gain > 0:
+        return ""
+    return f"{gain / market.symbol.point:+.0f} points over {counted(market.settings.label.bars, 'bar')}"
+
+
+def _decision(page: Page, d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
     return {
         "time": d.time,
         "symbol": d.symbol,
         "side": SIDE_NAMES.get(d.signal, "none"),
         "chance": round(d.p_up, 3),
+        "expects": _expectation(page, d.symbol, d.signal * (d.gain or 0)),
         "state": d.state,
         "reason": d.outcome,
         "inputs": _inputs(json.loads(d.inputs)),

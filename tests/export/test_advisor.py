@@ -19,7 +19,7 @@ BARS, START, MAGIC, DONE = walk(900), 200, 77, 10009
 SETTINGS = {
     "magic": MAGIC,
     "features": {"rsi_period": 4, "stochastic": {"k": 6, "d": 2, "slowing": 4}},
-    "model": {"kind": "forest", "trees": 5, "retrain_every": "never"},
+    "model": {"kind": "forest", "trees": 5, "retrain_every": "never", "calibration_bars": 0},
     "costs": {"slippage_points": 0},
     "trade": {
         "lots": 0.29,

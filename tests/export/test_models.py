@@ -28,8 +28,8 @@ def probes(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_the_mql5_function_gives_pythons_probabilities(model, tmp_path):
     export = exported(walk(1200), model=model)
-    rows = probes(export.training.model)
-    expected = export.training.model.predict_proba(rows)[:, 1]
+    rows = probes(export.training.model.estimator)
+    expected = export.training.model.estimator.predict_proba(rows)[:, 1]
     assert len(np.unique(expected)) > 3
     assert np.array_equal(called(tmp_path, export.mql5(), "ProbabilityUp", rows), expected)
 
@@ -40,9 +40,9 @@ def test_onnx_gives_pythons_probabilities(model, features):
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("onnx")
     export = exported(walk(1200), model=model, features=features, trade={"on_opposite": "reverse"})
-    rows, session = probes(export.training.model), runtime.InferenceSession(export.onnx())
-    assert np.array_equal(session.run(["probabilities"], {"X": rows})[0], export.training.model.predict_proba(rows))
-    assert session.get_modelmeta().custom_metadata_map["inputs"].split(",") == export.training.names
+    rows, session = probes(export.training.model.estimator), runtime.InferenceSession(export.onnx())
+    assert np.array_equal(session.run(["probabilities"], {"X": rows})[0], export.training.model.estimator.predict_proba(rows))
+    assert session.get_modelmeta().custom_metadata_map["inputs"].split(",") == export.training.model.names
 
 
 def test_inputs_are_rounded_as_in_training_even_at_a_half(tmp_path):

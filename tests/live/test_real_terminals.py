@@ -73,7 +73,7 @@ def test_fetch_waits_for_history_that_comes_in_pieces_and_says_what_is_missing(i
     r = installed(quirks=Quirks(bars_load=10))
     r.mt5.maxbars = limit
     r.mt5.restart()
-    _, (found,), (note,) = history.read_terminal(r.settings, 5000)
+    _, (found,), _, (note,) = history.read_terminal(r.settings, 5000)
     assert len(found.bars) == bars and f"{bars} of the 5,000 bars" in note and words in note
 
 

@@ -106,7 +106,8 @@ const moment = (time) =>
   );
 const steps = (path) => path.replace(/(; | and |: )/g, (joint) => (joint === ": " ? "\n→ " : "\n"));
 const sideOf = (row) => toned(row.side, { buy: 1, sell: -1 }[row.side]);
-const signalOf = (row) => `${row.side}: the chance of a rise was ${percent(row.chance)}`;
+const signalOf = (row) =>
+  `${row.side}: the chance of a rise was ${percent(row.chance)}${row.expects && `, and it expected ${row.expects}`}`;
 
 function levels(trade, price) {
   const named = [trade.stop && `stop ${price(trade, "stop")}`, trade.target && `target ${price(trade, "target")}`];
