@@ -222,7 +222,7 @@ def _expectation(page: Page, symbol: str, gain: float) -> str:
     return f"{gain / market.symbol.point:+.0f} points over {counted(market.settings.label.bars, 'bar')}"
 
 
-def _decision(page: Page, d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
+def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
     return {
         "time": d.time,
         "symbol": d.symbol,
