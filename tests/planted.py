@@ -15,10 +15,10 @@ GBPUSD = Symbol("GBPUSD", currency_base="GBP", currency_margin="GBP")
 def drifting(bars, points):
     """`bars`, with each bar's move larger by its entry in `points`."""
     after = np.cumsum(points) * 1e-5
-    opened, close = bars.open + after - points * 1e-5, bars.close + after
+    opened, close = (bars.open + after - points * 1e-5).round(5), (bars.close + after).round(5)
     high = np.maximum(opened, close) + bars.high - np.maximum(bars.open, bars.close)
     low = np.minimum(opened, close) + bars.low - np.minimum(bars.open, bars.close)
-    return replace(bars, open=opened.round(5), high=high.round(5), low=low.round(5), close=close.round(5))
+    return replace(bars, open=opened, high=high.round(5), low=low.round(5), close=close)
 
 
 def led(count, share, seed=0):

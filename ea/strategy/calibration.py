@@ -11,7 +11,7 @@ from ea.strategy.indicators import rolling
 
 # A slope counts only as far as it stands this many standard errors above 0. A gain leads to trades, so it needs more.
 _CHANCE_ERRORS, _GAIN_ERRORS = 1.0, 2.0
-_STEEPEST = 2.0  # an average of weak trees understates, but not without limit
+_STEEPEST = 4.0  # an average of weak trees understates, but not without limit
 _FLATTEST = 1e-4  # keeps the chance on the score's side of 50%
 _SUREST = 0.49  # from 50%
 

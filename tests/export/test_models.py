@@ -41,7 +41,9 @@ def test_onnx_gives_pythons_probabilities(model, features):
     pytest.importorskip("onnx")
     export = exported(walk(1200), model=model, features=features, trade={"on_opposite": "reverse"})
     rows, session = probes(export.training.model.estimator), runtime.InferenceSession(export.onnx())
-    assert np.array_equal(session.run(["probabilities"], {"X": rows})[0], export.training.model.estimator.predict_proba(rows))
+    assert np.array_equal(
+        session.run(["probabilities"], {"X": rows})[0], export.training.model.estimator.predict_proba(rows)
+    )
     assert session.get_modelmeta().custom_metadata_map["inputs"].split(",") == export.training.model.names
 
 
