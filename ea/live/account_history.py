@@ -14,7 +14,9 @@ _KEPT = 2 * DAY  # of deals that are read each time; older ones are kept as thei
 
 
 class AccountHistory:
-    """History loads late after a log-in, and a deal can lag behind its balance. Until the two agree, a withdrawal
+    """Reads the account's deals, to tell deposits and withdrawals from profit and loss.
+
+    History loads late after a log-in, and a deal can lag behind its balance. Until the two agree, a withdrawal
     could pass for a loss, a deposit for a new peak, and a day that has lost for a fresh one.
     """
 
@@ -34,11 +36,11 @@ class AccountHistory:
         return sum(deal.profit for deal in self._transfers.values() if deal.time >= time)
 
     def deals_since(self, time: int) -> list[Deal]:
-        """As last read. They reach back two days, or to what `account_for` was given as `back_to`."""
+        """Returns the deals as last read. They reach back two days, or to what `account_for` was given as `back_to`."""
         return [deal for deal in self._deals if deal.time >= time]
 
     def account_for(self, balance: float, back_to: int | None = None) -> bool:
-        """Whether the deals add up to the balance. With `back_to`, those since then are read afresh."""
+        """Tells whether the deals add up to the balance. With `back_to`, those since then are read afresh."""
         if back_to is not None and back_to < self._since:
             self._since, self._before = 0, 0.0
         if balance != self._balance or back_to is not None:

@@ -33,7 +33,7 @@ class BarTimer:
         return bool(timing.closes_at_rollover(plan, feed.period, bar, feed.history.clock.rollovers(bar, bar)))
 
     def _opened(self) -> int:
-        """When the market opened in the forming bar: by the finest history there is, or else by what we saw."""
+        """Finds when the market opened in the forming bar: by the finest history there is, or else by what we saw."""
         feed = self._feed
         elapsed = feed.quote.time - feed.forming
         if elapsed < MINUTE:

@@ -10,7 +10,7 @@ _FAILURES_BEFORE_RECONNECTING = 5
 
 
 class WrongAccount(TerminalError):
-    """Send nothing, closes included, until our account is back."""
+    """The terminal is on another account. Nothing is sent, closes included, until ours is back."""
 
 
 class Offline(TerminalError):
@@ -18,12 +18,12 @@ class Offline(TerminalError):
 
 
 class Connection:
-    """Once it has connected, every call through `terminal` that depends on the account checks it."""
+    """Connects to the terminal, and has every later call that depends on the account check it."""
 
     latest: Account  # as the last check read it
 
     def __init__(self, terminal: Terminal, settings: TerminalSettings, clock: Clock, identity: str | None) -> None:
-        """`identity` is the account to hold to. Without one, it is the first that the terminal shows."""
+        """Holds to the account `identity` or, without one, to the first that the terminal shows."""
         self.terminal, self.identity = terminal, identity
         self.connections = 0
         self.trading_disabled = ""  # the code of the reason that bars trading, if there is one

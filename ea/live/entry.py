@@ -24,7 +24,7 @@ _NOTICEABLE = 2.0  # seconds after which a wait is shown
 
 
 class Entry:
-    """`advance` is called on each poll until the decision is `done`. Only the rollover and trouble make it wait."""
+    """Carries one bar's decision through: `advance` is called on each poll until it is `done`."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Entry:
         return decision._replace(id=self._journal.add_decision(decision))
 
     def advance(self, barred: Reason | None) -> None:
-        """`barred` is a standing reason for no entries, if there is one."""
+        """Sends the order, skips it or waits. `barred` is a standing reason for no entries, if there is one."""
         feed, side = self._feed, self.side
         if self._journal.has_entry(self._id):
             return self._finish(Check.PASSED, Reason("interrupted", side=side))
@@ -111,7 +111,7 @@ class Entry:
         return self._finish(Check.AGE, reason)
 
     def _age(self) -> float:
-        """By the market's clock or, where the market stands still, by ours."""
+        """Returns the signal's age, by the market's clock or, where the market stands still, by ours."""
         return max(self._feed.quote.time - self._due, self._clock() - self._began)
 
     def _judge_signal(self) -> Check:

@@ -14,7 +14,7 @@ class EquityCheck:
         self._believed: Account | None = None
 
     def believes(self, account: Account, now: int) -> bool:
-        """Not while a jump in floating profit may be one stray tick's. Raises if the amounts do not add up."""
+        """Tells whether to believe the equity: not while a jump may be one stray tick's. Raises if it is impossible."""
         before = self._believed or account._replace(equity=account.balance)
         change = plausible(account).equity - before.equity
         floating = change - (account.balance - before.balance)
@@ -25,7 +25,7 @@ class EquityCheck:
 
 
 def plausible(account: Account) -> Account:
-    """The account, if its amounts add up."""
+    """Returns the account, or raises if its amounts do not add up."""
     if not account.plausible:
         amounts = f"an equity of {account.equity:,.2f} on a balance of {account.balance:,.2f}"
         raise TerminalError(f"no entries: the terminal shows {amounts}, which is not plausible")

@@ -28,7 +28,7 @@ class _Trouble:
 
 
 class Health:
-    """What is wrong now, at most one thing for each scope."""
+    """Tracks what is wrong now, at most one thing for each scope."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -88,7 +88,7 @@ class Health:
         return list({t.cause: t.text for t in self._known.values() if t.alerted and t.gone_since is None}.values())
 
     def _told(self, cause: Hashable) -> bool:
-        """One cause can show in many scopes."""
+        """Tells whether the cause has been alerted, in any scope."""
         return any(trouble.alerted and trouble.cause == cause for trouble in self._known.values())
 
 

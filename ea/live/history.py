@@ -25,7 +25,7 @@ class MendedHistory:
         self._told: set[Flaw] = set()
 
     def read(self, count: int) -> Bars:
-        """Up to `count` of the newest bars. The last one is still forming."""
+        """Reads up to `count` of the newest bars. The last one is still forming."""
         name, period = self._symbol.name, self._period
         if self._sound_from is not None:
             bars = self._terminal.bars(name, period, count)

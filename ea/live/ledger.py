@@ -68,10 +68,6 @@ class Ledger:
         volume, shared = sum(deal.volume for deal in ours) + abs(split), len(ours) < len(opening)
         return Holding(symbol, net, volume, shared, surplus, ours[0] if ours and service and not split else None)
 
-    def opened_by_us(self, deals: list[Deal]) -> bool:
-        """Tells from a position's deals whether we, and nobody else, opened it."""
-        return {deal.magic for deal in _opening(deals)} == {self._magic}
-
     def _adopt(self, position: Position) -> str:
         """Books a listed position, whose deal may not be in history yet."""
         state = self._journal.position_state(position.id)
@@ -119,6 +115,11 @@ class Ledger:
         last, net = [deal for deal in deals if deal.side][-1], sum(deal.net for deal in deals)
         why = exit_of(last, self._journal.why_closing(position))
         return f"{last.symbol} closed ({why}) at {last.price}: {net:+.2f}, position {position}"
+
+
+def opened_by(magic: int, deals: list[Deal]) -> bool:
+    """Tells from a position's deals whether that magic number, and nobody else, opened it."""
+    return {deal.magic for deal in _opening(deals)} == {magic}
 
 
 def _opening(deals: list[Deal]) -> list[Deal]:

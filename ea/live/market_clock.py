@@ -12,7 +12,9 @@ _SPIKE = 2.0  # seconds
 
 
 class MarketClock:
-    """A leap forward is a gap in the bars that the computer's clock has not lived through.
+    """Follows market time by the ticks, and doubts leaps.
+
+    A leap forward is a gap in the bars that the computer's clock has not lived through.
 
     Replays leap over every weekend, so a leap is doubted only if it is longer than any holiday, or if the ticks had
     been keeping pace with the computer. A doubted leap, and any step back, is believed once the ticks go on from it.
@@ -26,7 +28,7 @@ class MarketClock:
         self._doubted: tuple[int, float] | None = None  # a tick's time, and when it was first seen
 
     def expects(self, time: int) -> bool:
-        """Whether the computer's clock accounts for a tick's time."""
+        """Tells whether the computer's clock accounts for a tick's time."""
         return bool(self.time) and -_DRIFT <= time - self.time <= self._clock() - self._moved + _DRIFT
 
     def accept(self, time: int, gap: int, elsewhere: int) -> bool:
@@ -66,7 +68,7 @@ class Spikes:
         self._jumped: tuple[int, float] | None = None
 
     def stands(self, jumped: bool, time: int) -> bool:
-        """Whether to believe the value at market `time`. After a pause in the readings, a jump is no surprise."""
+        """Tells whether to believe the value at market `time`. After a pause in the readings, a jump is no surprise."""
         now = time, self._clock()
         self._steady = self._steady or now
         self._jumped = (self._jumped or now) if jumped else None

@@ -18,7 +18,7 @@ from mt5bridge.terminal import Terminal
 
 
 def round_trip(terminal: Terminal, plan: Plan, symbol: Symbol, side: int, quote: Quote, late: bool) -> float:
-    """What a trade made at `quote` would cost, in price."""
+    """Returns what a trade made at `quote` would cost, in price."""
     value = terminal.profit_per_lot(symbol, 1, quote.bid, 1.01 * quote.bid) / (0.01 * quote.bid)
     if not value > 0:
         raise TerminalError(f"the terminal cannot value {symbol.name} yet")

@@ -29,7 +29,7 @@ class OtherSymbols:
         self._awaited = 0
 
     def ready(self, time: int) -> bool:
-        """Whether each has the whole of the bar that opened at `time`."""
+        """Tells whether each has the whole of the bar that opened at `time`."""
         late = [name for name in self.names.values() if time not in self._closed(name, time, time).time]
         if late and self._awaited != time:
             self._awaited = time
@@ -37,7 +37,7 @@ class OtherSymbols:
         return not late
 
     def read(self, own: Bars) -> dict[str, Bars]:
-        """Their closed bars over the span of `own`, by their names in the settings."""
+        """Reads their closed bars over the span of `own`, by their names in the settings."""
         since, until = int(own.time[0]), int(own.time[-1])
         return {wanted: self._closed(name, since, until) for wanted, name in self.names.items()}
 
@@ -59,7 +59,7 @@ class OtherSymbols:
                 self._journal.add_bars(series, bars[bars.index((newest or 0) + 1) :])
 
     def instruments(self, data: MarketData) -> list[Instrument]:
-        """For a backtest."""
+        """Gives their bars in the form that a backtest takes."""
         return [
             Instrument(self._symbols[self.names[wanted]], bars, self._period)
             for wanted, bars in data.others.items()
@@ -67,7 +67,7 @@ class OtherSymbols:
         ]
 
     def _closed(self, name: str, since: int, until: int) -> Bars:
-        """The whole bars up to the one that opened at `until`, from one that opened by `since`."""
+        """Reads the whole bars up to the one that opened at `until`, from one that opened by `since`."""
         period = self._period
         bars = self._histories[name].read((until - since) // period + 3)
         if (beyond := (int(bars.time[-1]) - until) // period) > 1:  # it has traded while our own market was closed

@@ -73,7 +73,7 @@ class Predictor:
         self._anchor: int | None = saved["time"] if saved and _same_recipe(saved["recipe"], settings) else None
 
     def history(self, more: int = 0) -> Bars:
-        """Enough bars to train the model that is due, and `more`. The last one is forming."""
+        """Reads enough bars to train the model that is due, and `more`. The last one is forming."""
         feed, terminal = self._feed, self._terminal
         if self._anchor and self._anchor > feed.forming + DAY:  # it came from a misdated bar
             self._anchor = None
@@ -86,7 +86,7 @@ class Predictor:
         return bars
 
     def training_rows(self, bars: Bars) -> slice:
-        """For the model that is due. Refuses history that is short or still loading."""
+        """Finds the rows that train the model that is due. Refuses history that is short or still loading."""
         rows, model = self._rows(bars), self._settings.model
         loading, self._oldest = self._oldest is None or bars.time[0] < self._oldest, int(bars.time[0])
         if len(rows) < model.least_train_bars or (loading and len(rows) < model.train_bars):
@@ -99,7 +99,7 @@ class Predictor:
         return slice(rows.start, rows.stop)
 
     def ready(self) -> bool:
-        """Whether every other symbol that the model reads has the bar that has just closed."""
+        """Tells whether every other symbol that the model reads has the bar that has just closed."""
         if not self.others.names:
             return True
         return self.others.ready(int(self._terminal.bars(self._feed.name, self._feed.period, 2).time[0]))
@@ -138,7 +138,7 @@ class Predictor:
         return MarketData(self._symbol, closed, self._feed.history.clock, self.others.read(closed))
 
     def write_model(self) -> None:
-        """Printing a tree takes longer than fitting it, so it waits until every symbol's order is out."""
+        """Saves a new model's text. That takes longer than fitting it, so it waits until every order is out."""
         if self._model and self._unwritten:
             self._unwritten, text = False, self._model.text()
             self._journal.set_model_text(self._model_row, text)
@@ -211,6 +211,6 @@ class Predictor:
 
 
 def _same_recipe(saved: dict[str, object], settings: Settings) -> bool:
-    """Whether the saved settings shape the same model. One that was added since they were saved is at its default."""
+    """Tells whether the saved settings shape the same model. One that was added since is at its default."""
     before = Settings.model_validate(saved)
     return all(getattr(before, name) == getattr(settings, name) for name in sections(Scope.MODEL))

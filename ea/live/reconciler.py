@@ -6,7 +6,7 @@ from ea.journal import Journal
 from ea.journal.records import Intent
 from ea.live.connection import Connection
 from ea.live.health import Clock, alerts, log
-from ea.live.ledger import DUST, Holding, Ledger
+from ea.live.ledger import DUST, Holding, Ledger, opened_by
 from ea.reasons import Reason
 from ea.settings import Settings
 from mt5bridge.records import Account, Deal, Order, Position
@@ -209,7 +209,7 @@ class Reconciler:
             if not (p.magic or p.id in self._holdings or self._unmarked.get(p.id) is False):
                 deals = self._connection.terminal.deals_of(p.id)
                 if deals:
-                    self._unmarked[p.id] = self._ledger.opened_by_us(deals)
+                    self._unmarked[p.id] = opened_by(self._magic, deals)
         self._recognise()
 
     def _is_ours(self, position: Position) -> bool:

@@ -12,7 +12,7 @@ _AROUND = MINUTE * np.array([-65, -10, -5, 0, 5, 65])  # sessions move by an hou
 
 
 def recent_bars(terminal: Terminal, name: str, period: int) -> Bars:
-    """The last weeks, in bars as short as are needed and the terminal has."""
+    """Reads the last weeks, in bars as short as are needed and the terminal has."""
     for shorter in (5 * MINUTE, HOUR):
         if shorter < period or shorter == 5 * MINUTE:
             try:
@@ -25,7 +25,7 @@ def recent_bars(terminal: Terminal, name: str, period: int) -> Bars:
 
 
 def usually_open(bars: Bars, time: int) -> bool:
-    """Whether it had bars all around that time in most of the last weeks or, with less history, on the day before."""
+    """Tells whether there were bars around that time in most recent weeks or, with less history, the day before."""
     weeks = np.arange(time - WEEK, int(bars.time[0]) - _AROUND[0], -WEEK)
     moments = weeks[weeks < bars.time[-1]][:_WEEKS]
     if not len(moments):

@@ -12,7 +12,9 @@ import numpy as np
 from ea.data.history import DEFAULT_BARS, instrument
 from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
+from ea.live.ledger import opened_by
 from ea.live.order_plan import OrderPlan
+from ea.live.reconciler import ONE_SIDE_ONLY
 from ea.reasons import Reason
 from ea.runtime.account import remembered_account
 from ea.runtime.outputs import channels
@@ -131,8 +133,13 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
             "chart and scroll the chart back, or lower model.train_bars"
         )
     yield Finding(f"{name} history", enough, detail)
-    if not account.hedging and any(position.magic != settings.magic for position in terminal.positions(name)):
-        yield Finding(name, False, "a manual or foreign position bars entries on this netting account: close it")
+    if terminal.deletes_stops_daily(name):
+        risk = "the broker deletes stops and targets at each day's end: leave the advisor on, to restore them"
+        yield Finding(f"{name} stops", True, risk)
+    if account.fifo:
+        yield Finding(f"{name} hedging", True, f"the account is FIFO. {ONE_SIDE_ONLY}")
+    if (account.fifo or not account.hedging) and _has_foreign_position(terminal, name, settings.magic):
+        yield Finding(name, False, "a manual or foreign position bars entries, as this account cannot hedge: close it")
     side = next((side for side in (1, -1) if orders.may_open(symbol, side)), 0)
     if not side:
         yield Finding(name, False, "the broker allows no new positions: look in Market Watch for a name with a suffix")
@@ -157,6 +164,11 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
     reply = terminal.check(draft.request(settings))
     risk = f"{draft.volume:g} lots would lose {draft.loss:.2f} {account.currency} at the stop"
     yield Finding(f"{name} order", reply.outcome == Outcome.ACCEPTED, f"{risk}; order_check answers {reply}")
+
+
+def _has_foreign_position(terminal: Terminal, name: str, magic: int) -> bool:
+    """Goes by the deals too, since clearing can take the magic number from a position of ours."""
+    return any(p.magic != magic and not opened_by(magic, terminal.deals_of(p.id)) for p in terminal.positions(name))
 
 
 def _server_clock(terminal: Terminal, settings: Settings, name: str) -> Finding:

@@ -1,7 +1,11 @@
 """Brokers that reopen positions, delete stops, or do not let positions be hedged."""
 
+import sys
+import time
+
 import pytest
 
+from ea.runtime.doctor import examine
 from mt5bridge import constants as c
 from mt5bridge.simulator import Costs, Quirks
 from mt5bridge.timeframes import HOUR
@@ -77,6 +81,20 @@ def test_an_account_that_cannot_hedge_is_asked_at_most_once(rig, quirk, kinds):
     r.restart()
     r.bar(2)
     assert r.kinds == kinds and "already open" in r.reason and r.told("trade.on_opposite")
+
+
+def test_doctor_names_daily_stops_and_fifo_and_knows_a_reopened_position(rig, monkeypatch):
+    r = rig(start=False, quirks=Quirks(daily_stops=True, fifo=True, reopening_magic_zero=True))
+    monkeypatch.setitem(sys.modules, "MetaTrader5", r.mt5)
+    monkeypatch.setattr(time, "sleep", r.mt5.advance)
+    monkeypatch.setattr(time, "monotonic", lambda: float(r.mt5.now))
+    r.mt5.open_position(NAME, 1, 0.1, magic=MAGIC)
+    r.mt5.reopen(NAME)
+    found = {finding.check: finding.detail for finding in examine(r.settings, False)}
+    assert "deletes stops" in found[f"{NAME} stops"] and "trade.on_opposite" in found[f"{NAME} hedging"]
+    assert NAME not in found
+    r.mt5.open_position(NAME, 1, 0.1)
+    assert any("foreign position" in finding.detail for finding in examine(r.settings, False))
 
 
 def test_no_entry_behind_a_manual_position_on_a_fifo_account(rig):
