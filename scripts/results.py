@@ -30,7 +30,7 @@ def print_results(path: Path) -> None:
         if not number:
             period = f"{stamp(result.times[0])[:10]} to {stamp(result.times[-1])[:10]}"
             print(f"\n{path.stem}, {period}: {v.bars:,} bars, majority class {v.majority:.1%}.\n")
-            accuracies = "Accuracy (95% interval)", "Away from midnight", "Log loss"
+            accuracies = "Accuracy (95% interval)", "Away from the rollover", "Log loss"
             print_row("Model", *accuracies, "Trades", f"Net, {v.currency}", "p", "Verdict", heading=True)
         print_row(
             name,

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ea.data.clock import AFTER, BEFORE, covered
 from ea.data.dataset import Instrument
 from ea.research.replay import Replay
 from ea.settings import Settings
@@ -86,19 +85,12 @@ def _timing(
         np.bincount(np.searchsorted(ends, trades[name] + 1, side="right"), lots, len(bars) + 1)
         for name in ("open_time", "close_time")
     )
-    rows = np.flatnonzero(_fair_opens(instrument, bars.time))
-    prices = np.append(bars.open[rows], bars.close[-1])
-    moves = np.diff(prices) * fills.in_account_currency(symbol, symbol.trade_contract_size, prices[1:])  # type: ignore[arg-type]
-    judged = unseen(settings, bars.time[rows])
-    rows, moves = rows[judged], moves[judged]
+    # Bids dip while the spread is wide at the rollover, and to foresee that is no skill. Daily bars all share the dip.
+    dipped = instrument.clock.near_rollover(bars.time, bars.period)
+    rows = np.flatnonzero(unseen(settings, bars.time) & ~(dipped & (dipped.mean() < 0.6)))
     if not len(rows):
-        return rows, moves
+        return rows, np.zeros(0)
+    after = np.append(bars.open[1:], bars.close[-1])[rows]
+    moves = (after - bars.open[rows]) * fills.in_account_currency(symbol, symbol.trade_contract_size, after)  # type: ignore[arg-type]
     held = np.cumsum(opened - closed)[rows]
     return bars.time[rows], (held - held.mean()) * (moves - moves.mean())
-
-
-def _fair_opens(instrument: Instrument, times: np.ndarray) -> np.ndarray:
-    """Bids dip while the spread is wide at the rollover. To foresee that is no skill, so those opens are skipped."""
-    rollovers = instrument.clock.rollovers(int(times[0]), int(times[-1]))
-    dipped = covered(times, rollovers - BEFORE + 1, rollovers + AFTER)
-    return ~dipped if dipped.mean() < 0.5 else np.ones(len(times), bool)  # daily bars all open in the same dip

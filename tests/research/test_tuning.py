@@ -12,8 +12,9 @@ from scipy.stats import kstest
 from typer.testing import CliRunner
 
 from ea.cli.app import app
+from ea.research.backtest import backtest
 from ea.research.tuning.search import combined, tune
-from ea.research.tuning.trials import for_workers
+from ea.research.tuning.trials import changed, for_workers
 from ea.research.verdict import LEVEL
 from ea.settings import load_settings
 from mt5bridge.barfile import write_bars
@@ -141,6 +142,14 @@ def test_a_planted_edge_is_found_unless_it_ends_before_the_final_period():
     fading = planted(bars, lambda past: LEANS[LAST_BAR](past) if len(past) < ends else np.sin(len(past) ** 2), 0.62, 0)
     lost = search(fading, 20, model={"train_bars": 500})
     assert lost.search.p_value <= 0.05 and not lost.verdict.edge
+
+
+def test_a_trial_learns_the_barrier_label_of_its_own_levels():
+    dataset = dataset_of(quick(label={"kind": "barrier", "bars": 6}), (EURUSD, walk(700)))
+    tuning = tune(dataset, None, 3, 0)
+    trial, split = tuning.search.trials[2], int(tuning.final.times[0])
+    alone = backtest(changed(dataset.until(split), trial.changes), int(trial.times[0])).verdict
+    assert (trial.trades, trial.profit[-1]) == (alone.trades, pytest.approx(alone.net_profit))
 
 
 def test_too_few_bars_are_refused():

@@ -38,10 +38,15 @@ def for_workers(dataset: Dataset) -> Dataset:
 
 
 def run_family(dataset: Dataset, start: int, family: Family) -> list[Trial]:
-    predicted = forecasts(changed(dataset, family.model), start, jobs=1)
+    # A barrier label follows the trial's own stop and target. Any other lets the family share its forecasts.
+    barrier = any(dataset.settings_of(each).label.kind == "barrier" for each in dataset.instruments)
+    shared = None if barrier else forecasts(changed(dataset, family.model), start, jobs=1)
     trials = []
     for changes in family.trials():
-        null = null_runs(Replay(changed(dataset, changes), predicted), _NULL_RUNS, FOLDS * _STRETCHES_PER_FOLD)
+        tried = changed(dataset, changes)
+        null = null_runs(
+            Replay(tried, shared or forecasts(tried, start, jobs=1)), _NULL_RUNS, FOLDS * _STRETCHES_PER_FOLD
+        )
         curves = np.vstack([null.actual, null.equity]) - dataset.settings.account.deposit
         scores = _scores(curves)
         trials.append(Trial(changes, null.trades, null.times, curves[0].copy(), float(scores[0]), scores[1:]))
