@@ -103,8 +103,9 @@ class Quote(NamedTuple):
 
 class FormingBar(NamedTuple):
     time: int  # when it opened
-    low: float
+    open: float
     high: float
+    low: float
     previous: int  # when the bar before it opened
 
 

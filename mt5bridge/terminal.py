@@ -162,7 +162,8 @@ class Terminal:
 
     def newest_bar(self, name: str, period: int) -> FormingBar:
         rates = self._rates(name, period, 0, _NEWEST)
-        return FormingBar(*(rates[field].item(-1) for field in ("time", "low", "high")), rates["time"].item(0))
+        newest = (rates[field].item(-1) for field in ("time", "open", "high", "low"))
+        return FormingBar(*newest, rates["time"].item(0))
 
     def bars(self, name: str, period: int, count: int) -> Bars:
         """Up to `count` of the newest bars. The last one is still forming.

@@ -54,6 +54,11 @@ class JournalReader:
         query = "SELECT max(time) FROM bars WHERE symbol = ? AND period = ? AND time <= ?"
         return self.db.column(query, symbol, period, until)[0]
 
+    def newest_prices(self, symbol: str, period: int, count: int) -> list[tuple[int, float, float, float, float]]:
+        """Lists the time, open, high, low and close of the last closed bars, oldest first."""
+        query = "SELECT time, open, high, low, close FROM bars WHERE symbol = ? AND period = ?"
+        return self.db.rows(f"{query} ORDER BY time DESC LIMIT ?", symbol, period, count)[::-1]
+
     # Decisions
 
     def symbols(self) -> list[str]:
@@ -68,6 +73,11 @@ class JournalReader:
         if symbol:
             return self._decisions("WHERE symbol = ? ORDER BY time DESC LIMIT ?", symbol, count)
         return self._decisions("ORDER BY id DESC LIMIT ?", count)
+
+    def newest_equity(self, symbol: str, count: int) -> list[tuple[int, float]]:
+        """Lists the time and the account's equity at the symbol's last decisions, oldest first."""
+        query = "SELECT seen, equity FROM decisions WHERE symbol = ? ORDER BY time DESC LIMIT ?"
+        return self.db.rows(query, symbol, count)[::-1]
 
     def decision(self, symbol: str, time: int) -> Decision | None:
         return _first(self._decisions("WHERE symbol = ? AND time = ?", symbol, time))

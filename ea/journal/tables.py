@@ -48,10 +48,10 @@ def all_deals(journal: JournalReader) -> pd.DataFrame:
     return _table(journal, query)
 
 
-def saved_bars(journal: JournalReader, symbol: str, period: int, newest: int = -1) -> Bars:
-    """Returns the closed bars that the advisor saw, oldest first: all of them, or the `newest` so many."""
+def saved_bars(journal: JournalReader, symbol: str, period: int) -> Bars:
+    """Returns the closed bars that the advisor saw, oldest first."""
     query = "SELECT time, open, high, low, close, volume, spread FROM bars WHERE symbol = ? AND period = ?"
-    table = _table(journal, f"{query} ORDER BY time DESC LIMIT ?", symbol, period, newest)[::-1]
+    table = _table(journal, f"{query} ORDER BY time", symbol, period)
     opened, high, low, close, volume, spread = (table[name].to_numpy(float, copy=True) for name in table.columns[1:])
     return Bars(table.time.to_numpy("int64", copy=True), opened, high, low, close, volume, spread, period)
 

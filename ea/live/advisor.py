@@ -10,7 +10,7 @@ from ea.live.health import PATIENCE, Clock, Health, alerts, log
 from ea.live.orders import MaySend
 from ea.live.portfolio import Portfolio
 from ea.live.positions import describe
-from ea.live.snapshot import Snapshot
+from ea.live.snapshot import Holding, Snapshot
 from ea.live.trainer import Stopping, Trainer
 from ea.settings import Settings
 from ea.strategy.features import Features
@@ -94,13 +94,18 @@ class Advisor:
             account, held, traders = portfolio.reconciler.account, self.positions(), portfolio.traders.values()
             facts |= {
                 "account": account.identity,
+                "account_kind": account.kind,
                 "currency": account.currency,
                 "balance": account.balance,
                 "equity": account.equity,
                 "market_time": portfolio.reconciler.now,
                 "closed_today": portfolio.closed_today(),
                 "floating": round(sum(position.profit for position in held), 2),
+                "halt": halt.code if (halt := portfolio.halt) else "",
+                "limits": portfolio.limit_states(),
+                "holdings": [_holding(position) for position in held],
                 "positions": [describe(position) for position in held],
+                "markets": {t.name: t.state() for t in traders},
                 "decisions": {t.name: t.entry.line() for t in traders if t.entry},
                 "stale": {t.name: str(t.feed.stale) for t in traders if t.feed.stale},
             }
@@ -157,3 +162,17 @@ class Advisor:
     def _open(self) -> Portfolio:
         parts = self.controls, self.connection, self.health, self.trainer, self._clock, self._may_send
         return Portfolio(self._settings, *parts, replay=self._replay)
+
+
+def _holding(p: Position) -> Holding:
+    return Holding(
+        id=p.id,
+        symbol=p.symbol,
+        side=p.side,
+        volume=p.volume,
+        time=p.time,
+        price=p.price,
+        sl=p.sl,
+        tp=p.tp,
+        profit=round(p.profit, 2),
+    )

@@ -40,6 +40,7 @@ class Feed:
         self.history = MendedHistory(self._terminal, self.symbol, self.period, settings.terminal.server_zone)
         self._account_time = account_time
         self.forming = 0  # when the newest bar opened
+        self.bar: FormingBar | None = None
         self.stale: Reason | None = None  # why the prices are not to be traded on, if they are not
         self._patience = settings.terminal.stale_seconds
         self._market, self._spikes = MarketClock(self._clock), Spikes(self._clock)
@@ -124,7 +125,7 @@ class Feed:
         gap = max(bar.time - bar.previous - self.period, tick.time - ends)
         if not self._market.accept(tick.time, gap, self._account_time()):
             raise TerminalError(f"no entries: the last tick is dated {stamp(tick.time)}, which is not plausible")
-        self.quote, self.forming = tick, bar.time
+        self.quote, self.bar, self.forming = tick, bar, bar.time
 
     def _on_last(self) -> bool:
         return self._terminal.builds_bars_on_last(self.name)

@@ -10,6 +10,7 @@ from ea.live.controls import Controls
 from ea.live.equity import EquityCheck, plausible
 from ea.live.health import Clock
 from ea.live.reconciler import Reconciler
+from ea.live.snapshot import LimitState
 from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy.days import day_of
@@ -62,6 +63,7 @@ class LossLimits:
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
         self.equity = EquityCheck(clock)
         self._updated = float("-inf")
+        self._floors = self.floor, self.floor  # of the day and of the drawdown
         self._now, self._running = 0, False  # market time as last given, and whether it came to that by moving on
 
     @property
@@ -80,6 +82,22 @@ class LossLimits:
         if limits.daily and s.anchor is None and s.day_ends:
             return Reason("no_anchor", until=s.day_ends)
         return None
+
+    def states(self) -> list[LimitState]:
+        """Says how much room is left to each limit whose level is known."""
+        s, (daily, drawdown), states = self._state, self._floors, []
+        if daily > 0:
+            states.append(self._state_of("daily_loss", "Daily loss", daily, self.limits.daily, s.halted_for_day))
+            states[-1]["until"] = s.day_ends
+        if drawdown > 0:
+            reached = s.halted_at_resume is not None
+            states.append(self._state_of("drawdown", "Drawdown", drawdown, self.limits.drawdown, reached))
+        return states
+
+    def _state_of(self, code: str, name: str, floor: float, limit: float, reached: bool) -> LimitState:
+        room = 0.0 if reached else max(0.0, round(self._reconciler.account.equity - floor, 2))
+        whole, level = round(floor * limit / (1 - limit), 2), round(floor, 2)
+        return LimitState(code=code, name=name, unit="money", room=room, whole=whole, reached=reached, level=level)
 
     def update(self, now: int) -> None:
         """Holds this poll's equity against the limits. `now` is 0 while market time is not known."""
@@ -113,6 +131,7 @@ class LossLimits:
             state = replace(state, halted_at_resume=self._controls.last_resume())
 
         self._state, self.floor, self._updated = state, max(daily, drawdown), self._clock()
+        self._floors = daily, drawdown
         if state != self._saved:
             self._journal.remember("guard", asdict(state))
             self._saved = state

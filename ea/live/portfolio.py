@@ -17,6 +17,7 @@ from ea.live.other_advisors import OtherAdvisors
 from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction, Predictor
 from ea.live.reconciler import ONE_SIDE_ONLY, Reconciler
+from ea.live.snapshot import LimitState
 from ea.live.startup import StartupCheck
 from ea.live.trader import Trader
 from ea.live.trainer import Trainer
@@ -133,6 +134,14 @@ class Portfolio:
         """Sums today's closed results, once market time is known."""
         now = self.reconciler.now
         return round(self.journal.profit_since(day_of(self._settings, now)[0]), 2) if now else None
+
+    @property
+    def halt(self) -> Reason | None:
+        """Why the whole account makes no entries, a pause apart."""
+        return self._others.halt or self._limits.halt
+
+    def limit_states(self) -> list[LimitState]:
+        return self._limits.states()
 
     def awaits_stop(self) -> bool:
         """Tells whether a position that was, or may yet be, opened without its stop can still be given one."""

@@ -7,11 +7,14 @@ from ea.journal.records import Start
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, log
 from ea.live.predictor import Predictor
+from ea.live.promise import Promise, promise_of
 from ea.live.reconciler import Reconciler
 from ea.live.trainer import Trainer
 from ea.reasons import Reason
-from ea.research.backtest import backtest
-from ea.settings import Settings
+from ea.research.backtest import Backtest, backtest
+from ea.research.cautions import net_of
+from ea.research.null import unseen
+from ea.settings import Scope, Settings, sections
 from mt5bridge.errors import UserError
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
@@ -33,6 +36,8 @@ class StartupCheck:
         self._terminal, self._journal, self._reconciler = terminal, journal, reconciler
         self._trainer, self._clock = trainer, clock
         self.barred: Reason | None = None  # why entries are barred for want of an edge, if they are
+        self.verdict = ""
+        self.promise: Promise | None = None
         self._settings, self._feed, self._predictor = settings, feed, predictor
         self._replay = replay
         required = settings.model.require_edge
@@ -95,9 +100,25 @@ class StartupCheck:
         dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs)
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
-            verdict = self._trainer.run(lambda: backtest(dataset, first).verdict).result()
+            result = self._trainer.run(lambda: backtest(dataset, first)).result()
         except UserError as error:
-            log.info(f"{name} verdict. No edge can be shown. {error}")
-            return False
-        log.info(f"{name} verdict. {verdict}")
-        return bool(verdict.edge)
+            result, self.verdict = None, f"No edge can be shown. {error}"
+        else:
+            self.verdict = str(result.verdict)
+        log.info(f"{name} verdict. {self.verdict}")
+        self.promise = self._promise(result)
+        return bool(result and result.verdict.edge)
+
+    def _promise(self, result: Backtest | None) -> Promise | None:
+        """The first promise stands through restarts, until a setting that shapes the trades changes."""
+        settings, key = self._settings, f"promise:{self._feed.name}"
+        recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL | Scope.TRADES), exclude_defaults=True)
+        saved: dict = self._journal.recall(key, {})
+        if saved.get("promise") and saved["recipe"] == recipe:
+            return saved["promise"]
+        if not result:
+            return None
+        trades = result.trades[unseen(settings, result.trades.open_time.to_numpy())].sort_values("close_time")
+        promise = promise_of(net_of(trades).tolist(), trades.volume.tolist(), self._feed.forming)
+        self._journal.remember(key, {"recipe": recipe, "promise": promise})
+        return promise

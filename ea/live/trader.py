@@ -9,6 +9,7 @@ from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction, Predictor
 from ea.live.reconciler import Reconciler
 from ea.live.skips import Skips
+from ea.live.snapshot import MarketState
 from ea.live.startup import StartupCheck
 from ea.reasons import Reason
 from ea.settings import Settings
@@ -69,6 +70,19 @@ class Trader:
                 self.manager.manage_exits("")
         else:
             self._startup.review()
+
+    def state(self) -> MarketState:
+        feed, startup = self.feed, self._startup
+        return MarketState(
+            timeframe=self._settings.timeframe,
+            digits=feed.symbol.digits,
+            bid=feed.quote.bid,
+            ask=feed.quote.ask,
+            forming=list(feed.bar[:4]) if feed.bar else [],
+            barred=str(startup.barred or ""),
+            verdict=startup.verdict,
+            promise=startup.promise,
+        )
 
     def _note_outcome(self, entry: Entry) -> None:
         if entry.done and entry.reason:

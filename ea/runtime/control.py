@@ -140,6 +140,8 @@ def _close_by_starting(advisor: Listing, seconds: float) -> Heartbeat:
     from ea.runtime.supervisor import Supervisor
     from ea.settings import load_settings, settings_from
 
+    if advisor.mode == "demo":  # a supervisor would connect to the real terminal
+        raise UserError("The demo has ended.")
     config, preset = advisor.config, advisor.preset
     settings = load_settings(config, preset) if config.exists() else settings_from({})
     kept = {"magic": advisor.magic, "symbols": advisor.symbols, "state_dir": advisor.state_dir}

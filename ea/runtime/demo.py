@@ -1,5 +1,6 @@
-"""The live advisor against the simulated terminal, at full speed."""
+"""The live advisor against the simulated terminal."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ from ea.live.advisor import Advisor
 from ea.research.forecast import start_of
 from ea.research.replay import first_ticks
 from ea.runtime.state_dir import StateDir
+from ea.settings import Settings
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
@@ -17,6 +19,8 @@ from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import WEEK
 
 _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for any back-off to end
+
+MakeControls = Callable[[Settings], StateDir]
 
 
 def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal:
@@ -31,8 +35,11 @@ def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal
 
 
 class Demo:
-    def __init__(self, dataset: Dataset, start: int | None, folder: Path) -> None:
-        """The journal goes in `folder`."""
+    """An advisor and its simulated terminal. Each `step` opens a bar."""
+
+    def __init__(self, dataset: Dataset, start: int | None, folder: Path, controls: MakeControls | None = None) -> None:
+        """The journal goes in `folder`. With `controls` it is steered, and takes its verdict, as a live run is."""
+        self._controls = controls
         self._start = start_of(dataset, start)
         self.terminal = simulated_terminal(dataset, self._start)
         own = {
@@ -42,19 +49,19 @@ class Demo:
         }
         changes = {"symbols": tuple(own), "overrides": own, "state_dir": folder}
         terminal = TerminalSettings(server_zone=dataset.settings.terminal.server_zone)
-        self._settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
+        self.settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
         self._seconds = 0.0
         self.start_advisor()
 
     def start_advisor(self) -> None:
-        terminal, folder = Terminal(self.terminal), StateDir(self._settings, "demo")
-        self.advisor = Advisor(self._settings, terminal, folder, clock=lambda: self._seconds, replay=True)
+        settings, steered = self.settings, self._controls
+        terminal, folder = Terminal(self.terminal), steered(settings) if steered else StateDir(settings, "demo")
+        self.advisor = Advisor(settings, terminal, folder, clock=lambda: self._seconds, replay=not steered)
         self.advisor.on_tick()
         for trader in self.advisor.portfolio.traders.values() if self.advisor.portfolio else ():
             trader.skip_until(self._start)
         for _ in range(3):  # short history is trained on only once a second look has shown that there is no more
-            self._seconds += 1
-            self.advisor.on_tick()
+            self.poll(1)
 
     @property
     def journal(self) -> Path:
@@ -65,9 +72,13 @@ class Demo:
         if not self.terminal.step():
             return False
         gap = self.terminal.now - before
-        self._seconds += gap if gap > WEEK else _STEP  # the advisor doubts a long gap that its clock has not seen
-        self.advisor.on_tick()
+        self.poll(gap if gap > WEEK else _STEP)  # the advisor doubts a long gap that its clock has not seen
         return True
+
+    def poll(self, seconds: float) -> None:
+        """Polls again, `seconds` later on the advisor's clock, while the market stands still."""
+        self._seconds += seconds
+        self.advisor.on_tick()
 
     def finish(self) -> pd.DataFrame:
         """Closes what is open at the last price, as the Strategy Tester does, and returns the trades."""

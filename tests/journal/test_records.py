@@ -11,7 +11,7 @@ import model
 from ea.audit.explain import explain
 from ea.journal import Journal, encoding, reading, tables, version1
 from ea.journal.records import Decision, ModelRecord, Start
-from ea.journal.trades import closed_trades
+from ea.journal.trades import newest_trades
 from ea.reasons import WORDS, Reason
 from model.paths import TreePath
 from mt5bridge.records import Account
@@ -119,7 +119,7 @@ def test_a_decision_may_have_a_gain_and_no_path_and_a_start_a_strategy(tmp_path)
         journal.add_decision(decision)
         journal.add_bars("GBPUSD", bars)
         assert (journal.last_start(), journal.decision("EURUSD", MONDAY)) == (start, decision)
-        assert tables.saved_bars(journal, "GBPUSD", 4 * HOUR, 2).close.tolist() == bars.close[-2:].tolist()
+        assert tables.saved_bars(journal, "GBPUSD", 4 * HOUR).close.tolist() == bars.close.tolist()
         shown = explain(journal, None, None).sections()
     assert ("", "the expected gain is 30.0 points, and the round trip costs 10.0") in shown
     assert not {"Path", "Leaf"} & dict(shown).keys()
@@ -140,9 +140,10 @@ def test_the_newest_rows_take_no_more_work_in_a_long_journal(tmp_path, monkeypat
             with reading(tmp_path / str(rows)) as journal:
                 steps.clear()
                 decisions = journal.newest_decisions(5, "EURUSD")
-                found = journal.newest_decisions(5), tables.saved_bars(journal, "EURUSD", HOUR, 5)
+                found = journal.newest_decisions(5), journal.newest_prices("EURUSD", HOUR, 5)
                 assert list(map(len, (decisions, *found))) == [5] * 3 and journal.symbols() == ["EURUSD"]
-                assert closed_trades(journal, 5).position.tolist() == [5, 4, 3, 2, 1]
+                assert [trade.position for trade in newest_trades(journal, ["EURUSD"], 5)] == [5, 4, 3, 2, 1]
+                assert len(journal.newest_equity("EURUSD", 5)) == 5
                 assert [intent.position for intent in journal.intents_of(decisions[0])] == [1]
         return len(steps)
 

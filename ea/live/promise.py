@@ -1,0 +1,52 @@
+"""What the start-up backtest promised for each trade, and the band in which later results should stay."""
+
+from collections.abc import Iterable, Sequence
+from math import isqrt, sqrt
+from typing import NamedTuple, TypedDict
+
+LEAST_TRADES = 30  # fewer say too little about how results vary
+_WIDTH = 2.0  # standard deviations, for about 95%
+
+
+class Promise(TypedDict):
+    """Amounts are for one lot, after costs, so that they still hold when the size of the trades changes."""
+
+    since: int  # market time from which live trades are held against it
+    trades: int  # in the backtest
+    mean: float  # a trade's result
+    deviation: float  # of a trade's result
+    error: float  # the standard error of `mean`
+
+
+class BandPoint(NamedTuple):
+    """The sum of the live results so far, and what the backtest gives for trades of the same sizes."""
+
+    result: float
+    low: float
+    expected: float
+    high: float
+
+
+def promise_of(nets: Sequence[float], lots: Sequence[float], since: int) -> Promise | None:
+    """Sums up a backtest's trades, given in order of time. There is no promise if they are too few."""
+    if len(nets) < LEAST_TRADES:
+        return None
+    mean = sum(nets) / sum(lots)
+    surprises = [net - mean * size for net, size in zip(nets, lots, strict=True)]
+    # Wins and losses may come in runs, which only sums over stretches of trades show.
+    length = isqrt(len(nets))
+    stretches = [sum(surprises[first : first + length]) for first in range(0, len(nets), length)]
+    squares = max(sum(x * x for x in parts) * len(parts) / (len(parts) - 1) for parts in (surprises, stretches))
+    deviation = sqrt(squares / sum(size * size for size in lots))
+    return Promise(since=since, trades=len(nets), mean=mean, deviation=deviation, error=sqrt(squares) / sum(lots))
+
+
+def band(promise: Promise, trades: Iterable[tuple[float, float]]) -> list[BandPoint]:
+    """Gives a point after each live trade, which is a net result and a size in lots."""
+    points, result, lots, squares = [], 0.0, 0.0, 0.0
+    for net, size in trades:
+        result, lots, squares = result + net, lots + size, squares + size * size
+        expected = promise["mean"] * lots
+        reach = _WIDTH * sqrt(promise["deviation"] ** 2 * squares + (promise["error"] * lots) ** 2)
+        points.append(BandPoint(*(round(x, 2) + 0.0 for x in (result, expected - reach, expected, expected + reach))))
+    return points
