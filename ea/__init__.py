@@ -1,4 +1,30 @@
-"""The Expert Advisor: strategy, live loop, research, reports and the command line."""
+"""The Expert Advisor. From Python, use `ea.backtest`, `ea.train`, `ea.tune` and `ea.read_bars`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ea.api import backtest, read_bars, train, tune
+    from mt5bridge.errors import UserError
+
+# No module of this package may have one of these names: importing it would replace the function.
+__all__ = ["UserError", "backtest", "read_bars", "train", "tune"]
 
 # New objects between garbage collections. At Python's default, most of them would fall in the imports, for nothing.
 COLLECT_EVERY = 1_000_000
+MAX_TRIALS = 10_000  # of one search
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports the interface on first use, since it loads pandas and numba."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ea' has no attribute {name!r}")
+        from ea.model_package import require_our_model_package
+
+        require_our_model_package()
+        from ea import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return __all__

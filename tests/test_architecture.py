@@ -11,7 +11,20 @@ from tests.markets import ROOT
 
 FOR_TESTS_ONLY = ("vectorbt", "tests", "scripts", "MetaTrader5")
 # The packages of `ea`. Each may import only those before it.
-LAYERS = ("settings", "data", "strategy", "research", "export", "journal", "live", "runtime", "audit", "report", "cli")
+LAYERS = (
+    "settings",
+    "data",
+    "strategy",
+    "research",
+    "export",
+    "journal",
+    "live",
+    "runtime",
+    "audit",
+    "report",
+    "api",
+    "cli",
+)
 
 
 def imports(folder):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ea.data import DEMO_BARS
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import NAMES
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from ea.data.market_data import MarketData
     from ea.settings import Settings
 
-DEMO_BARS = Path(__file__).parents[1] / "data" / "EURUSD_H1.csv.gz"
 _MARK_WITHIN = 1000  # bytes
 
 
@@ -131,12 +131,12 @@ def dataset_for(
 
 def only_symbol(dataset: "Dataset") -> tuple["Settings", "MarketData"]:
     """For commands that work on one symbol: its settings, and its bars in the timeframe that is traded."""
-    first, *others = dataset.instruments
-    if others:
-        raise UserError("This command takes one symbol. Give one file with --bars; `ea fetch` saves one for each.")
+    from ea.api import arguments
+
+    first, only = dataset.instruments[0], arguments.only_symbol(dataset)
     if first.period != first.bars.period:
         note(f"The bars are resampled to {NAMES[first.period]}.")
-    return dataset.settings_of(first), dataset.market_data(first)
+    return only
 
 
 def note(text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import ea
 from ea.cli import common
 from ea.cli.common import (
     BarFiles,
@@ -79,11 +80,9 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit the model and print it, with its held-out scores."""
-    from ea.research.training import Training
-
     if plot:
         common.check_picture(plot)
-    training = Training.on(*common.only_symbol(dataset_for(settings_for(config, preset), bars, end=end)))
+    training = ea.train(dataset_for(settings_for(config, preset), bars, end=end)).training
     if plot:
         write_file(plot, training.picture())
     if as_json:
@@ -105,10 +104,10 @@ def backtest(
 ) -> None:
     """Replay the live settings on history, and judge the edge."""
     from ea.cli.results import print_result
-    from ea.research import backtest as research
     from ea.research.files import trades_text, write_csv
 
-    result = research.backtest(dataset_for(settings_for(config, preset), bars, start, end), start)
+    run = ea.backtest(dataset_for(settings_for(config, preset), bars, start, end), start=start)
+    result = run.backtest
     if start is not None and any(f.bars.time[f.first - 1] >= start for f in result.forecasts):
         common.note(f"There is enough history to train on only from {stamp(result.times[0])}.")
     if result.dataset.settings.model.require_edge:
@@ -119,11 +118,9 @@ def backtest(
         table = result.signals()
         write_csv(signals, table if len(result.forecasts) > 1 else table.drop(columns="symbol"))
     if report:
-        from ea.report import write_report
-
-        write_report(report, result)
+        run.report(report)
         common.note(f"Wrote {report}. Open it in a browser.")
     if as_json:
-        return print_json(result.summary.to_dict())
+        return print_json(run.summary)
     print_result(result.summary, every_statistic=True)
     return print("Next: --report FILE draws this, `ea tune` searches for better settings, `ea run --paper` tries them.")

@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import ea
+from ea import MAX_TRIALS
 from ea.cli import common
 from ea.cli.common import BarFiles, Config, From, Json, Preset, To, note, output, quoted
 from mt5bridge.atomic import write_file
@@ -14,10 +16,9 @@ from mt5bridge.symbol_names import same_symbol
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
+    from ea.api import TuneResult
     from ea.data.dataset import Dataset
     from ea.research.tuning.search import Tuning
-
-MAX_TRIALS = 10_000
 
 
 def tune(
@@ -46,8 +47,9 @@ def tune(
     saving.check_target(out)
     dataset = common.dataset_for(settings, bars, start, end)
 
-    tuning = _search(dataset, start, trials, seed, scheduler)
-    saving.save(out, tuning.final.dataset, str(tuning.verdict))
+    result = _search(dataset, start, trials, seed, scheduler)
+    tuning = result.tuning
+    result.save(out)
     write_file(plot, picture.to_html(tuning))
     symbols, searched = saving.symbols_of(dataset), [each.symbol.name for each in dataset.instruments]
     if untried := [wanted for wanted in symbols if not any(same_symbol(wanted, name) for name in searched)]:
@@ -55,7 +57,7 @@ def tune(
     if "symbols" in settings.model_fields_set and tuple(symbols) != settings.symbols:
         note(f"{out} trades {', '.join(symbols)}, as searched, in place of {', '.join(settings.symbols)}.")
     if as_json:
-        return common.print_json(_facts(tuning) | {"seed": seed, "out": str(out), "plot": str(plot)})
+        return common.print_json(result.summary | {"out": str(out), "plot": str(plot)})
     _print(tuning)
     print(f"Wrote {out} and {plot}.")
     if tuning.verdict.edge:
@@ -66,43 +68,22 @@ def tune(
     return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report final.html")
 
 
-def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, scheduler: str | None) -> "Tuning":
+def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, scheduler: str | None) -> "TuneResult":
     from rich import progress
     from rich.console import Console
 
-    from ea.research.tuning import search
-    from ea.research.tuning.workers import workers
-
     columns = "Searching", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
     bar = progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    with workers(scheduler) as mapper, bar:
+    with bar:
         task = bar.add_task("", total=trials)
-        return search.tune(dataset, start, trials, seed, mapper, lambda done: bar.update(task, completed=done))
-
-
-def _facts(tuning: "Tuning") -> dict[str, Any]:
-    from dataclasses import replace
-
-    from ea.settings import Scope, sections
-
-    search = tuning.search
-    tried = [
-        {"score": round(t.score, 6), "trades": t.trades, "net_profit": round(t.profit[-1], 2), "settings": t.changes}
-        for t in search.trials
-    ]
-    searched = sections(Scope.MODEL | Scope.TRADES) - {"timeframe"}
-    best = tuning.final.dataset.settings.model_dump(mode="json", include=searched)
-    return replace(tuning.final.summary, verdict=tuning.verdict).to_dict() | {
-        "final_p_value": tuning.final.verdict.p_value,
-        "best_settings": best,
-        "search": {
-            "from": stamp(search.best.times[0]),
-            "to": stamp(tuning.final.times[0]),
-            "p_value": search.p_value,
-            "best_trial": search.winner + 1,
-            "results": tried,
-        },
-    }
+        return ea.tune(
+            dataset,
+            start=start,
+            trials=trials,
+            seed=seed,
+            scheduler=scheduler,
+            progress=lambda done: bar.update(task, completed=done),
+        )
 
 
 def _print(tuning: "Tuning") -> None:

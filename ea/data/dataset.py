@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from mt5bridge.catalog import guess_symbol, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
-from mt5bridge.symbol_names import names_for
+from mt5bridge.symbol_names import names_for, same_symbol
 from mt5bridge.symbolfile import Terms, load_symbol
 from mt5bridge.timeframes import DAY, NAMES, stamp
 
@@ -165,25 +166,44 @@ def costs_for(settings: CostSettings, symbol: Symbol, price: float) -> Costs:
     return Costs(*(float(charge) for charge in charges))
 
 
+class BarSource(NamedTuple):
+    """One symbol's bars, read from a file or a data frame."""
+
+    file: BarFile
+    path: Path | None
+    symbol: str | None = None  # if the user has named it
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else self.symbol or "The data frame"
+
+
 def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None = None) -> Dataset:
-    """One symbol for each file, without the bars from `end` on."""
+    return dataset_of_sources(
+        settings, [BarSource(read_bars(path, settings.data.day_first), path) for path in paths], end
+    )
+
+
+def dataset_of_sources(settings: Settings, sources: Sequence[BarSource], end: int | None = None) -> Dataset:
+    """One symbol for each source, without the bars from `end` on."""
     instruments, currencies, hedging, notes = [], set(), True, []
-    listed = settings.symbols if len(settings.symbols) == len(paths) else [None] * len(paths)
-    for path, wanted in zip(paths, listed, strict=True):
-        file = read_bars(path, settings.data.day_first)
-        notes += [f"{path.name}: {note}" for note in file.notes]
-        if not (terms := load_symbol(path)):
-            terms, note = _usual_terms(settings, path, file, wanted)
+    listed = settings.symbols if len(settings.symbols) == len(sources) else [None] * len(sources)
+    for source, wanted in zip(sources, listed, strict=True):
+        file = source.file
+        notes += [f"{source.name}: {note}" for note in file.notes]
+        terms = load_symbol(source.path) if source.path else None
+        if not terms or (source.symbol and not same_symbol(source.symbol, terms.symbol.name)):
+            terms, note = _usual_terms(settings, source, wanted)
             notes.append(note)
         currencies.add(terms.currency)
         hedging &= terms.hedging
         own = settings.for_symbol(terms.symbol.name)
-        period = _traded_period(own, file.bars, path)
+        period = _traded_period(own, file.bars, source.name)
         if period != file.bars.period:
-            notes.append(f"{path.name}: {NAMES[file.bars.period]} bars settle the fills of {NAMES[period]} trading.")
+            notes.append(f"{source.name}: {NAMES[file.bars.period]} bars settle the fills of {NAMES[period]} trading.")
         elif period != own.period:
             notes.append(
-                f"{path.name}: its {NAMES[period]} bars are used as they are, but `ea run` would trade "
+                f"{source.name}: its {NAMES[period]} bars are used as they are, but `ea run` would trade "
                 f"{own.timeframe}. Set `timeframe` to make them agree; finer bars then settle the fills."
             )
         instruments.append(Instrument(terms.symbol, file.bars, period).until(end))
@@ -206,21 +226,22 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
     return replace(dataset, notes=[*dataset.notes, *lacking])
 
 
-def _usual_terms(settings: Settings, path: Path, file: BarFile, wanted: str | None) -> tuple[Terms, str]:
+def _usual_terms(settings: Settings, source: BarSource, wanted: str | None) -> tuple[Terms, str]:
     """For a bare bar file. `wanted` is the symbol that the settings list in its place."""
-    name, currency = name_in(path), settings.account.currency.upper()
+    file, currency = source.file, settings.account.currency.upper()
+    name = source.symbol or (name_in(source.path) if source.path else None)
     symbol, note = guess_symbol(name or wanted, file.bars, currency, settings.account.leverage, file.decimals)
     if not name and symbol.name == wanted:
-        note = f"{path.name} names no symbol, so it is taken for {wanted}, the one under `symbols`. {note}"
+        note = f"{source.name} names no symbol, so it is taken for {wanted}, the one under `symbols`. {note}"
     return Terms(symbol, currency, hedging=True), note
 
 
-def _traded_period(settings: Settings, bars: Bars, path: Path) -> int:
+def _traded_period(settings: Settings, bars: Bars, name: str) -> int:
     if "timeframe" not in settings.model_fields_set:
         return bars.period
     if settings.period % bars.period or (bars.period == DAY < settings.period and bars.time[0] % DAY):
         raise UserError(
-            f"{path.name} holds {NAMES[bars.period]} bars, which cannot make the {settings.timeframe} bars that the "
+            f"{name} holds {NAMES[bars.period]} bars, which cannot make the {settings.timeframe} bars that the "
             f"settings ask for. Set `timeframe: {NAMES[bars.period]}`, or give finer bars."
         )
     return settings.period

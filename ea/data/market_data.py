@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from ea.data.clock import Clock
 from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
+
+_COLUMNS = ("open", "high", "low", "close", "tick_volume", "spread")
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,11 @@ class MarketData:
         for column in (found.open, found.high, found.low, found.close, found.volume, found.spread):
             column[rows < 0] = np.nan
         return found
+
+
+def frame_of(bars: Bars, times: np.ndarray | None = None) -> pd.DataFrame:
+    """A copy of the bars as users get them, indexed by their opening times or by `times`."""
+    index = pd.DatetimeIndex((bars.time if times is None else times).astype("M8[s]").astype("M8[ns]"), name="time")
+    return pd.DataFrame(
+        np.array([bars.open, bars.high, bars.low, bars.close, bars.volume, bars.spread]).T, index, _COLUMNS
+    )

@@ -1,11 +1,31 @@
 """A run's summary as names and texts, for the console and the report."""
 
 from ea.research.cautions import skip_words
+from ea.research.statistics import statistics_lines
 from ea.research.summary import Part, Summary
 from ea.wording import counted
 from mt5bridge.timeframes import stamp
 
 Lines = list[tuple[str, str]]
+
+_HEADLINES = ("Total Net Profit", "Profit Factor", "Equity Drawdown Maximal", "Total Trades", "Profit Trades")
+
+
+def headline(summary: Summary) -> str:
+    """What was traded, when, and on which account."""
+    markets = ", ".join(f"{symbol} {timeframe}" for symbol, timeframe in summary.timeframes.items())
+    account = f"{summary.deposit:,.0f} {summary.verdict.currency}, {'hedging' if summary.hedging else 'netting'}"
+    return f"{markets}, {stamp(summary.since)[:16]} to {stamp(summary.until)[:16]}, {account}"
+
+
+def result_lines(summary: Summary, every_statistic: bool) -> Lines:
+    verdict = summary.verdict
+    pairs = [pair for pair in statistics_lines(summary.statistics) if every_statistic or pair[0].startswith(_HEADLINES)]
+    if verdict.accuracy_away_from_midnight is not None:
+        pairs.append(("Accuracy away from the rollover", f"{verdict.accuracy_away_from_midnight:.1%}"))
+    pairs.append(("Log loss", f"{verdict.log_loss:.4f} (a coin scores 0.6931)"))
+    pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{verdict.null_median:,.2f}"))
+    return pairs
 
 
 def account_lines(summary: Summary) -> Lines:

@@ -107,6 +107,10 @@ class Model:
     names: list[str]
     calibration: Calibration
 
+    @property
+    def fitted(self) -> Estimator:
+        return self.estimator
+
     def estimate(self, row: np.ndarray, unit: float) -> Estimate:
         """For one row of inputs. `unit` is the usual range of a bar there."""
         scores = score(self.estimator, row[None])

@@ -1,0 +1,77 @@
+"""The Python interface. The commands call the same functions, with a dataset that they have built already."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ea import MAX_TRIALS
+from ea.api.arguments import GivenBars, GivenSettings, Moment, OneSymbol, dataset_from, only_symbol, seconds, source_of
+from ea.api.results import BacktestResult, TrainResult, TuneResult
+from ea.data.market_data import frame_of
+from ea.research import backtest as backtesting
+from ea.research.training import Training
+from mt5bridge.errors import UserError
+
+__all__ = ["BacktestResult", "TrainResult", "TuneResult", "UserError", "backtest", "read_bars", "train", "tune"]
+
+
+def backtest(
+    bars: GivenBars,
+    settings: GivenSettings = None,
+    *,
+    preset: str | None = None,
+    start: Moment = None,
+    end: Moment = None,
+) -> BacktestResult:
+    """Replays the settings on history, and judges the edge.
+
+    `bars` is a path, a data frame, or a dict of them by symbol. `settings` is a path, or a dict nested as the file is.
+    Trading runs from `start` up to `end`, which is left out. Both are on the bars' own clock.
+    """
+    return BacktestResult(backtesting.backtest(dataset_from(bars, settings, preset, start, end), seconds(start)))
+
+
+def train(
+    bars: GivenBars, settings: GivenSettings = None, *, preset: str | None = None, end: Moment = None
+) -> TrainResult:
+    """Fits the model that is in force at one symbol's last bar before `end`, and scores it on held-out rows."""
+    return TrainResult(Training.on(*only_symbol(dataset_from(bars, settings, preset, None, end))))
+
+
+def tune(
+    bars: GivenBars,
+    settings: GivenSettings = None,
+    *,
+    preset: str | None = None,
+    start: Moment = None,
+    end: Moment = None,
+    trials: int = 200,
+    seed: int = 0,
+    scheduler: str | None = None,
+    progress: Callable[[int], object] = lambda done: None,
+) -> TuneResult:
+    """Searches for better settings, and judges them on bars that the search never saw.
+
+    `scheduler` is a Dask cluster's address. `progress` is told how many trials are done.
+    """
+    from ea.research.tuning import search
+    from ea.research.tuning.workers import workers
+
+    if not 1 <= trials <= MAX_TRIALS or seed < 0:
+        raise UserError(f"trials must be from 1 to {MAX_TRIALS:,}, and seed at least 0.")
+    dataset = dataset_from(bars, settings, preset, start, end)
+    with workers(scheduler) as mapper:
+        tuning = search.tune(dataset, seconds(start), trials, seed, mapper, progress)
+    return TuneResult(tuning.final, tuning, seed)
+
+
+def read_bars(bars: OneSymbol, *, day_first: bool | None = None) -> pd.DataFrame:
+    """Reads a bar file, or tidies a data frame, into the form that a strategy file's functions get.
+
+    `attrs["notes"]` says what was dropped or assumed. The other functions find the file's symbol from `attrs` too.
+    """
+    source = source_of(bars, None, day_first)
+    frame = frame_of(source.file.bars)
+    frame.attrs |= {"notes": source.file.notes, "path": source.path and str(source.path.absolute())}
+    frame.attrs["decimals"] = source.file.decimals
+    return frame

@@ -1,0 +1,95 @@
+"""Turns bars, settings and dates, as users have them, into a dataset."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from ea.data import DEMO_BARS
+from ea.data.dataset import BarSource, Dataset, dataset_of_sources
+from ea.data.market_data import MarketData
+from ea.settings import Settings, load_settings, settings_from
+from ea.settings.load import preset_named
+from ea.settings.schema import merged
+from mt5bridge.barfile import bars_of_table, read_bars
+from mt5bridge.errors import UserError
+
+OneSymbol: TypeAlias = str | os.PathLike[str] | pd.DataFrame | np.ndarray
+GivenBars: TypeAlias = OneSymbol | Mapping[str, OneSymbol] | Sequence[OneSymbol] | Dataset
+GivenSettings: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | Settings | None
+Moment: TypeAlias = str | date | np.datetime64 | int | None
+
+_YEARS = range(1970, 2200)  # any other number counts seconds
+
+
+def dataset_from(bars: GivenBars, settings: GivenSettings, preset: str | None, start: Moment, end: Moment) -> Dataset:
+    """A dataset is taken as it is, with its own settings."""
+    since, until = seconds(start), seconds(end)
+    if since is not None and until is not None and since >= until:
+        raise UserError("start must be before end.")
+    if isinstance(bars, Dataset):
+        return bars
+    chosen = _settings(settings, preset)
+    named: list[tuple[str | None, OneSymbol]]
+    if isinstance(bars, Mapping):
+        named = [(str(symbol), each) for symbol, each in bars.items()]
+    else:
+        named = [(None, each) for each in (bars if isinstance(bars, list | tuple) else [bars])]  # type: ignore[misc]
+    if not named:
+        raise UserError("No bars are given. Give a path, a data frame, or a dict of them by symbol.")
+    return dataset_of_sources(chosen, [source_of(each, name, chosen.data.day_first) for name, each in named], until)
+
+
+def source_of(bars: OneSymbol, symbol: str | None, day_first: bool | None) -> BarSource:
+    if isinstance(bars, str | os.PathLike):
+        path = DEMO_BARS if bars == "demo" else Path(bars).expanduser()
+        return BarSource(read_bars(path, day_first), path, symbol)
+    if not isinstance(bars, pd.DataFrame | np.ndarray):
+        raise UserError(f"Bars must be a path or a data frame, or a dict of them by symbol, not {type(bars).__name__}.")
+    table = pd.DataFrame(bars) if isinstance(bars, np.ndarray) else bars
+    try:
+        file = bars_of_table(table, day_first)
+    except UserError as error:
+        raise UserError(f"{symbol or 'The data frame'}: {error}") from None
+    origin = table.attrs.get("path")  # `ea.read_bars` leaves it there
+    file = file._replace(decimals=table.attrs.get("decimals", file.decimals))
+    return BarSource(file, Path(origin) if isinstance(origin, str) else None, symbol)
+
+
+def only_symbol(dataset: Dataset) -> tuple[Settings, MarketData]:
+    """For work on one symbol: its settings, and its bars in the timeframe that is traded."""
+    first, *others = dataset.instruments
+    if others:
+        raise UserError("This takes one symbol. Give the bars of one; `ea fetch` saves a file for each.")
+    return dataset.settings_of(first), dataset.market_data(first)
+
+
+def seconds(moment: Moment) -> int | None:
+    """A moment on the bars' clock, as the terminal counts it."""
+    if moment is None:
+        return None
+    if isinstance(moment, int | np.integer) and moment not in _YEARS:
+        return int(moment)
+    try:
+        # As text, only the year-first forms are read: 01/02/2024 could be either of two days.
+        clear = isinstance(moment, date | np.datetime64) or str(moment).strip()[:4].isdigit()
+        stamp = pd.Timestamp(str(moment)) if clear else pd.NaT
+    except ValueError:
+        stamp = pd.NaT
+    if stamp is pd.NaT:
+        raise UserError(f"{moment!r} is not a date. Write it as '2023-01-31' or '2023-01-31 14:00'.")
+    return int(stamp.tz_localize(None).timestamp())
+
+
+def _settings(given: GivenSettings, preset: str | None) -> Settings:
+    if isinstance(given, str | os.PathLike):
+        return load_settings(Path(given).expanduser(), preset)
+    if isinstance(given, Settings):
+        given = given.model_dump(exclude_unset=True)
+    if not isinstance(given, Mapping | None):
+        raise UserError(f"Settings must be a path or a dict, not {type(given).__name__}.")
+    return settings_from(merged(preset_named(preset), dict(given or {})))

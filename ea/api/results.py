@@ -1,0 +1,182 @@
+"""What the Python interface returns. Each result prints as text, and shows itself in a notebook."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ea.research.account_text import Lines, account_lines, headline, part_lines, result_lines
+from ea.research.backtest import Backtest
+from ea.research.files import dated, trades_table
+from ea.research.summary import Summary
+from ea.research.training import Training
+from ea.settings import Scope, sections
+from ea.strategy.models import Estimator
+from mt5bridge.timeframes import stamp
+
+if TYPE_CHECKING:
+    from ea.research.tuning.search import Tuning
+
+_WIDTH, _HEIGHT = 640, 160  # of the equity curve
+
+
+@dataclass(frozen=True, repr=False)
+class BacktestResult:
+    backtest: Backtest
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `ea backtest --json` prints."""
+        return self._account.to_dict()
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """A row for each trade, with the columns of `--trades`."""
+        return dated(trades_table(self.backtest.trades)).reset_index(drop=True)
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        """The equity at each bar's open and after the last close, indexed by time."""
+        return dated(pd.DataFrame({"time": self.backtest.times, "equity": self.backtest.equity})).set_index("time")
+
+    @cached_property
+    def signals(self) -> pd.DataFrame:
+        """A row for each bar of each symbol, with the columns of `--signals`."""
+        return dated(self.backtest.signals()).reset_index(drop=True)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the HTML report."""
+        from ea.report import write_report
+
+        write_report(Path(path), self.backtest)
+        return Path(path)
+
+    @property
+    def _account(self) -> Summary:
+        return self.backtest.summary
+
+    def __repr__(self) -> str:
+        return "\n".join([headline(self._account), str(self._account.verdict), *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        account = self._account
+        return [*(f"Warning: {each}" for each in account.warnings), *map(str, account.costs), *account.notes]
+
+    def _repr_html_(self) -> str:
+        account = self._account
+        lines = result_lines(account, every_statistic=False) + part_lines(account.by_symbol) + account_lines(account)
+        remarks = "".join(f"<li>{escape(remark)}</li>" for remark in self._remarks())
+        return (
+            f"<h4>{escape(headline(account))}</h4><p><b>{escape(str(account.verdict))}</b></p>"
+            f"{_curve(self.backtest.equity, account.deposit)}{_table(lines)}<ul>{remarks}</ul>"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class TuneResult(BacktestResult):
+    """A search. The trades, equity, signals and report are those of its choice, in the final period."""
+
+    tuning: "Tuning"
+    seed: int
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `ea tune --json` prints, less the files that the command writes."""
+        search, final = self.tuning.search, self.tuning.final
+        tried = [
+            {
+                "score": round(t.score, 6),
+                "trades": t.trades,
+                "net_profit": round(t.profit[-1], 2),
+                "settings": t.changes,
+            }
+            for t in search.trials
+        ]
+        searched = sections(Scope.MODEL | Scope.TRADES) - {"timeframe", "strategy"}
+        return self._account.to_dict() | {
+            "final_p_value": final.verdict.p_value,
+            "best_settings": final.dataset.settings.model_dump(mode="json", include=searched),
+            "search": {
+                "from": stamp(search.best.times[0]),
+                "to": stamp(final.times[0]),
+                "p_value": search.p_value,
+                "best_trial": search.winner + 1,
+                "results": tried,
+            },
+            "seed": self.seed,
+        }
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The best settings, for `ea.backtest`. They record the search, so that a verdict leaves its bars out."""
+        return self.tuning.final.dataset.settings.model_dump(exclude_unset=True)
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each trial, with a column for each setting that was changed."""
+        table = pd.json_normalize(self.summary["search"]["results"])
+        return table.rename(columns=lambda name: name.removeprefix("settings."))
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the best settings as a file for `ea run`."""
+        from ea.research.tuning import saving
+
+        saving.save(Path(path), self.tuning.final.dataset, str(self.tuning.verdict))
+        return Path(path)
+
+    @property
+    def _account(self) -> Summary:
+        return replace(self.backtest.summary, verdict=self.tuning.verdict)
+
+
+@dataclass(frozen=True, repr=False)
+class TrainResult:
+    training: Training
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `ea train --json` prints."""
+        return self.training.facts()
+
+    @property
+    def model(self) -> Estimator:
+        """The fitted estimator."""
+        return self.training.model.fitted
+
+    @property
+    def importances(self) -> pd.Series:
+        """Each input's share, largest first. It is empty if the model gives none."""
+        return pd.Series(self.training.model.importances(), name="importance", dtype=float)
+
+    def __repr__(self) -> str:
+        return str(self.training)
+
+    def _repr_html_(self) -> str:
+        picture = self.training.model.picture(3)
+        return f'<div style="overflow:auto">{picture}</div><pre>{escape(str(self.training))}</pre>'
+
+
+def _table(lines: Lines) -> str:
+    cell = '<td style="text-align:left">{}</td>'.format
+    return f"<table>{''.join(f'<tr>{cell(escape(name))}{cell(escape(text))}</tr>' for name, text in lines)}</table>"
+
+
+def _curve(equity: np.ndarray, deposit: float) -> str:
+    """The equity as a small picture that needs no script."""
+    low, high = min(equity.min(), deposit), max(equity.max(), deposit)
+    shown = equity[np.linspace(0, len(equity) - 1, _WIDTH).astype(int)]
+    *heights, level = 8 + (_HEIGHT - 16) * (high - np.append(shown, deposit)) / (high - low or 1)
+    points = " ".join(f"{x},{y:.1f}" for x, y in enumerate(heights))
+    return (
+        f'<svg viewBox="0 0 {_WIDTH + 80} {_HEIGHT}" width="{_WIDTH + 80}" style="max-width:100%" role="img" '
+        f'font-size="12" fill="currentColor"><title>Equity</title>'
+        f'<path d="M0 {level:.1f}H{_WIDTH}" stroke="gray" stroke-dasharray="4"/>'
+        f'<polyline points="{points}" fill="none" stroke="#2f7ed8" stroke-width="1.5"/>'
+        f'<text x="{_WIDTH + 6}" y="12">{high:,.0f}</text>'
+        f'<text x="{_WIDTH + 6}" y="{_HEIGHT - 4}">{low:,.0f}</text></svg>'
+    )
