@@ -222,7 +222,7 @@ def test_the_reason_for_no_trade_is_recorded_with_its_values(rig, trade, words, 
     r = rig(trade=trade)
     r.bar()
     ((inputs, p_up, bid, checks, path),) = r.sql(
-        "SELECT inputs, p_up, bid, checks, tree_path FROM decisions WHERE time = ?", FIRST
+        "SELECT inputs, raw_p_up, bid, checks, tree_path FROM decisions WHERE time = ?", FIRST
     )
     *passed, (name, ok) = json.loads(checks)
     assert (p_up, bid, json.loads(inputs)["rsi"]) == (1.0, 1.0999, 50.0) and "stoch" in path

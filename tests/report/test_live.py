@@ -90,7 +90,7 @@ def test_explain_follows_a_decision_from_its_inputs_to_its_deals(tmp_path):
         facts = explain(journal, time + HOUR - 1, "eurusd").facts()
         every = [explain(journal, int(bar), None) for bar in run.bars.time[FIRST : FIRST + 20]]
     assert facts["time"] == stamp(time) and list(facts["inputs"]) == ["rsi", "stoch_main", "stoch_signal"]
-    assert facts["leaf"]["up"] / sum(facts["leaf"].values()) == pytest.approx(facts["p_up"])
+    assert facts["leaf"]["up"] / sum(facts["leaf"].values()) == pytest.approx(facts["raw_p_up"])
     assert all(check["passed"] for check in facts["checks"])
     assert [(r["state"], r["code"]) for r in facts["requests"]] == [("refused", 10004), ("filled", 10009)]
     assert [deal["kind"] for deal in facts["deals"]] == ["in", "out"] and facts["deals"][1]["exit"] in (

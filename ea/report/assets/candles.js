@@ -113,13 +113,14 @@ class CandleChart {
       (this.from < this.market.thinned ? ". Only some of the trades here are drawn" : "");
 
     const traces = [...this.candleTraces(shown), ...this.lineTraces(shown), ...this.tradeTraces(shown, drawn)];
+    const visible = this.market.oscillators;
     const oscillator = (domain, tickvals) =>
-      axis({ domain, tickvals, autorangeoptions: { include: tickvals }, side: "right", gridcolor: "#dde1e7" });
+      axis({ visible, domain, tickvals, autorangeoptions: { include: tickvals }, side: "right", gridcolor: "#dde1e7" });
     const first = !this.chart.on;
     await plot(this.chart, traces, {
       hovermode: "closest",
       xaxis: axis({
-        anchor: "y3",
+        anchor: visible ? "y3" : "y",
         range: [-1, shown.length],
         rangeslider: { visible: false },
         showgrid: false,
@@ -127,10 +128,10 @@ class CandleChart {
         tickangle: 0,
         ...ticks(shown),
       }),
-      yaxis: axis({ domain: [0.41, 1], tickformat: `.${digits}f`, side: "right" }),
+      yaxis: axis({ domain: [visible ? 0.41 : 0, 1], tickformat: `.${digits}f`, side: "right" }),
       yaxis2: oscillator([0.205, 0.355], [30, 70]),
       yaxis3: oscillator([0, 0.15], [20, 80]),
-      annotations: [caption("RSI", 0.355), caption("Stochastic: main, and signal dotted", 0.15)],
+      annotations: visible ? [caption("RSI", 0.355), caption("Stochastic: main, and signal dotted", 0.15)] : [],
       shapes: this.highlight(shown),
     });
     if (first) this.listen();
@@ -177,6 +178,7 @@ class CandleChart {
   }
 
   lineTraces(shown) {
+    if (!this.market.oscillators) return [];
     const styles = [
       ["RSI", "y2", INK],
       ["Main", "y3", INK],
