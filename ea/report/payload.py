@@ -45,6 +45,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
             )
         markets.append(
             {"name": market.symbol.name, "digits": market.symbol.digits, "bars": len(bars)}
+            | {"oscillators": market.settings.features.oscillators}
             | {"candles": thinning.candles(bars, market.lines, rows, market.symbol.digits)}
             | {"thinned": bars.index(left_out.close_time[left_out.market == number].to_numpy().max(initial=0))}
             | {"open": [_open(bars, deal) for deal in page.held if deal.symbol == market.symbol.name]}
