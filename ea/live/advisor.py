@@ -22,7 +22,7 @@ _LAST_POLLS = 0.25  # seconds between polls while a stop waits for a new positio
 
 
 class Advisor:
-    """Call `on_init` once and `on_tick` again and again. They raise only `UserError`, which means: stop."""
+    """Trades one account: call `on_init` once, then `on_tick` again and again. Their `UserError` means: stop."""
 
     def __init__(
         self,

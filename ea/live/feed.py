@@ -61,7 +61,7 @@ class Feed:
         return self._market.running
 
     def read_quote(self) -> Quote:
-        """Exits get a price whatever its date. One that entries must not use sets `stale`."""
+        """Reads the tick. Exits get a price whatever its date; one that entries must not use sets `stale`."""
         tick = self._terminal.quote(self.name)
         if tick != self._tick:
             self._tick, self._moved = tick, self._clock()
@@ -75,7 +75,7 @@ class Feed:
         return self.quote
 
     def read_symbol(self) -> None:
-        """Brokers change stop levels and trade modes during the day."""
+        """Reads the symbol's properties again, since brokers change stop levels and trade modes during the day."""
         self.symbol = self._terminal.symbol(self.name)
 
     def look(self) -> None:
@@ -111,7 +111,7 @@ class Feed:
             self._health.clear(f"{self.name} feed")
 
     def _believe(self, tick: Quote, bar: FormingBar) -> None:
-        """The tick was read first, so a bar that is behind it has really fallen behind."""
+        """Moves to the tick and the bar, or raises. The tick was read first, so a bar behind it is really behind."""
         ends = bar.time + self.period
         if bar.time > tick.time + self.period:
             raise TerminalError(f"no entries: the newest bar opens {span(bar.time - tick.time)} after the last tick")
@@ -136,7 +136,7 @@ class Feed:
         return usually_open(self._usual, self.quote.time + quiet)
 
     def _resynchronise(self) -> None:
-        """A closed market looks the same as a dead feed, so neither is a cause to reconnect."""
+        """Selects the symbol again. A closed market looks like a dead feed, so neither is a cause to reconnect."""
         if self._resync.due():
             self._resync.tried()
             self._terminal.select(self.name)

@@ -31,7 +31,7 @@ class _Day(TypedDict):
 
 @dataclass(frozen=True)
 class _State:
-    """Amounts leave out deposits and withdrawals, which are neither profit nor loss."""
+    """What the limits remember. Amounts leave out deposits and withdrawals, which are neither profit nor loss."""
 
     day_began: int = 0
     day_ends: int = 0
@@ -138,11 +138,11 @@ class LossLimits:
         self.current = True
 
     def _reaches(self, floor: float) -> bool:
-        """A halt needs a second reading."""
+        """Tells whether equity has reached the floor, in two readings."""
         return self._reconciler.account.equity <= floor and plausible(self._connection.account()).equity <= floor
 
     def _for_the_day(self, state: _State, now: int) -> _State | None:
-        """The state with the anchor of the day that holds `now`, or None while that cannot be known."""
+        """Returns the state with the anchor of the day that holds `now`, or None while that cannot be known."""
         balance, history = self._reconciler.account.balance, self._history
         set_back = now < state.day_began - _SET_BACK * state.halted_for_day
         if not (self.limits.daily and (set_back or now >= state.day_ends)):
