@@ -13,7 +13,8 @@ from mt5bridge.terminal import Terminal
 
 
 class OtherSymbols:
-    def __init__(self, terminal: Terminal, journal: Journal, settings: Settings, traded: str) -> None:
+    def __init__(self, terminal: Terminal, journal: Journal, settings: Settings, traded: str, replay: bool) -> None:
+        """In a `replay` no feed stalls, so a symbol that has gone quiet is not waited for."""
         self._terminal, self._journal, self._traded, self._period = terminal, journal, traded, settings.period
         try:
             self.names = {wanted: terminal.find(wanted) for wanted in settings.features.symbols}
@@ -24,7 +25,7 @@ class OtherSymbols:
         self._histories = {
             name: MendedHistory(terminal, each, self._period, zone) for name, each in self._symbols.items()
         }
-        self._quiet = min(settings.terminal.stale_seconds, settings.period / 2)
+        self._quiet = settings.period if replay else min(settings.terminal.stale_seconds, settings.period / 2)
         self._oldest: dict[str, int] = {}
         self._awaited = 0
 

@@ -14,6 +14,7 @@ from ea.live.health import Backoff, Clock, Health, log
 from ea.live.loss_limits import LossLimits
 from ea.live.orders import MaySend, OrderSender
 from ea.live.other_advisors import OtherAdvisors
+from ea.live.other_symbols import OtherSymbols
 from ea.live.positions import PositionManager
 from ea.live.predictor import Prediction, Predictor
 from ea.live.reconciler import ONE_SIDE_ONLY, Reconciler
@@ -239,7 +240,8 @@ class Portfolio:
         """Gives each part of a symbol's trader what it uses."""
         feed, terminal, journal, reconciler = manager.feed, self._connection.terminal, self.journal, self.reconciler
         trainer, health, clock = self._trainer, self._health, self._clock
-        predictor = Predictor(settings, feed, terminal, journal, trainer, health, clock)
+        others = OtherSymbols(terminal, journal, settings, feed.name, self._replay)
+        predictor = Predictor(settings, feed, others, terminal, journal, trainer, health, clock)
         startup = StartupCheck(settings, feed, predictor, terminal, journal, reconciler, trainer, clock, self._replay)
         shared = self._connection, journal, reconciler, self._limits, self._sender, clock
 

@@ -46,6 +46,7 @@ class Predictor:
         self,
         settings: Settings,
         feed: Feed,
+        others: OtherSymbols,
         terminal: Terminal,
         journal: Journal,
         trainer: Trainer,
@@ -56,7 +57,7 @@ class Predictor:
         self._health, self._clock = health, clock
         self.pipeline = Pipeline(settings)
         self.features = self.pipeline.features
-        self.others = OtherSymbols(self._terminal, self._journal, settings, feed.name)
+        self.others = others
         self.start = 0  # this start's row in the journal
         self._settings, self._feed = settings, feed
         self._model: Model | None = None
@@ -126,12 +127,12 @@ class Predictor:
 
         table = self.features.table(data[-self.features.lead :])
         row = self.features.inputs(table)[-1]
-        estimate = self._model.estimate(row, float(unit(closed[-UNIT_BARS - 1 :])[-1]))
+        p_up, gain, raw = self._model.estimate(row, float(unit(closed[-UNIT_BARS - 1 :])[-1]))
         inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
         period = self._settings.trade.atr_period
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
         when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
-        prediction = Prediction(*when, self._model_row, inputs, *estimate, self._model.path(row), usual_range)
+        prediction = Prediction(*when, self._model_row, inputs, p_up, gain, raw, self._model.path(row), usual_range)
         return prediction, bars[bars.index(newest + 1) : -1]
 
     def market_data(self, closed: Bars) -> MarketData:

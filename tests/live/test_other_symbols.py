@@ -10,12 +10,12 @@ from tests.markets import walk
 from tests.planted import GBPUSD
 
 
-def stalling(rig, minutes):
+def stalling(rig, minutes, **options):
     """GBPUSD's feed stops half an hour before the first signal's bar, and comes back `minutes` into it."""
     other = walk(12 * (HISTORY + 5), period=5 * MINUTE, weekends=True, volatility=1e-5)
     other = other[(other.time < FIRST - HOUR // 2) | (other.time >= FIRST + minutes * MINUTE)]
     markets = [Market(EURUSD, signal_bars("B", EURUSD), Costs()), Market(GBPUSD, other, Costs())]
-    r = rig(markets=markets, wanted=[NAME], features={"symbols": ["gbpusd"]})
+    r = rig(markets=markets, wanted=[NAME], features={"symbols": ["gbpusd"]}, **options)
     r.wait(600 + minutes * MINUTE - 60, every=60)
     assert not r.sent and len(r.told("waiting for the last bar of GBPUSD")) == 1
     r.wait(120, every=60)
@@ -25,6 +25,11 @@ def stalling(rig, minutes):
 def test_a_late_bar_is_waited_for(rig):
     r = stalling(rig, 10)
     assert [request.symbol for request in r.sent] == [NAME] and not r.alerts("GBPUSD")
+
+
+def test_paper_trading_waits_for_it_too(rig):
+    r = stalling(rig, 10, mode="paper")
+    assert not r.sent and r.intents == "filled"
 
 
 def test_a_bar_that_comes_after_the_signals_life_is_not_traded_on(rig):

@@ -9,7 +9,7 @@ from ea.research.backtest import backtest
 from ea.research.files import trades_text
 from ea.research.forecast import forecasts
 from ea.runtime.demo import Demo
-from tests.markets import quick
+from tests.markets import quick, walk
 from tests.planted import led, with_input
 
 INPUTS = {
@@ -55,6 +55,16 @@ def test_the_live_advisor_repeats_the_backtest_across_a_restart(name, tmp_path):
     assert history.decisions.gain.fillna(0).tolist() == predicted.gain[said].tolist()
     audited = audit(history)
     assert (audited.matched, audited.compared, audited.other_inputs) == (48, 48, 0)
+
+
+def test_finer_bars_of_an_input_may_have_quiet_minutes(tmp_path):
+    traded, leader = walk(2200, 1, period=300), walk(2200, 2, period=300)
+    settings = quick(features={"symbols": ["GBPUSD"]}, trade={"on_opposite": "reverse"})
+    dataset = with_input(settings, traded, leader[np.random.default_rng(0).random(len(leader)) > 0.5])
+    demo = Demo(dataset, None, tmp_path)
+    while demo.step():
+        pass
+    assert len(live := demo.finish()) > 3 and trades_text(live) == trades_text(backtest(dataset, runs=2).trades)
 
 
 @pytest.mark.parametrize("name", CASES)
