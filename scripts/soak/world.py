@@ -143,12 +143,15 @@ class World:
         self.funded += amount
 
     def _gamble(self) -> None:
+        """Another robot trades large. A dip against it reaches a limit, and is over when the bar ends."""
         if held := self.account.held(_THEIRS.name):
             self.terminal.close_position(held[0].ticket)
         elif self.account.balance < _DEPOSIT / 2:
             self._deposit(_DEPOSIT / 2)
-        elif self.random.random() < 0.3:
-            self.terminal.open_position(_THEIRS.name, self.random.choice((1, -1)), 4.0, magic=777)
+        elif self.random.random() < 0.5:
+            side, dip = self.random.choice((1, -1)), self.random.choice((0.0, 0.003, 0.004))
+            self.terminal.open_position(_THEIRS.name, side, 4.0, magic=777)
+            self.terminal.tick(_THEIRS.name, round(self.account.quotes[_THEIRS.name].bid * (1 - side * dip), 5))
 
     def _broker(self, name: str) -> None:
         """Clearing, deleted stops, and readings that stay wrong for several polls."""
