@@ -72,10 +72,11 @@ class Terminal:
         portable: bool = False,
         *,
         switch: bool = True,
+        insist: bool = False,
     ) -> None:
         """Attaches to the terminal, and logs in only if it must, since any log-in can switch Algo Trading off.
 
-        Without `switch`, a terminal that is on another account is left there.
+        Without `switch`, a terminal that is on another account is left there. With `insist`, it logs in in any case.
         """
         where = {"path": path, "portable": portable or None}
         self.disconnect()  # a dead pipe stays dead until it is shut
@@ -85,7 +86,7 @@ class Terminal:
             if not login or self._module.last_error()[0] not in _NO_ACCOUNT:
                 raise
         else:
-            if not login or not self._needs_login(login, server, switch):
+            if not login or not (insist or self._needs_login(login, server, switch)):
                 return
         self._initialize(where | {"login": login, "server": server, "password": password})
 

@@ -1,5 +1,7 @@
 """The connection to the terminal, held to one account."""
 
+import math
+
 from ea.live.health import Backoff, Clock
 from ea.settings.schema import TerminalSettings
 from mt5bridge.errors import LinkLost, TerminalError, UserError
@@ -7,6 +9,7 @@ from mt5bridge.records import Account
 from mt5bridge.terminal import Terminal
 
 _FAILURES_BEFORE_RECONNECTING = 5
+_LOGGED_OUT = 60.0  # seconds without the broker after connecting, at which terminal.login is logged in once more
 
 
 class WrongAccount(TerminalError):
@@ -31,14 +34,19 @@ class Connection:
         self._settings = settings
         self._connected = False
         self._failures = 0
+        self._clock = clock
+        self._log_in_at: float | None = None  # None once the broker has answered
 
     def ready(self) -> bool:
         """Connects if need be and checks the terminal. False while it is too soon to try again."""
-        if not self._connected:
+        insist = bool(self._settings.login and self._log_in_at is not None and self._clock() >= self._log_in_at)
+        if insist or not self._connected:
             if not self.retry.due():
                 return False
+            self._connected = False
+            self._log_in_at = math.inf if insist else self._log_in_at or self._clock() + _LOGGED_OUT
             try:
-                self.terminal.connect(**self._settings.connection())
+                self.terminal.connect(**self._settings.connection(), insist=insist)
             finally:
                 self.retry.tried()
             self._connected, self._failures = True, 0
@@ -55,6 +63,7 @@ class Connection:
         self._failures = 0
         if account is None:
             raise Offline("The terminal has lost the broker, so its prices and positions are not trusted.")
+        self._log_in_at = None
         self.trading_disabled = self._ours(account).trading_disabled or status.trading_disabled
         return True
 

@@ -1,5 +1,6 @@
 """Whether the account's equity is to be believed."""
 
+from ea.live.connection import Connection
 from ea.live.health import Clock
 from ea.live.market_clock import Spikes
 from mt5bridge.errors import TerminalError
@@ -9,8 +10,8 @@ _JUMP = 0.01  # of the equity
 
 
 class EquityCheck:
-    def __init__(self, clock: Clock) -> None:
-        self._spikes = Spikes(clock)
+    def __init__(self, connection: Connection, clock: Clock) -> None:
+        self._connection, self._spikes = connection, Spikes(clock)
         self._believed: Account | None = None
 
     def believes(self, account: Account, now: int) -> bool:
@@ -18,8 +19,12 @@ class EquityCheck:
         before = self._believed or account._replace(equity=account.balance)
         change = plausible(account).equity - before.equity
         floating = change - (account.balance - before.balance)
-        if not self._spikes.stands(min(abs(change), abs(floating)) > _JUMP * abs(before.equity), now):
+        jump = _JUMP * abs(before.equity)
+        jumped = min(abs(change), abs(floating)) > jump
+        if not self._spikes.stands(jumped, now):
             return False
+        if jumped and not abs(self._connection.account().equity - account.equity) <= jump:
+            return False  # it could set a peak for good, so it takes one more reading
         self._believed = account
         return True
 

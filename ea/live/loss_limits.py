@@ -61,7 +61,7 @@ class LossLimits:
         self._controls, self._clock = controls, clock
         self._state = self._saved = _State(**journal.recall("guard", {}))
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
-        self.equity = EquityCheck(clock)
+        self.equity = EquityCheck(connection, clock)
         self._updated = float("-inf")
         self._floors = self.floor, self.floor  # of the day and of the drawdown
         self._now, self._running = 0, False  # market time as last given, and whether it came to that by moving on

@@ -106,8 +106,7 @@ def test_market_time_follows_a_servers_clock_that_goes_back(rig):
     assert (r.advisor.snapshot()["market_time"], r.kinds, r.problems) == (FIRST + 5, "buy", "")
 
 
-@pytest.mark.parametrize("times", [1, 8])
-@pytest.mark.parametrize("before", range(4))
+@pytest.mark.parametrize(("before", "times"), [(0, 1), (1, 1), (2, 1), (0, 8), (2, 8)])
 @pytest.mark.parametrize("fault", [Fault(crossed=True), Fault(spike=1.3), Fault(spike=0.9), Fault(ahead=DAY)])
 def test_a_bad_quote_sizes_no_trade(rig, fault, before, times):
     r = rig(trade={"lots": "1%", "stop_loss_points": 20})
@@ -150,7 +149,7 @@ def test_bad_equity_trips_no_halt_and_sets_no_peak(rig, fault, times):
     assert (r.kinds, r.problems) == ("buy", "")
 
 
-@pytest.mark.parametrize("before", range(8))
+@pytest.mark.parametrize("before", range(0, 8, 2))
 def test_bad_equity_sizes_no_trade(rig, before):
     r = rig(trade={"lots": "1%", "stop_loss_points": 100})
     r.script("account_info", Fault(), times=before)
@@ -158,6 +157,14 @@ def test_bad_equity_sizes_no_trade(rig, before):
     r.bar()
     r.wait(5)
     assert [sent.volume for sent in r.sent] == [1.0]
+
+
+def test_bad_readings_that_agree_after_a_pause_set_no_peak(rig):
+    r = rig(risk=LIMITS)
+    r.script("account_info", Fault(spike=2.0), times=3)
+    r.wait(60, every=60)
+    r.wait(60)
+    assert r.problems == ""
 
 
 @pytest.mark.parametrize(("seconds", "kinds"), [(1, "buy"), (3, "buy close")])

@@ -6,6 +6,8 @@ import sqlite3
 import subprocess
 import sys
 
+import pytest
+
 from mt5bridge.simulator import Fault
 from scripts.endurance import fill_journal
 from scripts.soak.audit import FINDINGS
@@ -24,15 +26,23 @@ def soak(arguments, folder):
 
 def test_the_short_soak_finds_nothing(tmp_path):
     done, counts = soak("--rounds 2 --orders 240 --kills 4", tmp_path)
-    assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * 4), done.stderr
+    assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * 6), done.stderr
     assert all(counts[f"kills {moment}"] for moment in MOMENTS)
     assert min(counts["orders on hedging accounts"], counts["orders on netting accounts"]) >= 120
-    assert counts["orders with a fault"] > 30
+    assert counts["orders with a fault"] > 30 and counts["halts"]
 
 
-def test_the_soak_fails_without_reconciliation(tmp_path):
-    done, counts = soak("--rounds 1 --orders 200 --kills 0 --no-reconciliation", tmp_path)
-    assert done.returncode == 1 and counts["doubled entries"] > 0 and counts["journal differences"] > 0
+@pytest.mark.parametrize(
+    ("flaw", "finding"),
+    [
+        ("no-reconciliation", "journal differences"),
+        ("no-second-reading", "halts tripped wrongly"),
+        ("no-lasting-halts", "halts lifted wrongly"),
+    ],
+)
+def test_the_soak_finds_a_flaw(tmp_path, flaw, finding):
+    done, counts = soak(f"--rounds 2 --orders 140 --kills 0 --{flaw}", tmp_path)
+    assert done.returncode == 1 and counts[finding] > 0
 
 
 def test_no_query_does_more_work_in_a_long_journal(rig, monkeypatch):

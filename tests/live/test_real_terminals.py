@@ -68,6 +68,16 @@ def test_a_portable_terminal_that_is_logged_out_is_logged_in(rig, monkeypatch):
     assert asked == [{"portable": True}, {"portable": True} | OURS] and r.kinds == "buy"
 
 
+def test_a_terminal_that_stays_without_its_broker_is_logged_in_once(rig, monkeypatch):
+    r = rig(start=False, terminal=OURS)
+    asked, initialize = [], r.mt5.initialize
+    monkeypatch.setattr(r.mt5, "initialize", lambda **given: asked.append(given) or initialize(**given))
+    r.mt5.lose_link()
+    r.start()
+    r.wait(300)
+    assert asked == [{}, {}, OURS]
+
+
 @pytest.mark.parametrize(("limit", "bars", "words"), [(10**5, 239, "No older ones came"), (200, 199, "Max bars")])
 def test_fetch_waits_for_history_that_comes_in_pieces_and_says_what_is_missing(installed, limit, bars, words):
     r = installed(quirks=Quirks(bars_load=10))
