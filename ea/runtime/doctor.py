@@ -21,9 +21,9 @@ from ea.runtime.outputs import channels
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.settings.values import zone
-from ea.strategy import rules, schedule
-from ea.strategy.features import Features
+from ea.strategy import rules
 from ea.strategy.indicators import atr
+from ea.strategy.pipeline import Pipeline
 from ea.strategy.plan import Plan
 from mt5bridge import orders
 from mt5bridge.errors import NoQuote, TerminalError, UserError
@@ -121,11 +121,19 @@ def _account(terminal: Terminal, settings: Settings, account: Account) -> Iterat
     yield Finding("account", True, f"{account.identity}, {terms}, {account.balance:,.2f} {account.currency}")
 
 
+def _input(terminal: Terminal, name: str, wanted: str) -> Finding:
+    try:
+        return Finding(f"{name} input", True, terminal.find(wanted))
+    except UserError:
+        return Finding(f"{name} input", False, f"put {wanted}'s exact name from Market Watch under `features.symbols`")
+
+
 def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account) -> Iterator[Finding]:
-    warm_up, model = Features(settings).warm_up, settings.model
+    pipeline, model = Pipeline(settings), settings.model
+    warm_up = pipeline.features.warm_up
     found = instrument(terminal, settings, name, warm_up + model.train_bars + DEFAULT_BARS)
     symbol, bars = found.symbol, found.bars
-    enough = schedule.first_tradable(model, bars.time, warm_up) < len(bars)
+    enough = pipeline.first_tradable(bars.time) < len(bars)
     detail = f"{len(bars):,} {settings.timeframe} bars"
     if not enough:
         detail += (
@@ -133,6 +141,8 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
             "chart and scroll the chart back, or lower model.train_bars"
         )
     yield Finding(f"{name} history", enough, detail)
+    for wanted in settings.features.symbols:
+        yield _input(terminal, name, wanted)
     if terminal.deletes_stops_daily(name):
         risk = "the broker deletes stops and targets at each day's end: leave the advisor on, to restore them"
         yield Finding(f"{name} stops", True, risk)

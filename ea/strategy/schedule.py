@@ -21,7 +21,7 @@ def boundaries(model: ModelSettings, times: np.ndarray, anchor: int) -> np.ndarr
     return np.full_like(times, anchor)
 
 
-def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int, ahead: int = 1) -> int:
+def first_tradable(model: ModelSettings, times: np.ndarray, warm_up: int, ahead: int) -> int:
     """The first bar whose model has enough rows, or len(times). A row's label is known `ahead` bars later."""
     earliest = warm_up + model.least_train_bars + ahead
     if earliest >= len(times):

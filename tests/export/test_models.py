@@ -95,7 +95,19 @@ def test_the_command_names_the_file_and_keeps_an_edited_one(tmp_path):
 
 
 def test_without_the_onnx_extra_the_cure_is_named_and_nothing_is_written(tmp_path):
-    (tmp_path / "onnx.py").write_text("raise ImportError", encoding="utf-8")
-    done = ea("export", "--bars", "demo", "--mql5", "a.mq5", "--onnx", "a.onnx", cwd=tmp_path, ok=False)
+    (hiding := tmp_path / "hiding").mkdir()
+    (hiding / "onnx.py").write_text("raise ImportError", encoding="utf-8")
+    done = ea(
+        "export",
+        "--bars",
+        "demo",
+        "--mql5",
+        "a.mq5",
+        "--onnx",
+        "a.onnx",
+        cwd=tmp_path,
+        ok=False,
+        PYTHONPATH=str(hiding),
+    )
     assert 'pip install ".[onnx]"' in done.stderr
     assert not list(tmp_path.glob("a.*"))

@@ -11,6 +11,7 @@ from ea.runtime import doctor
 from mt5bridge import constants as c
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Fault, Market, Quirks
+from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
 from tests.live.rig import EURUSD, FIRST, NAME, REVERSE
 from tests.live.test_halts import LOT, lose
@@ -85,6 +86,15 @@ def test_fetch_waits_for_history_that_comes_in_pieces_and_says_what_is_missing(i
     r.mt5.restart()
     _, (found,), _, (note,) = history.read_terminal(r.settings, 5000)
     assert len(found.bars) == bars and f"{bars} of the 5,000 bars" in note and words in note
+
+
+def test_a_symbol_that_is_only_an_input_is_read_and_checked_too(installed):
+    r = installed(symbols=(Symbol("EURUSD"), Symbol("GBPUSD")), wanted=["EURUSD"], features={"symbols": ["gbpusd"]})
+    dataset = history.dataset_of_terminal(r.settings)
+    (traded,) = dataset.instruments
+    assert not dataset.market_data(traded).late().any() and dataset.inputs[0].symbol.name == "GBPUSD"
+    assert failures(r.settings) == []
+    assert "features.symbols" in failures(r.settings.changed({"features": {"symbols": ["USDJPY"]}}))[0]
 
 
 def test_the_verdict_is_taken_again_when_more_history_has_come(rig):

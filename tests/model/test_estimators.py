@@ -192,7 +192,7 @@ def test_nothing_compiles_after_the_first_fit_and_prediction(classifier, data, t
 
 
 def test_importing_loads_no_data_science_stack():
-    code = "import sys, numba; before = set(sys.modules); import model; print(*set(sys.modules) - before)"
+    code = "import sys, numba; before = set(sys.modules); from model import *; print(*set(sys.modules) - before)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert "model.cart" in loaded
     assert not {name.split(".")[0] for name in loaded.split()} & {"pandas", "scipy", "sklearn", "onnx"}
