@@ -23,6 +23,7 @@ LAYERS = (
     "audit",
     "report",
     "api",
+    "web",
     "cli",
 )
 
@@ -71,7 +72,8 @@ def test_only_the_journal_and_the_paper_account_speak_sql():
     assert {name for name in speaking if not name.startswith("ea/journal/")} == paper_account
 
 
-def test_the_light_commands_and_the_supervisor_load_no_heavy_library():
-    code = "import sys, ea.cli.app, ea.runtime.supervisor; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
+def test_the_light_commands_the_supervisor_and_the_page_load_no_heavy_library():
+    code = "import sys, ea.cli.app, ea.runtime.supervisor, ea.web.server"
+    code += "; print({'numpy', 'pandas', 'numba'} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, input="", capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "set()"

@@ -2,7 +2,7 @@
 
 import typer
 
-from ea.cli import operate, reports, research, simulate, status, steering, tuning
+from ea.cli import demo, operate, reports, research, simulate, status, steering, tuning, web
 
 app = typer.Typer(
     help="A MetaTrader 5 Expert Advisor that trades a decision tree and says whether it has an edge.",
@@ -13,7 +13,7 @@ app = typer.Typer(
 )
 
 for command in (
-    simulate.demo,
+    demo.demo,
     operate.init,
     operate.doctor,
     research.fetch,
@@ -23,6 +23,7 @@ for command in (
     tuning.tune,
     operate.run,
     status.status,
+    web.web,
     steering.pause,
     steering.resume,
     steering.close_all,

@@ -5,6 +5,7 @@ Every result says what really happened. The commands, and any other front end, o
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -61,9 +62,12 @@ class Closing(NamedTuple):
     unsaved: str  # why the pause that goes with it will not hold at the next start
 
 
-def advisors() -> list[AdvisorStatus]:
-    """Every advisor of this user that is running, and the last that ran from each settings file and mode."""
-    found = [status(each) for each in listed()]
+def advisors(look: Callable[[Listing], AdvisorStatus] | None = None) -> list[AdvisorStatus]:
+    """Every advisor of this user that is running, and the last that ran from each settings file and mode.
+
+    `look` stands in for `status`, which can wait some seconds for an advisor that is frozen.
+    """
+    found = [(look or status)(each) for each in listed()]
     found.sort(key=lambda each: (not each.running, each.age))
     kept: list[AdvisorStatus] = []
     for each in found:

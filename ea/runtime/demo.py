@@ -8,6 +8,7 @@ import pandas as pd
 from ea.data.dataset import Dataset
 from ea.journal.trades import closed_trades
 from ea.live.advisor import Advisor
+from ea.live.snapshot import Snapshot
 from ea.research.forecast import start_of
 from ea.research.replay import first_ticks
 from ea.runtime.state_dir import StateDir
@@ -51,6 +52,7 @@ class Demo:
         terminal = TerminalSettings(server_zone=dataset.settings.terminal.server_zone)
         self.settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
         self._seconds = 0.0
+        self.last_word = Snapshot()  # of the advisor, once it has finished
         self.start_advisor()
 
     def start_advisor(self) -> None:
@@ -86,6 +88,6 @@ class Demo:
         if not (portfolio := self.advisor.portfolio):
             raise UserError(" ".join(self.advisor.health.lasting()))
         portfolio.reconciler.refresh()
-        trades = closed_trades(portfolio.journal)
+        trades, self.last_word = closed_trades(portfolio.journal), self.advisor.snapshot()
         self.advisor.on_deinit()
         return trades

@@ -27,6 +27,8 @@ else:
 Command = Literal["status", "pause", "resume", "close-all"]
 Handler = Callable[[Command, str], Heartbeat]
 
+SILENCE = "It does not answer. If it stays so, end it and start it again."
+
 _PATIENCE = 5.0  # seconds
 _LONGEST_REQUEST = 1000  # bytes
 
@@ -47,7 +49,7 @@ def ask(name: str, command: Command, argument: str = "") -> Heartbeat | None:
         except (FileNotFoundError, ConnectionRefusedError):
             return None
         except (TimeoutError, BlockingIOError):
-            raise Unreachable("It does not answer. If it stays so, end it and start it again.") from None
+            raise Unreachable(SILENCE) from None
         except (EOFError, OSError):
             if not tries_left:
                 break

@@ -248,10 +248,13 @@ class CandleChart {
       x1 = holding(shown, trade.first + trade.span);
     const shade = { fillcolor: "rgba(230,159,0,0.13)", line: { width: 0 }, layer: "below" };
     const span = { x0: x0 - 0.5, x1: x1 + 0.5 };
-    const level = (y, color) => (y ? [{ type: "line", ...span, y0: y, y1: y, line: { color, dash: "dash", width: 1 } }] : []);
     const period = { type: "rect", ...span, yref: "paper", y0: 0, y1: 1, ...shade };
-    return [period, ...level(trade.stop, DOWN), ...level(trade.target, UP)];
+    return [period, ...levelLine(span, trade.stop, DOWN), ...levelLine(span, trade.target, UP)];
   }
+}
+
+function levelLine(span, y, color) {
+  return y ? [{ type: "line", ...span, y0: y, y1: y, line: { color, dash: "dash", width: 1 } }] : [];
 }
 
 function ticks(shown) {

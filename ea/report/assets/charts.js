@@ -11,7 +11,7 @@ function drawEquity(chart, { equity, drawdown, band, deposit }) {
   });
   const shaded = ([low, , high], yaxis) => [
     line(band.time, low, yaxis, { line: { width: 0 } }),
-    line(band.time, high, yaxis, { line: { width: 0 }, fill: "tonexty", fillcolor: "rgba(138,147,162,0.2)" }),
+    line(band.time, high, yaxis, { line: { width: 0 }, fill: "tonexty", fillcolor: BAND }),
   ];
   const hover = (format) => ({
     hoverinfo: undefined,

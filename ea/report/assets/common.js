@@ -7,7 +7,8 @@ const UP = "#0072b2",
   INK = "#1f2937",
   FAINT = "#626b7a",
   GREY = "#8a93a2",
-  GRID = "#eef0f3";
+  GRID = "#eef0f3",
+  BAND = "rgba(138,147,162,0.2)";
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];

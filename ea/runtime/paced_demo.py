@@ -1,0 +1,100 @@
+"""The demo at a pace that can be watched. It gives heartbeats and takes commands as `ea run` does."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ea.data.dataset import Dataset
+from ea.live.health import log
+from ea.runtime.assignment import ClosedAll
+from ea.runtime.demo import Demo
+from ea.runtime.endpoint import serving
+from ea.runtime.registry import Listing
+from ea.runtime.run_state import RunState
+from ea.runtime.state_dir import StateDir
+from ea.settings import Settings
+from mt5bridge.errors import UserError
+
+_POLL = 0.1  # seconds
+
+
+class _SteeredDir(StateDir):
+    """The state folder, which tells the keeper of the commands when a close-all is done."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "demo")
+        self.listing = Listing.of(settings, "demo", self.root / "none.yaml", None)
+        self.state, self._asked = RunState(self.listing, settings), 0
+
+    @property
+    def close_all_asked(self) -> bool:
+        self._asked = self.state.switches.close_alls_asked
+        return self._asked > self.state.switches.close_alls_done
+
+    def closed_all(self, closed: list[str]) -> None:
+        self.state.closed_all(ClosedAll(self._asked, closed))
+
+
+class PacedDemo:
+    """It is on no list of advisors, so `ea pause --all` and `ea web` do not see it."""
+
+    def __init__(self, dataset: Dataset, start: int | None, folder: Path) -> None:
+        self.demo = Demo(dataset, start, folder, self._controls)
+        self.listing = self._folder.listing
+        self._stop = threading.Event()
+
+    def _controls(self, settings: Settings) -> StateDir:
+        self._folder = _SteeredDir(settings)
+        return self._folder
+
+    @property
+    def steered(self) -> bool:
+        """Whether the user has given any command."""
+        return self._folder.paused or bool(self._folder.last_resume())
+
+    @contextmanager
+    def playing(self, pace: float, finish: Callable[[], None]) -> Iterator[None]:
+        """Opens a bar every `pace` seconds, on another thread, which calls `finish` after the last."""
+        thread = threading.Thread(target=self._play, args=(pace, finish), daemon=True)
+        self._beat()
+        with serving(self.listing.id, self._folder.state.obey):
+            thread.start()
+            try:
+                yield
+            finally:
+                self._stop.set()
+                thread.join()
+
+    def _play(self, pace: float, finish: Callable[[], None]) -> None:
+        """Goes on answering after the last bar, so that the page can still be looked at."""
+        try:
+            if not self._trade(pace):
+                return self.demo.advisor.on_deinit()
+            finish()
+            last = self.demo.last_word
+        except UserError as error:
+            log.error(f"The demo stopped: {error}")
+            last = {"problems": [str(error)]}
+        while not self._stop.wait(_POLL):
+            self._folder.state.beat({"state": "stopped", **last})
+            if self._folder.close_all_asked:
+                self._folder.closed_all([])
+        return None
+
+    def _trade(self, pace: float) -> bool:
+        """Returns whether it got to the end of the bars."""
+        due = time.monotonic() + pace
+        while not self._stop.wait(max(0.0, min(_POLL, due - time.monotonic()))):
+            if time.monotonic() < due:
+                self.demo.poll(_POLL)
+            elif self.demo.step():
+                due = time.monotonic() + pace
+            else:
+                return True
+            self._beat()
+        return False
+
+    def _beat(self) -> None:
+        self._folder.state.beat({"state": "running", **self.demo.advisor.snapshot()})

@@ -1,0 +1,103 @@
+"""The page's routes. `access.Gate` stands before them."""
+
+import gzip
+import zlib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic_core import to_json
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ea.runtime.registry import Listing
+from ea.web.actions import ACTIONS
+from ea.web.history import Histories
+from ea.web.overview import overview
+from ea.web.watcher import Watcher
+from mt5bridge.errors import UserError
+
+_OWN, _REPORT = Path(__file__).with_name("assets"), Path(__file__).parents[1] / "report" / "assets"
+_GONE = "That advisor is no longer on this computer's list."
+
+
+def _plotly() -> Path:
+    """Finds Plotly's script without importing the package, which may load numpy."""
+    spec = find_spec("plotly")
+    return Path(str(spec and spec.origin)).with_name("package_data") / "plotly.min.js"
+
+
+# Each address, with its type and the files that are joined to make it.
+_ASSETS = {
+    "/": ("text/html", [_OWN / "live.html"]),
+    "/live.css": ("text/css", [_REPORT / "page.css", _OWN / "live.css"]),
+    "/live.js": (
+        "text/javascript",
+        [_REPORT / f"{name}.js" for name in ("common", "charts", "candles", "tables")]
+        + [_OWN / f"{name}.js" for name in ("figures", "market", "actions", "live")],
+    ),
+    "/plotly.js": ("text/javascript", [_plotly()]),
+}
+
+
+@cache
+def _packed(address: str) -> bytes:
+    return gzip.compress(b"\n".join(path.read_bytes() for path in _ASSETS[address][1]), 4, mtime=0)
+
+
+def _asset(request: Request) -> Response:
+    """A browser keeps each file, and asks only whether it has changed."""
+    address = request.scope["path"]
+    content, kind = _packed(address), _ASSETS[address][0]
+    headers = {"ETag": f'"{zlib.crc32(content):08x}"', "Cache-Control": "private, no-cache", "Vary": "Accept-Encoding"}
+    if request.headers.get("if-none-match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(content, headers=headers | {"Content-Encoding": "gzip"}, media_type=kind)
+    return Response(gzip.decompress(content), headers=headers, media_type=kind)
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+
+
+def application(only: Listing | None = None) -> Starlette:
+    """Makes the page of every advisor on this computer, or of `only` one."""
+    watcher, histories = Watcher(only), Histories()
+    for address in _ASSETS:
+        _packed(address)
+
+    def advisors(_: Request) -> Response:
+        found = sorted(watcher.statuses(), key=lambda each: (each.advisor.mode, each.advisor.symbols, each.advisor.id))
+        return _json({"advisors": [overview(each) for each in found]})
+
+    def history(request: Request) -> Response:
+        status, symbol = watcher.find(request.path_params["id"]), request.query_params.get("symbol", "")
+        if not status or symbol not in status.heartbeat.get("markets", {}):
+            return _json({"text": "The advisor shows no such symbol." if status else _GONE}, 404)
+        try:
+            return _json(histories.of(status, symbol))
+        except UserError as error:
+            return _json({"text": str(error)}, 503)
+
+    def act(request: Request) -> Response:
+        status, action = watcher.find(request.path_params["id"]), ACTIONS.get(request.path_params["action"])
+        if not (status and action):
+            return _json({"done": False, "text": "There is no such action." if status else _GONE, "details": []}, 404)
+        answer = action(status.advisor)
+        watcher.forget()
+        return _json(answer._asdict())
+
+    routes = [
+        *(Route(address, _asset) for address in _ASSETS),
+        Route("/api/advisors", advisors),
+        Route("/api/advisors/{id}/history", history),
+        Route("/api/advisors/{id}/{action}", act, methods=["POST"]),
+    ]
+    app = Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=4)])
+    app.router.redirect_slashes = False  # a redirect would repeat the token
+    return app

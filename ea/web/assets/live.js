@@ -1,0 +1,150 @@
+// Asks the server twice a second, and draws what it says. Old figures are never shown as though they were new.
+
+const EVERY = 500, // milliseconds
+  EVERY_UNSEEN = 5000,
+  STATUS_WAIT = 3000,
+  HISTORY_WAIT = 15_000,
+  HISTORY_RETRY = 2000;
+const COLOURS = { good: "#0b7a5b", idle: "#7b8494", warn: "#d99100", bad: "#b42318" };
+
+const view = { advisors: null, id: location.hash.slice(1), symbol: "", history: null, heard: Date.now(), lost: "" };
+const reading = { key: "", busy: false, again: 0, trouble: "" };
+
+const chosen = () => view.advisors?.find((advisor) => advisor.id === view.id);
+
+async function get(address, wait) {
+  const response = await fetch(address, { signal: AbortSignal.timeout(wait) });
+  if (response.status === 401) throw new Error("token");
+  const content = await response.json();
+  if (!response.ok) throw new Error(content.text);
+  return content;
+}
+
+function chooseAdvisor(id) {
+  Object.assign(view, { id, history: null });
+  Object.assign(reading, { key: "", again: 0, trouble: "" });
+  if (view.advisors.length > 1) history.replaceState(null, "", `#${id}`); // so that a reload shows the same one
+  draw();
+}
+
+function chooseSymbol(symbol) {
+  view.symbol = symbol;
+  draw();
+}
+
+// Reads the journal when the heartbeat shows that it has changed.
+async function readHistory({ id, revision }, symbol) {
+  const key = JSON.stringify([id, symbol, revision]);
+  if (reading.busy || reading.key === key || Date.now() < reading.again) return;
+  reading.busy = true;
+  try {
+    const content = await get(`api/advisors/${id}/history?${new URLSearchParams({ symbol })}`, HISTORY_WAIT);
+    if (id === view.id) (view.history = { ...content, key }), Object.assign(reading, { key, trouble: "" });
+  } catch (error) {
+    Object.assign(reading, { again: Date.now() + HISTORY_RETRY, trouble: error.message });
+  }
+  reading.busy = false;
+  draw();
+}
+
+function drawContact() {
+  const { lost, heard } = view,
+    seconds = Math.round((Date.now() - heard) / 1000);
+  document.body.classList.toggle("lost", Boolean(lost));
+  one("#contact").className = lost ? "bad" : "good";
+  one("#contact span").textContent = lost ? `Last news ${seconds < 120 ? `${seconds} s` : duration(seconds)} ago` : "In contact";
+  one("#lost").hidden = !lost;
+  fill("#lost b", lost, () => (lost === "token" ? "The server has restarted." : "Contact lost."));
+  fill("#lost span", lost, () =>
+    worded(
+      lost === "token"
+        ? "Open the new address that `ea web` printed."
+        : "What you see is old. The advisors do not depend on this page. Trying again…",
+    ),
+  );
+}
+
+// The tab shows the worst state of any advisor.
+function drawTab() {
+  const order = Object.keys(COLOURS),
+    rank = (advisor) => order.indexOf(advisor.tone) - (advisor.tone === "idle" ? 2 : 0),
+    [worst] = [...(view.advisors ?? [])].sort((a, b) => rank(b) - rank(a));
+  const title = [view.lost ? "Contact lost" : worst?.headline, !view.lost && worst?.name, "mt5-tree-advisor"];
+  const icon = one("link[rel=icon]"),
+    colour = COLOURS[view.lost ? "bad" : (worst?.tone ?? "idle")];
+  if (!outdated(icon, [title, colour])) return;
+  document.title = title.filter(Boolean).join(" · ");
+  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 8 8"><circle cx="4" cy="4" r="3" fill="${colour}"/></svg>`;
+  icon.href = `data:image/svg+xml,${encodeURIComponent(svg)}`;
+}
+
+function draw() {
+  drawContact();
+  drawTab();
+  if (!view.advisors) return;
+  if (!chosen() && view.advisors.length) {
+    const first = view.advisors.find((each) => each.tone === "bad") ?? view.advisors.find((each) => each.running);
+    return chooseAdvisor((first ?? view.advisors[0]).id);
+  }
+  const advisor = chosen(),
+    beat = advisor?.beat;
+  one("#nobody").hidden = Boolean(advisor);
+  one("#health").hidden = !advisor;
+  one("#account").hidden = !beat?.account;
+  drawAdvisors(view.advisors, advisor, chooseAdvisor);
+  if (!advisor) return;
+  const unknown = { tone: "idle", headline: "Unknown", sentence: `When last heard from: ${advisor.headline.toLowerCase()}.` };
+  drawHealth(view.lost ? { ...advisor, ...unknown } : advisor);
+  drawActions(advisor, !view.lost);
+  if (beat.account) drawAccount(advisor);
+}
+
+function drawAccount(advisor) {
+  const { beat, current } = advisor,
+    symbols = Object.keys(beat.markets ?? {});
+  document.body.classList.toggle("past", !current);
+  one("#as-of").hidden = current;
+  one("#as-of").textContent = `As last seen, at ${when(beat.market_time)} on the server's clock.`;
+  drawTiles(beat);
+  drawPositions(beat);
+  for (const part of all("#candles, .halves, #trades")) part.hidden = !symbols.length;
+  one("#unread").hidden = !reading.trouble || Boolean(view.lost);
+  one("#unread").textContent = `What follows may be old or missing. ${reading.trouble}`;
+  if (!symbols.length) return;
+  if (!symbols.includes(view.symbol)) view.symbol = symbols[0];
+  if (!view.lost) readHistory(advisor, view.symbol);
+  drawMarket(beat, view.symbol, view.history, chooseSymbol);
+}
+
+let timer,
+  asking = false;
+
+async function ask() {
+  if (asking) return;
+  clearTimeout(timer);
+  asking = true;
+  try {
+    Object.assign(view, await get("api/advisors", STATUS_WAIT), { heard: Date.now(), lost: "" });
+  } catch (error) {
+    view.lost = error.message === "token" ? "token" : "contact";
+  }
+  asking = false;
+  timer = setTimeout(ask, document.hidden ? EVERY_UNSEEN : EVERY);
+  draw();
+}
+
+// A phone that wakes still shows the page as it was when it slept.
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  if (Date.now() - view.heard > 2 * EVERY_UNSEEN) (view.lost ||= "contact"), draw();
+  ask();
+});
+
+function loadCharts() {
+  const script = element("script", { src: "plotly.js", onload: draw });
+  script.onerror = () => (script.remove(), setTimeout(loadCharts, EVERY_UNSEEN));
+  document.head.append(script);
+}
+
+listenToActions(chosen, () => (draw(), ask()));
+ask().finally(() => setTimeout(loadCharts));

@@ -1,0 +1,103 @@
+"""An advisor's status as the page shows it: a headline, the words under it, and its heartbeat."""
+
+import zlib
+from typing import Literal, NamedTuple
+
+from ea.runtime.control import AdvisorStatus
+from ea.runtime.heartbeat import Heartbeat
+from ea.wording import counted, first_few
+from mt5bridge.timeframes import span
+
+_NAMED = 3  # symbols in an advisor's name
+_OLD = 10.0  # seconds
+
+
+class Condition(NamedTuple):
+    tone: Literal["good", "idle", "warn", "bad"]
+    headline: str
+    sentence: str
+
+
+def overview(status: AdvisorStatus) -> dict[str, object]:
+    advisor, beat = status.advisor, status.heartbeat
+    warnings = _warnings(status)
+    return {
+        "id": advisor.id,
+        "name": first_few(advisor.symbols, _NAMED),
+        "mode": advisor.mode,
+        "magic": advisor.magic,
+        "config": "" if advisor.mode == "demo" else str(advisor.config),
+        "running": status.running,
+        "current": status.running and status.age < _OLD,  # whether its figures are those of the present
+        "paused": status.paused,
+        **_condition(status, warnings)._asdict(),
+        "warnings": warnings,
+        "revision": revision(beat),
+        "beat": beat,
+    }
+
+
+def revision(beat: Heartbeat) -> str:
+    """Changes whenever the journal has something new to show."""
+    held = [(each["id"], each["volume"]) for each in beat.get("holdings", [])]
+    marks = [beat.get(key) for key in ("pid", "account", "decisions", "balance", "closed_today")]
+    return f"{zlib.crc32(repr([marks, held]).encode()):08x}"
+
+
+def _warnings(status: AdvisorStatus) -> list[str]:
+    beat = status.heartbeat
+    if not status.running:
+        return [f"Its last word: {text}" for text in beat.get("problems", [])]
+    found = list(status.problems)
+    for name, market in beat.get("markets", {}).items():
+        alarms = [each["text"] for each in (market.get("decay"), market.get("drift")) if each and each["alarm"]]
+        said = [*alarms, market["barred"] and f"no entries: {market['barred']}"]
+        found += [f"{name}: {text}" for text in said if text and not any(text in each for each in found)]
+    if beat.get("restart_needed"):
+        found.append(f"Restart needed: {beat['restart_needed']}")
+    return found
+
+
+def _condition(status: AdvisorStatus, warnings: list[str]) -> Condition:
+    beat = status.heartbeat
+    state, markets = beat.get("state"), beat.get("markets", {})
+    paused = "It is paused, and makes no entries until it is resumed." if status.paused else ""
+    if not status.running:
+        return _not_running(status)
+    if state == "stopped":
+        if status.advisor.mode == "demo":
+            return Condition("idle", "The demo is over", "Its console has the result and the verdict.")
+        return Condition("idle", "Stopping", "")
+    if state == "starting":
+        return Condition("idle", "Starting", f"It is connecting, and training its model. {paused}")
+    if state == "restarting":
+        return Condition("bad", "Restarting", f"Its trading process is being started again. {paused}")
+    if beat.get("closing"):
+        return Condition("warn", "Closing positions", "It goes on until the broker shows none of its positions.")
+    if beat.get("halt"):
+        return Condition("bad", "Halted", f"It makes no entries. {paused}")
+    if status.problems:
+        return Condition("bad", "Needs attention", paused)
+    if paused:
+        return Condition("warn", "Paused", "No entries until it is resumed. Open positions are still looked after.")
+    if markets and all(market["barred"] for market in markets.values()):
+        return Condition("warn", "No entries", "It is running, and open positions are still looked after.")
+    quiet = markets and len(beat.get("stale", {})) == len(markets)
+    doing = (
+        "It is connected, but has no fresh prices: the market may be closed." if quiet else "It acts on each new bar."
+    )
+    return Condition("warn", "Running", doing) if warnings else Condition("good", "Healthy", doing)
+
+
+def _not_running(status: AdvisorStatus) -> Condition:
+    held = len(status.heartbeat.get("positions", []))
+    ago = f"{span(status.age)} ago" if status.age >= 60 else "less than a minute ago"
+    parts = [
+        f"It ended without being asked to, {ago}." if status.died else f"It stopped {ago}.",
+        f"It left {counted(held, 'position')} open, in the broker's care." if held else "",
+        "Start it with `ea run`, and it will be paused." if status.paused else "Start it with `ea run`.",
+    ]
+    sentence = " ".join(filter(None, parts))
+    if status.died or status.heartbeat.get("problems"):
+        return Condition("bad", "Not running", sentence)
+    return Condition("warn" if held else "idle", "Stopped", sentence)
