@@ -152,6 +152,8 @@ class Holdout(NamedTuple):
         return float(np.mean(self.held_out[0] == (1 if self.training[0].mean() > 0 else -1)))
 
     def __str__(self) -> str:
+        if not len(self.held_out[0]):
+            return "no held-out bar has a label, as they all lie at the rollover"
         score = metrics.accuracy(*self.held_out, overlap=self.ahead)
         return (
             f"held-out accuracy {score.value:.1%} ({score.low:.1%} to {score.high:.1%}) on {score.count:,} bars, "
