@@ -19,6 +19,7 @@ from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import WEEK
 
+_MOMENT = 2.0  # seconds
 _STEP = 60.0  # seconds on the advisor's own clock for each bar: long enough for any back-off to end
 
 MakeControls = Callable[[Settings], StateDir]
@@ -64,6 +65,7 @@ class Demo:
             trader.skip_until(self._start)
         for _ in range(3):  # short history is trained on only once a second look has shown that there is no more
             self.poll(1)
+        self._settle()
 
     @property
     def journal(self) -> Path:
@@ -75,12 +77,23 @@ class Demo:
             return False
         gap = self.terminal.now - before
         self.poll(gap if gap > WEEK else _STEP)  # the advisor doubts a long gap that its clock has not seen
+        self._settle()
         return True
 
     def poll(self, seconds: float) -> None:
         """Polls again, `seconds` later on the advisor's clock, while the market stands still."""
         self._seconds += seconds
         self.advisor.on_tick()
+
+    def _settle(self) -> None:
+        """Gives entries the moment that they wait after a jump in equity, which the entry before them can cause."""
+        traders = self.advisor.portfolio.traders.values() if self.advisor.portfolio else ()
+        for _ in traders:
+            reasons = [trader.entry.reason for trader in traders if trader.entry and not trader.entry.done]
+            if all(reason and reason.code != "limits_unchecked" for reason in reasons):
+                return
+            self.poll(_MOMENT)
+            self.poll(_MOMENT)
 
     def finish(self) -> pd.DataFrame:
         """Closes what is open at the last price, as the Strategy Tester does, and returns the trades."""
