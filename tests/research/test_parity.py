@@ -8,7 +8,7 @@ from ea.research.files import trades_text
 from ea.runtime.demo import Demo
 from mt5bridge.timeframes import DAY, HOUR
 from scripts import parity
-from tests.markets import EURUSD, dataset_of, quick, walk
+from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 
 TIGHT = {"stop_loss_points": 150, "take_profit_points": 200}
 
@@ -46,6 +46,20 @@ def test_forced_closes(changes, why):
     cases = (parity.case_of(seed, changes) for seed in range(19, 300))
     exits, difference = parity.compare(next(c for c in cases if why in set(parity.replay_of(c).run().trades.exit)))
     assert why in exits and not difference
+
+
+def test_an_entry_whose_spread_jolts_the_equity_does_not_cost_the_next_symbol_its_bar():
+    settings = quick(trade={"lots": 2, "max_bars": 1}, costs={"min_spread_points": 100})
+    dataset = dataset_of(settings, (EURUSD, walk(180)), (USDJPY, walk(180, 1, price=150, digits=3)))
+    exits, difference = parity.compare(parity.Case(dataset, None, 0))
+    assert len(exits) > 10 and not difference
+
+
+def test_it_starts_although_every_held_out_bar_lies_at_the_rollover():
+    settings = quick(timeframe="M5", label={"bars": 3}, model={"train_bars": 60})
+    dataset = dataset_of(settings, (EURUSD, walk(340, period=300)))
+    exits, difference = parity.compare(parity.Case(dataset, None, 0))
+    assert exits and not difference
 
 
 def test_finer_bars_settle_the_fills(tmp_path):
