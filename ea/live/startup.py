@@ -118,7 +118,8 @@ class StartupCheck:
             return saved["promise"]
         if not result:
             return None
-        trades = result.trades[unseen(settings, result.trades.open_time.to_numpy())].sort_values("close_time")
+        trades = result.replay.unlimited().run().trades  # a run that a loss limit ended would promise too little
+        trades = trades[unseen(settings, trades.open_time.to_numpy())].sort_values("close_time")
         promise = promise_of(net_of(trades).tolist(), trades.volume.tolist(), self._feed.forming)
         self._journal.remember(key, {"recipe": recipe, "promise": promise})
         return promise
