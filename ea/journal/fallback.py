@@ -161,7 +161,7 @@ class FallbackDatabase(Database):
                     with suppress(sqlite3.Error):
                         self._copy(file, table, limits.get(table))
         if "decisions" not in self._copied:  # their ids will be given out again, and must not seem to have an order
-            self._db.execute("UPDATE intents SET decision = NULL, ticket = 0 WHERE kind = 'open'")
+            self._db.execute("UPDATE intents SET decision = NULL WHERE kind = 'open'")
         self._whole = len(self._copied) == len(tables)
 
     def _copy(self, file: sqlite3.Connection, table: str, limit: int | None) -> None:

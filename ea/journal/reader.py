@@ -151,11 +151,11 @@ class JournalReader:
         return self.db.column(query, time)[0]
 
     def has_unclaimed_entry(self, symbol: str, magic: int, since: int) -> bool:
-        """Tells whether the broker's history holds an entry of ours that no request in this journal caused."""
+        """Tells whether the broker's history holds an entry of ours that no decision in this journal caused."""
         query = (
             "SELECT 1 FROM deals WHERE time >= ? AND symbol = ? AND magic = ? AND kind = 'in' "
             "AND reason NOT IN ('broker', 'reopening') "
-            'AND NOT EXISTS (SELECT 1 FROM intents WHERE intents.ticket = deals."order")'
+            'AND NOT EXISTS (SELECT 1 FROM intents WHERE intents.ticket = deals."order" AND decision IS NOT NULL)'
         )
         return bool(self.db.rows(query, since, symbol, magic))
 

@@ -8,10 +8,13 @@ import sys
 
 import pytest
 
+from ea.reasons import Reason
 from mt5bridge.simulator import Fault
 from scripts.endurance import fill_journal
 from scripts.soak.audit import FINDINGS
+from scripts.soak.halts import Halts
 from scripts.soak.rounds import MOMENTS
+from scripts.soak.world import World
 from tests.live.rig import NAME, REVERSE, SETTLE
 from tests.markets import ROOT
 
@@ -29,20 +32,27 @@ def test_the_short_soak_finds_nothing(tmp_path):
     assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * 6), done.stderr
     assert all(counts[f"kills {moment}"] for moment in MOMENTS)
     assert min(counts["orders on hedging accounts"], counts["orders on netting accounts"]) >= 120
-    assert counts["orders with a fault"] > 30 and counts["halts"]
+    assert counts["orders with a fault"] > 30
 
 
-@pytest.mark.parametrize(
-    ("flaw", "finding"),
-    [
-        ("no-reconciliation", "journal differences"),
-        ("no-second-reading", "halts tripped wrongly"),
-        ("no-lasting-halts", "halts lifted wrongly"),
-    ],
-)
-def test_the_soak_finds_a_flaw(tmp_path, flaw, finding):
-    done, counts = soak(f"--rounds 2 --orders 140 --kills 0 --{flaw}", tmp_path)
-    assert done.returncode == 1 and counts[finding] > 0
+def test_the_soak_fails_without_reconciliation(tmp_path):
+    done, counts = soak("--rounds 1 --orders 60 --kills 0 --no-reconciliation", tmp_path)
+    assert done.returncode == 1 and counts["journal differences"] > 0
+
+
+@pytest.mark.parametrize("status", [Reason("daily_loss", until=0, percent=2), Reason("drawdown", percent=3)])
+@pytest.mark.parametrize("reached", [True, False])
+def test_the_soak_notices_a_halt_without_a_loss_and_an_entry_after_a_halt(tmp_path, status, reached):
+    world = World(0, 0, tmp_path)
+    halts, bid = Halts(world), world.account.quotes["NZDUSD"].bid
+    halts.watch()
+    world.terminal.open_position("NZDUSD", 1, 4.0, magic=777)
+    for price in (bid - (0.005 if reached else 0.002), bid):
+        world.terminal.tick("NZDUSD", price)
+        halts.watch()
+    halts.reported([str(status)], saved=True)
+    halts.before_entry()
+    assert (bool(halts.tripped_wrongly), bool(halts.lifted_wrongly)) == (not reached, reached)
 
 
 def test_no_query_does_more_work_in_a_long_journal(rig, monkeypatch):

@@ -102,6 +102,7 @@ def test_entries_go_on_once_a_damaged_journal_is_moved_away(rig):
     r.wait(60)
     r.bar()
     assert (r.kinds, list(trades(r).exit), r.problems) == ("buy close sell", ["reverse"], "")
+    assert all(r.sql("SELECT ticket FROM intents"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let an open file be deleted")
