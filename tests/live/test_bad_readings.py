@@ -33,6 +33,15 @@ def halted_rig(rig):
     return r
 
 
+def assert_halted_for_the_true_day(r):
+    r.mt5.faults.clear()
+    r.wait(3)
+    r.bar(3)
+    assert halted(r) and not r.sent
+    r.bar(23)
+    assert (r.kinds, r.problems) == ("buy", "")
+
+
 @pytest.mark.parametrize(("ahead", "bars"), [(YEAR, False), (YEAR, True), (2 * DAY, True)])
 def test_a_misdated_first_tick_neither_lifts_a_halt_nor_prolongs_it(rig, ahead, bars):
     r = halted_rig(rig)
@@ -40,12 +49,7 @@ def test_a_misdated_first_tick_neither_lifts_a_halt_nor_prolongs_it(rig, ahead, 
     misdate(r, ahead, bars)
     r.start()
     r.poll(3)
-    r.mt5.faults.clear()
-    r.wait(3)
-    r.bar(3)
-    assert halted(r) and not r.sent
-    r.bar(23)
-    assert (r.kinds, r.problems) == ("buy", "")
+    assert_halted_for_the_true_day(r)
 
 
 @pytest.mark.parametrize("ahead", [DAY, YEAR])
@@ -67,12 +71,7 @@ def test_after_false_dates_were_believed_the_halt_and_the_trading_come_back(rig)
     misdate(r, YEAR)
     r.wait(200)
     assert r.advisor.snapshot()["market_time"] > FIRST + YEAR
-    r.mt5.faults.clear()
-    r.wait(3)
-    r.bar(3)
-    assert halted(r) and not r.sent
-    r.bar(23)
-    assert (r.kinds, r.problems) == ("buy", "")
+    assert_halted_for_the_true_day(r)
 
 
 def test_a_journal_with_dates_in_the_future_recovers(rig):
