@@ -1,0 +1,92 @@
+"""What the page is told, and what its buttons do, with the paced demo and with advisors that misbehave."""
+
+import threading
+import time
+
+import pytest
+
+from ea.research.backtest import backtest
+from ea.research.cautions import net_of
+from ea.research.files import trades_text
+from ea.runtime import control
+from ea.runtime.endpoint import serving
+from ea.runtime.heartbeat import save_heartbeat
+from ea.runtime.paced_demo import PacedDemo
+from ea.runtime.registry import Listing, register
+from mt5bridge.errors import UserError
+from tests.markets import EURUSD, dataset_of, quick, walk
+from tests.running import until
+from tests.web.client import Client
+
+
+@pytest.fixture
+def market():
+    dataset = dataset_of(quick(trade={"on_opposite": "reverse"}), (EURUSD, walk(360)))
+    return dataset, int(dataset.instruments[0].bars.time[300])
+
+
+def listed(folder, magic, **beat):
+    listing = Listing("live", magic, ("EURUSD",), folder / "state", folder / f"{magic}.yaml", None)
+    register(listing)
+    save_heartbeat(listing.folder.run, {"state": "running", "time": time.time(), **beat})
+    return listing
+
+
+def test_the_paced_demo_makes_the_backtests_trades_and_the_page_shows_them(market, tmp_path):
+    paced, made = PacedDemo(*market, tmp_path), []
+    client, tested = Client(paced.listing), backtest(*market, runs=2).trades
+    with paced.playing(0, lambda: made.append(paced.demo.finish())):
+        until(lambda: client.advisors()[0]["headline"] == "The demo is over")
+        shown = client.api(f"/{paced.listing.id}/history?symbol=EURUSD").json()
+        assert client.api(f"/{paced.listing.id}/close-all", "POST").json()["text"].startswith("None of its positions")
+    assert trades_text(made[0]) == trades_text(tested) and not control.advisors()
+    assert [trade["net"] for trade in shown["recent"]] == net_of(tested).round(2).tolist()[:-11:-1]
+    assert len(shown["band"]) == len(tested) and shown["band"][-1]["result"] == round(net_of(tested).sum(), 2)
+    assert shown["bars"][-1][4] == market[0].instruments[0].bars.close[-2]
+    with pytest.raises(UserError, match="demo has ended"):  # and no advisor is started on a real terminal
+        control.close_all(paced.listing)
+
+
+def test_the_demos_buttons_work(market, tmp_path):
+    paced = PacedDemo(*market, tmp_path)
+    client, advisor, terminal = Client(paced.listing), f"/{paced.listing.id}", paced.demo.terminal
+    while not terminal.positions_get():
+        paced.demo.step()
+    (position,) = terminal.positions_get()
+    with paced.playing(3600, None):
+        assert client.api(f"{advisor}/pause", "POST").json()["done"] and client.advisors()[0]["headline"] == "Paused"
+        assert client.api(f"{advisor}/resume", "POST").json()["done"] and client.advisors()[0]["headline"] == "Healthy"
+        answer = client.api(f"{advisor}/close-all", "POST").json()
+        assert answer["text"] == "Closed 1 position, and it is paused." and str(position.ticket) in answer["details"][0]
+        assert until(lambda: client.advisors()[0]["beat"]["holdings"] == []) and paced.steered
+        assert client.api(f"{advisor}/history?symbol=EURUSD").json()["recent"][0]["exit"] == "close-all"
+        assert client.api(f"{advisor}/history?symbol=GOLD").status == client.api(f"{advisor}/buy", "POST").status == 404
+
+
+def test_an_advisor_that_is_frozen_holds_up_no_other(tmp_path):
+    frozen, well, thaw = listed(tmp_path, 1, time=time.time() - 60), listed(tmp_path, 2), threading.Event()
+    listed(tmp_path, 3, positions=["one"])
+    with (
+        serving(frozen.id, lambda *_: thaw.wait() and {}),
+        serving(well.id, lambda *_: {"state": "running", "time": time.time()}),
+    ):
+        try:
+            shown = {each["magic"]: each for each in Client().advisors()}
+        finally:
+            thaw.set()
+    assert [shown[magic]["headline"] for magic in (1, 2, 3)] == ["Needs attention", "Healthy", "Not running"]
+    assert "does not answer" in shown[1]["warnings"][0] and not shown[1]["current"]
+    assert "without being asked" in shown[3]["sentence"] and "1 position open" in shown[3]["sentence"]
+
+
+@pytest.mark.parametrize("content", [None, b"not a journal" * 100])
+def test_a_journal_that_cannot_be_read_leaves_health_shown_and_is_not_touched(tmp_path, content):
+    markets = {"EURUSD": {"timeframe": "H1", "promise": None, "barred": ""}}
+    advisor, client = listed(tmp_path, 1, account="1 on Demo", markets=markets), Client()
+    journal = advisor.folder.journal("1 on Demo")
+    if content:
+        journal.parent.mkdir()
+        journal.write_bytes(content)
+    reply = client.api(f"/{advisor.id}/history?symbol=EURUSD")
+    assert reply.status == 503 and str(journal) in reply.json()["text"] and len(client.advisors()) == 1
+    assert journal.read_bytes() == content if content else not journal.exists()
