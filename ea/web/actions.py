@@ -1,5 +1,6 @@
 """The page's buttons. Each carries its command out, and words what really happened."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from ea.runtime.control import Switched
 from ea.runtime.registry import Listing
 from ea.wording import counted
 from mt5bridge.errors import UserError
+
+_TWO_BEATS = 2.5  # seconds
 
 
 class Answer(NamedTuple):
@@ -21,7 +24,17 @@ def pause(advisor: Listing) -> Answer:
 
 
 def resume(advisor: Listing) -> Answer:
-    return _switched(control.resume(advisor), "resume", "A daily-loss halt still lasts until its reset.")
+    results = control.resume(advisor)
+    stands = results[0].reached and _stays_halted(advisor)
+    return _switched(results, "resume", "It is still halted, for the reason above." if stands else "")
+
+
+def _stays_halted(advisor: Listing) -> bool:
+    """A resume lifts some halts and not others, which shows a heartbeat or two later."""
+    deadline = time.monotonic() + _TWO_BEATS
+    while (halted := bool(control.status(advisor).heartbeat.get("halt"))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return halted
 
 
 def close_all(advisor: Listing) -> Answer:
@@ -52,7 +65,7 @@ def _switched(results: list[Switched], word: str, meaning: str) -> Answer:
         return Answer(not own.unsaved, f"The advisor is not running. The {word} {saved}", details)
     if own.unsaved:
         return Answer(True, f"{word.title()}d, but only while it runs: {own.unsaved}", details)
-    return Answer(True, f"{word.title()}d. {meaning}", details)
+    return Answer(True, f"{word.title()}d. {meaning}".strip(), details)
 
 
 ACTIONS: dict[str, Callable[[Listing], Answer]] = {"pause": pause, "resume": resume, "close-all": close_all}

@@ -95,7 +95,8 @@ def _not_running(status: AdvisorStatus) -> Condition:
     parts = [
         f"It ended without being asked to, {ago}." if status.died else f"It stopped {ago}.",
         f"It left {counted(held, 'position')} open, in the broker's care." if held else "",
-        "Start it with `ea run`, and it will be paused." if status.paused else "Start it with `ea run`.",
+        f"Start it with `ea run{' --paper' * (status.advisor.mode == 'paper')}`.",
+        "It will be paused." if status.paused else "",
     ]
     sentence = " ".join(filter(None, parts))
     if status.died or status.heartbeat.get("problems"):

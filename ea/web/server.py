@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 
 import uvicorn
 
@@ -29,6 +30,7 @@ class PageServer:
             cause = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else "unknown host"
             advice = "Choose another with --port" + ("" if self.local else ", or check --host")
             raise UserError(f"Cannot listen on port {port} of {host} ({cause}). {advice}.") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does so only on its own sockets
         self._port = self._socket.getsockname()[1]
         shown = _EVERYWHERE.get(host, f"[{host}]" if ":" in host else host)
         self.address = f"http://{shown}:{self._port}/?token={self._token}"
@@ -39,11 +41,12 @@ class PageServer:
         config = uvicorn.Config(
             gate,
             access_log=False,  # its lines would hold the token
+            log_config=None,
             log_level="error",
             lifespan="off",
             ws="none",
             server_header=False,
             timeout_graceful_shutdown=int(CLOSE_ALL_WAIT) + 5,
         )
-        with self._socket:
+        with self._socket, suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([self._socket])

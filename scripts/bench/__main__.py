@@ -9,13 +9,14 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from scripts.bench import backtests, commands, live, trees
+from scripts.bench import backtests, commands, live, trees, web
 from scripts.bench.measure import print_table
 
 PARTS: dict[str, Callable[[Path, bool], None]] = {
     "trees": lambda _, quick: print_table(trees.rows(quick)),
     "backtests": lambda folder, quick: print_table(backtests.rows(folder, quick)),
     "live": lambda folder, quick: print_table(live.rows(folder, quick)),
+    "web": lambda folder, quick: print_table(web.rows(folder, quick)),
     "commands": lambda folder, quick: commands.print_table(commands.lines(folder, quick)),
 }
 

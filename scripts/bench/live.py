@@ -25,6 +25,8 @@ from scripts.standin.server import Server
 
 NAN = float("nan")
 HISTORY = 7010  # bars: enough for the whole start-up verdict, and not ending at a weekend
+# The stops are so near that every bar ends flat, so each new bar brings an order on every symbol.
+BRISK = {"poll_seconds": 0.01, "trade": {"stop_loss_points": 1, "take_profit_points": 1}}
 
 
 def served(symbols: int = 1, history: int = HISTORY) -> Server:
@@ -49,12 +51,10 @@ def running(server: Server, folder: Path, settings: dict[str, Any], **environmen
 
 
 def rows(folder: Path, quick: bool) -> Iterator[Row]:
-    # The stops are so near that every bar ends flat, so each new bar brings an order on every symbol.
-    brisk = {"poll_seconds": 0.01, "trade": {"stop_loss_points": 1, "take_profit_points": 1}}
     for symbols, target in ((1, "25 ms"), (20, "100 ms")):
         for every, what in (("1d", "median"), ("1h", "median of bars that retrain")):
-            with served(symbols) as server, running(server, folder, brisk | {"model": {"retrain_every": every}}):
-                delays = [delay for _ in range(20 if quick else 60) if (delay := _delay(server))]
+            with served(symbols) as server, running(server, folder, BRISK | {"model": {"retrain_every": every}}):
+                delays = [delay for _ in range(20 if quick else 60) if (delay := bar_to_order(server))]
             job = f"New bar to the last `order_send`: {symbols} symbol{'s' * (symbols > 1)}, {what}"
             yield Row(job, statistics.median(delays), "", NAN, target, "s")
 
@@ -81,7 +81,7 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
             yield Row(f"`ea {command}`", quickest(ea(command), folder, 9), "importing pandas", pandas, "faster", "s")
 
 
-def _delay(server: Server) -> float | None:
+def bar_to_order(server: Server) -> float | None:
     """None for a bar with no order, such as the first after a weekend."""
     time.sleep(secrets.randbelow(10_000) / 1e6)  # anywhere in the polling interval
     shown = server.step()

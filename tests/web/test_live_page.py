@@ -158,7 +158,9 @@ def test_watching_and_steering_a_run(workstation, opened):
         printed = web.kill()
         says(laptop, "#lost", "Contact lost")
         says(laptop, "#headline", "Unknown")
-        expect(laptop.get_by_role("button", name="Close all")).to_be_disabled()
+        expect(laptop.locator("#answer")).to_be_empty()  # its resume has been overtaken
+        press(laptop, "Pause")
+        says(laptop, "#answer", "not known whether that was done")
         again = Web(station.server.environment(), web.port)
         stack.callback(again.kill)
         says(laptop, "#lost", "The server has restarted")

@@ -4,22 +4,31 @@ const BUSY = { pause: "Pausing…", resume: "Resuming…", "close-all": "Closing
 const ANSWER_WAIT = 90_000; // milliseconds; a close-all may have to start the advisor first
 const answers = new Map(); // the last one for each advisor
 
+// A success is shown until the advisor's state moves on from the one that followed it. `asked` dates that state.
+function lastAnswer({ id, paused, running }, asked) {
+  const answer = answers.get(id),
+    state = `${paused} ${running}`;
+  if (answer?.done && asked > answer.came && (answer.state ??= state) !== state) answers.delete(id);
+  return answers.get(id);
+}
+
 // A button that has no use stays in the keyboard's order, so that the focus is not lost when it is pressed.
-function drawActions(advisor, inContact) {
-  const answer = answers.get(advisor.id),
+// On a poor line, a command may get through though the news does not, so every one can then be tried.
+function drawActions(advisor, { lost, asked }) {
+  const answer = lastAnswer(advisor, asked),
     { paused, beat } = advisor;
   const useful = { pause: !paused, resume: (paused || beat.halt) && !beat.closing, "close-all": true };
   for (const [action, wanted] of Object.entries(useful)) {
     const waits = answer?.busy && (action !== "close-all" || answer.busy === action);
-    one(`#${action}`).ariaDisabled = !wanted || !inContact || Boolean(waits);
+    one(`#${action}`).ariaDisabled = !(wanted || lost) || lost === "token" || Boolean(waits);
   }
-  fill("#answer", answer ?? null, () => {
+  fill("#answer", [answer?.text, answer?.came], () => {
     if (!answer) return [];
-    const { busy, done, text, details, at } = answer;
+    const { busy, done, text, details, came } = answer;
     return element(
       "div",
       { className: busy ? "idle" : done ? "good" : "bad" },
-      element("time", {}, at),
+      element("time", {}, new Date(came).toLocaleTimeString("en-GB")),
       element("b", {}, ...worded(text)),
       details.length ? list(details) : "",
     );
@@ -29,8 +38,7 @@ function drawActions(advisor, inContact) {
 const list = (texts) => element("ul", {}, ...texts.map((text) => element("li", {}, ...worded(text))));
 
 async function act(advisor, action, redraw) {
-  const clock = () => new Date().toLocaleTimeString("en-GB");
-  const waiting = { busy: action, text: BUSY[action], details: [], at: clock() };
+  const waiting = { busy: action, text: BUSY[action], details: [], came: Date.now() };
   answers.set(advisor.id, waiting);
   redraw();
   let answer = { done: false, text: "No answer came, so it is not known whether that was done.", details: [] };
@@ -42,7 +50,7 @@ async function act(advisor, action, redraw) {
   } catch {
     answer.details.push("See its state here once contact is back, or use `ea status`.");
   }
-  if (answers.get(advisor.id) === waiting) answers.set(advisor.id, { ...answer, at: clock() });
+  if (answers.get(advisor.id) === waiting) answers.set(advisor.id, { ...answer, came: Date.now() });
   redraw();
 }
 

@@ -55,7 +55,7 @@ function drawAdvisors(advisors, chosen, choose) {
         "button",
         { value: card.id, className: card.tone, ariaPressed: card.id === chosen.id, onclick: () => choose(card.id) },
         element("b", {}, card.name),
-        span("faint", `${titled(card.mode)} · magic ${card.magic}`),
+        span("faint", `${titled(card.mode)} · ${card.magic}`),
         span("", element("i", { className: "dot" }), card.headline),
       ),
     ),
@@ -66,8 +66,8 @@ function drawHealth({ tone, headline, sentence, warnings, name, mode, magic, con
   one("#health").className = `ruling ${tone}`;
   fill("#headline", headline, worded);
   fill("#sentence", sentence, worded);
-  const kind = mode === "live" ? { real: "real-money " }[beat.account_kind] ?? `${beat.account_kind} ` : "";
-  const account = beat.account && `${beat.account_kind ? kind : ""}account ${beat.account}`;
+  const kind = mode === "live" && { real: "real-money ", demo: "demo ", contest: "contest " }[beat.account_kind];
+  const account = beat.account && `${kind || ""}account ${beat.account}`;
   const run = { live: "Live run", paper: "Paper run", demo: "Demo" }[mode];
   fill("#who", [`${run} on ${name}`, account, `magic ${magic}`].filter(Boolean).join(" · "), (text) => text);
   one("#who").title = config;
@@ -100,7 +100,7 @@ function limitTile({ name, unit, room, whole, reached, level, until, goal }, now
 
 function blackoutTile({ cause, symbols, begins, ends, closes }, now) {
   const during = begins <= now;
-  const remark = `${cause}, on ${symbols.join(", ")}${closes ? "; closes positions" : ""}`;
+  const remark = `${cause}, on ${symbols.length > 3 ? `${symbols.length} symbols` : symbols.join(", ")}${closes ? "; closes positions" : ""}`;
   const until = during ? `ends in ${duration(ends - now)}` : `in ${duration(begins - now)}`;
   return tile(during ? "Blackout now" : "Next blackout", figure(during ? "warn" : "", until), remark);
 }

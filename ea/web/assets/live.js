@@ -7,7 +7,8 @@ const EVERY = 500, // milliseconds
   HISTORY_RETRY = 2000;
 const COLOURS = { good: "#0b7a5b", idle: "#7b8494", warn: "#d99100", bad: "#b42318" };
 
-const view = { advisors: null, id: location.hash.slice(1), symbol: "", history: null, heard: Date.now(), lost: "" };
+// `asked` is when the news in `advisors` was asked for. `lost` is empty, "contact" or "token".
+const view = { advisors: null, id: location.hash.slice(1), symbol: "", history: null, asked: Date.now(), lost: "" };
 const reading = { key: "", busy: false, again: 0, trouble: "" };
 
 const chosen = () => view.advisors?.find((advisor) => advisor.id === view.id);
@@ -48,8 +49,8 @@ async function readHistory({ id, revision }, symbol) {
 }
 
 function drawContact() {
-  const { lost, heard } = view,
-    seconds = Math.round((Date.now() - heard) / 1000);
+  const { lost, asked } = view,
+    seconds = Math.round((Date.now() - asked) / 1000);
   document.body.classList.toggle("lost", Boolean(lost));
   one("#contact").className = lost ? "bad" : "good";
   one("#contact span").textContent = lost ? `Last news ${seconds < 120 ? `${seconds} s` : duration(seconds)} ago` : "In contact";
@@ -95,7 +96,7 @@ function draw() {
   if (!advisor) return;
   const unknown = { tone: "idle", headline: "Unknown", sentence: `When last heard from: ${advisor.headline.toLowerCase()}.` };
   drawHealth(view.lost ? { ...advisor, ...unknown } : advisor);
-  drawActions(advisor, !view.lost);
+  drawActions(advisor, view);
   if (beat.account) drawAccount(advisor);
 }
 
@@ -124,7 +125,8 @@ async function ask() {
   clearTimeout(timer);
   asking = true;
   try {
-    Object.assign(view, await get("api/advisors", STATUS_WAIT), { heard: Date.now(), lost: "" });
+    const asked = Date.now();
+    Object.assign(view, await get("api/advisors", STATUS_WAIT), { asked, lost: "" });
   } catch (error) {
     view.lost = error.message === "token" ? "token" : "contact";
   }
@@ -136,7 +138,7 @@ async function ask() {
 // A phone that wakes still shows the page as it was when it slept.
 document.addEventListener("visibilitychange", () => {
   if (document.hidden) return;
-  if (Date.now() - view.heard > 2 * EVERY_UNSEEN) (view.lost ||= "contact"), draw();
+  if (Date.now() - view.asked > 2 * EVERY_UNSEEN) (view.lost ||= "contact"), draw();
   ask();
 });
 

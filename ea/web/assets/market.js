@@ -8,7 +8,7 @@ class LiveCandles extends CandleChart {
 
   // Follows the newest bar, unless the reader has moved away from it.
   update({ symbol, bars, marks }, { digits, forming, bid }, holdings) {
-    const same = this.market?.symbol === symbol,
+    const same = this.market?.symbol === symbol && this.layout === narrow(),
       away = same && this.to < this.market.bars && this.candles[this.from].time,
       width = same && this.market.bars > this.usual ? this.to - this.from : this.usual;
     const [time, open, high, low] = forming,
@@ -17,6 +17,7 @@ class LiveCandles extends CandleChart {
       return { row, time, open, high, low, close, bars: 1 };
     });
     if (!candles.length) return;
+    this.layout = narrow();
     const rowOf = (moment) => candles.findLastIndex((candle) => candle.time <= moment);
     this.held = holdings.map((p) => ({ ...p, row: rowOf(p.time), side: sideName(p.side) }));
     this.markets = [{ symbol, digits, bars: candles.length, unpacked: candles, open: this.held }];
@@ -157,7 +158,7 @@ async function drawMarket({ markets, stale, holdings }, symbol, history, choose)
 
   const held = holdings.filter((p) => p.symbol === symbol).map(({ side, time, price, sl, tp }) => ({ side, time, price, sl, tp }));
   const [chart, band, equity] = ["#candle-chart", "#band-chart", "#equity-chart"].map((selector) => one(selector));
-  if (outdated(chart, [own.key, market.forming, market.bid, held])) await candles.update(own, market, held);
+  if (outdated(chart, [own.key, market.forming, market.bid, held, narrow()])) await candles.update(own, market, held);
   if (own.band.length && outdated(band, own.band)) await drawBand(band, own.band);
   if (points.length > 1 && outdated(equity, own.key)) await drawAccountEquity(equity, points);
   document.body.dataset.ready = "yes";
