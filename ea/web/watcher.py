@@ -41,11 +41,13 @@ class Watcher:
     def _status(self, advisor: Listing) -> AdvisorStatus:
         """Asks the advisor. While it is slow to answer, its saved heartbeat stands in."""
         id = advisor.id
-        asked, answer = self._asked.pop(id, None) or (time.monotonic(), self._pool.submit(control.status, advisor))
+        if id not in self._asked:
+            self._asked[id] = time.monotonic(), self._pool.submit(control.status, advisor)
+        asked, answer = self._asked[id]
         if wait([answer], max(0.0, asked + _PATIENCE - time.monotonic())).done:
+            del self._asked[id]
             # A late answer is old news. It may be from before the last page was closed.
             return answer.result() if time.monotonic() < asked + _SILENT else self._status(advisor)
-        self._asked[id] = asked, answer
         before = next((each for each in self._found if each.advisor.id == id), None)
         silent = time.monotonic() > asked + _SILENT
         if before and not before.running and not silent:  # more likely, it is this computer that is slow
