@@ -13,6 +13,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
 
 FORMAT = 1
+SYMBOL_SUFFIX = ".symbol.json"
 _POSITIVE = ("point", "trade_tick_size", "trade_contract_size", "volume_min", "volume_step", "volume_max", "rate")
 _SIGNED = ("swap_long", "swap_short")
 _MOST = {"digits": 10, "currency_digits": 8, "swap_rollover3days": 7}
@@ -46,7 +47,7 @@ class Terms(NamedTuple):
 
 
 def symbol_path(bar_path: Path) -> Path:
-    return bar_path.with_name(bare_name(bar_path) + ".symbol.json")
+    return bar_path.with_name(bare_name(bar_path) + SYMBOL_SUFFIX)
 
 
 def save_symbol(bar_path: Path, terms: Terms) -> None:

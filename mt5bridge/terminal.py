@@ -113,6 +113,10 @@ class Terminal:
         self.select(name)
         return name
 
+    def market_watch(self) -> list[str]:
+        """The symbols that the user sees there. The terminal selects others out of sight, to convert currencies."""
+        return [info.name for info in self._read("symbols_get") if info.visible]
+
     def select(self, name: str) -> None:
         if not self._call("symbol_select", name, True):
             raise self._failure("symbol_select")

@@ -1,7 +1,8 @@
 """Turns bars, settings and dates, as users have them, into a dataset."""
 
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +12,7 @@ import pandas as pd
 
 from ea.data import DEMO_BARS
 from ea.data.dataset import BarSource, Dataset, dataset_of_sources
+from ea.data.folders import bar_files
 from ea.data.market_data import MarketData
 from ea.settings import Settings, load_settings, settings_from
 from ea.settings.load import preset_named
@@ -19,7 +21,8 @@ from mt5bridge.barfile import bars_of_table, read_bars
 from mt5bridge.errors import UserError
 
 OneSymbol: TypeAlias = str | os.PathLike[str] | pd.DataFrame | np.ndarray
-GivenBars: TypeAlias = OneSymbol | Mapping[str, OneSymbol] | Sequence[OneSymbol] | Dataset
+ManyBars: TypeAlias = OneSymbol | Mapping[str, OneSymbol] | Sequence[OneSymbol]
+GivenBars: TypeAlias = ManyBars | Dataset
 GivenSettings: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | Settings | None
 Moment: TypeAlias = str | date | np.datetime64 | int | None
 
@@ -28,20 +31,25 @@ _YEARS = range(1970, 2200)  # any other number counts seconds
 
 def dataset_from(bars: GivenBars, settings: GivenSettings, preset: str | None, start: Moment, end: Moment) -> Dataset:
     """A dataset is taken as it is, with its own settings."""
-    since, until = seconds(start), seconds(end)
-    if since is not None and until is not None and since >= until:
-        raise UserError("start must be before end.")
+    until = period_of(start, end)[1]
     if isinstance(bars, Dataset):
         return bars
-    chosen = _settings(settings, preset)
-    named: list[tuple[str | None, OneSymbol]]
+    chosen, named = settings_of(settings, preset), listed(bars, warnings.warn)
+    return dataset_of_sources(chosen, [source_of(each, name, chosen.data.day_first) for name, each in named], until)
+
+
+def listed(bars: ManyBars, say: Callable[[str], object] | None = None) -> list[tuple[str | None, OneSymbol]]:
+    """Each file and data frame, after its symbol if the user has named that. `say` is as for `bar_files`."""
     if isinstance(bars, Mapping):
-        named = [(str(symbol), each) for symbol, each in bars.items()]
+        named: list[tuple[str | None, OneSymbol]] = [(str(symbol), each) for symbol, each in bars.items()]
     else:
-        named = [(None, each) for each in (bars if isinstance(bars, list | tuple) else [bars])]  # type: ignore[misc]
+        given = bars if isinstance(bars, list | tuple) else [bars]
+        paths = [each for each in given if isinstance(each, str | os.PathLike)]
+        frames = [each for each in given if not isinstance(each, str | os.PathLike)]
+        named = [(None, each) for each in (*bar_files(paths, say), *frames)]  # type: ignore[misc]
     if not named:
         raise UserError("No bars are given. Give a path, a data frame, or a dict of them by symbol.")
-    return dataset_of_sources(chosen, [source_of(each, name, chosen.data.day_first) for name, each in named], until)
+    return named
 
 
 def source_of(bars: OneSymbol, symbol: str | None, day_first: bool | None) -> BarSource:
@@ -68,6 +76,13 @@ def only_symbol(dataset: Dataset) -> tuple[Settings, MarketData]:
     return dataset.settings_of(first), dataset.market_data(first)
 
 
+def period_of(start: Moment, end: Moment) -> tuple[int | None, int | None]:
+    since, until = seconds(start), seconds(end)
+    if since is not None and until is not None and since >= until:
+        raise UserError("start must be before end.")
+    return since, until
+
+
 def seconds(moment: Moment) -> int | None:
     """A moment on the bars' clock, as the terminal counts it."""
     if moment is None:
@@ -85,7 +100,7 @@ def seconds(moment: Moment) -> int | None:
     return int(stamp.tz_localize(None).timestamp())
 
 
-def _settings(given: GivenSettings, preset: str | None) -> Settings:
+def settings_of(given: GivenSettings, preset: str | None) -> Settings:
     if isinstance(given, str | os.PathLike):
         return load_settings(Path(given).expanduser(), preset)
     if isinstance(given, Settings):

@@ -3,6 +3,7 @@
 import typer
 
 from ea.cli import demo, operate, reports, research, simulate, status, steering, tuning, web
+from ea.cli.common import SeveralBars
 
 app = typer.Typer(
     help="A MetaTrader 5 Expert Advisor that trades a decision tree and says whether it has an edge.",
@@ -32,4 +33,4 @@ for command in (
     reports.export,
     simulate.simulate,
 ):
-    app.command()(command)
+    app.command(cls=SeveralBars)(command)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from ea.data import DEMO_BARS
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import NAMES
 
@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     from ea.settings import Settings
 
 _MARK_WITHIN = 1000  # bytes
+
+
+class SeveralBars(TyperCommand):
+    """A command whose --bars takes every word up to the next option, as a shell's `*` gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if any(each.param_type_name == "argument" for each in self.params):
+            return super().parse_args(ctx, args)
+        spread: list[str] = []
+        for word in args:
+            follows_bars = spread[-2:-1] == ["--bars"] or "".join(spread[-1:]).startswith("--bars=")
+            spread += ["--bars", word] if follows_bars and not word.startswith("-") else [word]
+        return super().parse_args(ctx, spread)
 
 
 def parse_time(text: str) -> int:
@@ -73,6 +86,18 @@ def output(name: str, help: str) -> Any:
     return typer.Option(name, metavar="FILE", help=help, callback=_writable)
 
 
+def _bar_files(given: list[Path] | None) -> list[Path] | None:
+    if not given:
+        return given
+    from ea.data.folders import bar_files
+
+    return bar_files(given, note)
+
+
+def bar_option(help: str) -> Any:
+    return typer.Option("--bars", metavar="PATH", is_eager=True, callback=_bar_files, help=help)
+
+
 def moment(*names: str, help: str) -> Any:
     return typer.Option(*names, metavar="DATE", parser=parse_time, help=help)
 
@@ -83,13 +108,7 @@ Config = Annotated[
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="robust: our best general settings, as the defaults.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 BarFiles = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--bars",
-        metavar="FILE",
-        is_eager=True,
-        help="A bar file, or `demo` for the demo's. Repeat it for more symbols.",
-    ),
+    list[Path] | None, bar_option("Bar files, one for each symbol, or their folder or pattern. `demo` is the demo's.")
 ]
 From = Annotated[int | None, moment("--from", help="Trade from this date, on the server's clock.")]
 To = Annotated[int | None, moment("--to", help="Trade up to this date, which is left out.")]
@@ -108,10 +127,6 @@ def settings_for(config: Path | None, preset: str | None) -> "Settings":
     return settings
 
 
-def bar_paths(bars: list[Path] | None) -> list[Path]:
-    return [DEMO_BARS if str(path) == "demo" else path for path in bars or ()]
-
-
 def dataset_for(
     settings: "Settings", bars: list[Path] | None, start: int | None = None, end: int | None = None
 ) -> "Dataset":
@@ -123,7 +138,7 @@ def dataset_for(
     if start is not None and end is not None and start >= end:
         raise UserError("--from must be before --to.")
     announce_compiling(note)
-    dataset = dataset_of_files(settings, bar_paths(bars), end) if bars else dataset_of_terminal(settings, end)
+    dataset = dataset_of_files(settings, bars, end) if bars else dataset_of_terminal(settings, end)
     for text in dataset.notes:
         note(text)
     return dataset

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ea.cli.common import (
-    DEMO_BARS,
     BarFiles,
     Config,
     From,
@@ -26,6 +25,7 @@ from ea.cli.common import (
     settings_for,
 )
 from ea.cli.web import HOST, Port, announce
+from ea.data import DEMO_BARS
 from ea.wording import counted
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError

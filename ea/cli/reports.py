@@ -10,7 +10,7 @@ from ea.cli.common import (
     Config,
     Json,
     Preset,
-    bar_paths,
+    bar_option,
     dataset_for,
     moment,
     note,
@@ -48,12 +48,7 @@ def report(
     paper: PaperRun = False,
     live: LiveRun = False,
     account: Account = None,
-    bars: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--bars", metavar="FILE", is_eager=True, help="Audit against these bars, to find revised history."
-        ),
-    ] = None,
+    bars: Annotated[list[Path] | None, bar_option("Audit against these bars, to find revised history.")] = None,
     as_json: Json = False,
 ) -> None:
     """Draw a live or paper run, and audit it against a backtest."""
@@ -69,7 +64,7 @@ def report(
     out = out or unless_foreign(Path("report.html"), MARK, "--out")
     announce_compiling(note)
     history = RunHistory.read(found.path)
-    checked = audit(history, bar_paths(bars), settings.data.day_first)
+    checked = audit(history, bars or [], settings.data.day_first)
     page = page_of(history, found.mode, checked)
     write(out, page)
     span = stamp(page.times[0]), stamp(page.times[-1])

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ea.cli.common import DEMO_BARS, BarFiles, Config, From, Preset, To, dataset_for, settings_for
+from ea.cli.common import BarFiles, Config, From, Preset, To, dataset_for, settings_for
+from ea.data import DEMO_BARS
 from mt5bridge.errors import UserError
 
 

@@ -17,7 +17,7 @@ from mt5bridge import fills
 
 NULL_RUNS = 1000
 _MOST_STRETCHES = 200
-_LEAST_BARS = 5  # in a stretch, which is also at least as long as a label
+LEAST_BARS = 5  # in a stretch, which is also at least as long as a label
 
 
 class Null(NamedTuple):
@@ -49,12 +49,12 @@ def null_runs(replay: Replay, runs: int = NULL_RUNS, stretches: int | None = Non
     trades, equity = replay.unlimited().trade()
     judged = unseen(dataset.settings, steps)
     if stretches is None:
-        longest = max(_LEAST_BARS, *(dataset.settings_of(each).label.bars for each in dataset.instruments))
+        longest = max(LEAST_BARS, *(dataset.settings_of(each).label.bars for each in dataset.instruments))
         stretches = min(_MOST_STRETCHES, int(max(map(len, replay.sides)) * judged.mean()) // longest)
     rows = np.union1d(_spaced(np.flatnonzero(judged), stretches), _spaced(np.flatnonzero(~judged), _MOST_STRETCHES))
     gains = np.zeros(len(rows))
     for market, instrument in enumerate(dataset.instruments):
-        times, earned = _timing(dataset.settings, instrument, int(steps[0]), trades[trades["market"] == market])
+        times, earned = timing_gains(dataset.settings, instrument, int(steps[0]), trades[trades["market"] == market])
         gains += np.bincount(np.searchsorted(steps[rows], times, side="right") - 1, earned, len(rows))
     turned = np.random.default_rng(0).integers(0, 2, (runs, len(rows)), dtype=bool)
     actual = equity[np.append(rows, -1)]
@@ -71,7 +71,7 @@ def _spaced(rows: np.ndarray, count: int) -> np.ndarray:
     return rows[np.arange(parts) * len(rows) // max(parts, 1)]
 
 
-def _timing(
+def timing_gains(
     settings: Settings, instrument: Instrument, start: int, trades: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """When each unseen bar opens, and what the timing of the position earned from then to the next opening.

@@ -64,6 +64,19 @@ def read_bars(path: Path, day_first: bool | None = None) -> BarFile:
         raise UserError(f"{path}: cannot read it ({error.strerror or error}). Name a file that you may open.") from None
 
 
+def may_hold_bars(path: Path) -> bool:
+    """False if the file's beginning shows something else. A damaged file may, and `read_bars` then says how."""
+    if path.suffix.lower() in PARQUETS:
+        return True
+    try:
+        with open(path, "rb") as file:
+            return _has_bars(
+                _sheet(file) if path.suffix.lower() in WORKBOOKS else next(filter(None, _blocks(file)), "")
+            )
+    except (UserError, ImportError, OSError, *_DAMAGE):
+        return True
+
+
 def bars_of_table(table: pd.DataFrame, day_first: bool | None = None) -> BarFile:
     """Reads a data frame of bars, by the rules for a file. Its times may be a column or its index."""
     _check_size(len(table))

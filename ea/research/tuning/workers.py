@@ -1,26 +1,30 @@
-"""Where trials run: on this computer's cores, or on a Dask cluster."""
+"""Where a search's trials and a scan's backtests run: on this computer's cores, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from joblib import Parallel, delayed
 
 from mt5bridge.errors import UserError
 
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # as `map`: the results come in order
+# As `map`: the results come in order, and jobs are taken only shortly before they are needed.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 _PATIENCE = 5  # seconds
+_AHEAD = 4  # jobs on a cluster at once, for each of its threads
 
 
 def workers(scheduler: str | None) -> AbstractContextManager[Mapper]:
     return nullcontext(_on_cores) if scheduler is None else _cluster(scheduler)
 
 
-def _on_cores(work: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterable[Any]:
+def _on_cores(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterable[Any]:
     # Bars are copied, not mapped: the compiled code takes writable arrays.
     return Parallel(-1, return_as="generator", batch_size=1, max_nbytes=None)(delayed(work)(job) for job in jobs)
 
@@ -58,14 +62,18 @@ def _cluster(address: str) -> Iterator[Mapper]:
             raise UserError("The cluster was lost during the search. Start it again, and search again.") from None
 
 
-def _on_cluster(client: Any, work: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterator[Any]:
+def _on_cluster(client: Any, work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
     sent = client.scatter([work], hash=False, broadcast=True)[0]  # it holds the bars, so it travels once
-    for future in [client.submit(_call, sent, job, pure=False) for job in jobs]:
+    futures = (client.submit(_call, sent, job, pure=False) for job in jobs)
+    waiting = deque(islice(futures, _AHEAD * max(1, sum(client.nthreads().values()))))
+    while waiting:
+        future = waiting.popleft()
         while not future.done():
             with suppress(TimeoutError):
                 future.exception(_PATIENCE)
             if not future.done() and client.status == "running":
                 _need_workers(client)
+        waiting.extend(islice(futures, 1))
         yield future.result()
 
 
