@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 from ea.wording import counted
 from mt5bridge.replies import Reply
-from mt5bridge.timeframes import span, stamp
+from mt5bridge.timeframes import date, span, stamp
 
 SIDE_NAMES = {1: "buy", -1: "sell"}
 
-# Templates for `str.format`, with more formats: side, bars, span (seconds), time, and reply (a code and a comment).
+# Templates for `str.format`, with more formats: side, bars, span (seconds), time, date and reply (a code, a comment).
 WORDS = {
     # The signal
     "confidence": "below trade.min_confidence ({least:.0%})",
@@ -32,6 +32,10 @@ WORDS = {
     "second_advisor": "stopped: {symbol} has had an entry with our magic number that we did not send. Stop the other "
     "advisor, which may be on another computer, or give it its own `magic`; then run `ea resume`",
     "no_edge": "model.require_edge is on, and the verdict at start-up was no edge",
+    "no_edge_until": "model.require_edge is on, and the verdict of {since:date} was no edge. A start after "
+    "{until:date} takes a new one",
+    "edge_gone": "model.require_edge is on, and live results show that the edge found on {since:date} has gone. A "
+    "start after {until:date} takes a new verdict",
     "drawdown": "halted: the drawdown reached {percent:g}%; `ea resume` lifts this",
     "daily_loss": "halted until {until:time}: the daily loss reached {percent:g}%",
     "no_anchor": "halted until {until:time}: the advisor was off at the reset, so the day's anchor is unknown",
@@ -83,6 +87,8 @@ WORDS = {
     # A sentence in a version 1 journal that fits none of the above
     "text": "{text}",
 }
+
+NO_EDGE = ("no_edge", "no_edge_until", "edge_gone")  # the ways in which model.require_edge bars entries
 
 # What passing each `rules.Check` means. One that is not listed is shown by its code.
 _CHECKS = {
@@ -157,6 +163,7 @@ _FORMATS: dict[str, Callable[..., str]] = {
     "bars": lambda count: counted(count, "bar"),
     "span": span,
     "time": stamp,
+    "date": date,
     "reply": lambda reply: str(Reply.of_error(*reply)),
 }
 

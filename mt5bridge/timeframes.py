@@ -24,6 +24,10 @@ def stamp(time: float) -> str:
     return datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
+def date(time: float) -> str:
+    return stamp(time)[:10]
+
+
 def span(seconds: float) -> str:
     if seconds < 2 * MINUTE:
         return f"{seconds:.0f} s"

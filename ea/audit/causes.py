@@ -8,7 +8,7 @@ import pandas as pd
 from ea.audit.run_history import HOLDING_CHECKS, NEVER, RunHistory, Segment
 from ea.journal.encoding import load_reason
 from ea.journal.records import IN_DOUBT
-from ea.reasons import SIDE_NAMES, Reason, check_words
+from ea.reasons import NO_EDGE, SIDE_NAMES, Reason, check_words
 from ea.research.forecast import Forecast
 from ea.strategy import schedule
 from ea.strategy.rules import Check
@@ -41,7 +41,7 @@ CAUSES = {
 }
 _SIZE_TOLERANCE = 0.1
 # The cause of an entry that only the backtest made: by the code of the live reason, or else by the check that failed.
-_BY_REASON = {"paused": "paused", "no_edge": "no edge", "foreign_position": "foreign position"}
+_BY_REASON = {"paused": "paused", "foreign_position": "foreign position"} | dict.fromkeys(NO_EDGE, "no edge")
 _BY_CHECK = {"halt": "halted", "age": "late", "spread": "spread", "": "advisor off"}
 
 

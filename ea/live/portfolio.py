@@ -106,6 +106,7 @@ class Portfolio:
                     trader.decide(self._barred) if trader.started else trader.start()
         for trader in self.traders.values():
             trader.predictor.write_model()
+            trader.watch()
 
     def poll_exits(self) -> bool:
         """Reads the market and the account, then closes, protects and trails. False if positions cannot be read."""

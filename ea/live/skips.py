@@ -1,11 +1,11 @@
 """Notices when signals keep coming and none can be traded."""
 
 from ea.live.health import Health
-from ea.reasons import Reason
+from ea.reasons import NO_EDGE, Reason
 from mt5bridge.timeframes import WEEK
 
 # With no position open, time does not cure these: the settings or the account must change.
-_STANDING = {"no_edge", "stop", "volume", "lot_cap", "margin", "loss_limit", "stops_rejected"}
+_STANDING = {*NO_EDGE, "stop", "volume", "lot_cap", "margin", "loss_limit", "stops_rejected"}
 # These come and go, and are a trouble only if nothing else happens for long.
 _PASSING = {"symbol", "hours", "spread", "foreign_position", "open_risk", "rejected", "expired"}
 _TRADING = {"order", "order_without_target", "worth_it", "unknown_outcome", "interrupted", "same_side", "other_side"}

@@ -7,14 +7,11 @@ from ea.journal.records import Start
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, log
 from ea.live.predictor import Predictor
-from ea.live.promise import Promise, promise_of
 from ea.live.reconciler import Reconciler
+from ea.live.standing import Standing
 from ea.live.trainer import Trainer
-from ea.reasons import Reason
 from ea.research.backtest import Backtest, backtest
-from ea.research.cautions import net_of
-from ea.research.null import unseen
-from ea.settings import Scope, Settings, sections
+from ea.settings import Settings
 from mt5bridge.errors import UserError
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
@@ -35,14 +32,12 @@ class StartupCheck:
     ) -> None:
         self._terminal, self._journal, self._reconciler = terminal, journal, reconciler
         self._trainer, self._clock = trainer, clock
-        self.barred: Reason | None = None  # why entries are barred for want of an edge, if they are
-        self.verdict = ""
-        self.promise: Promise | None = None
         self._settings, self._feed, self._predictor = settings, feed, predictor
         self._replay = replay
         required = settings.model.require_edge
-        self._required = self._reconciler.account.kind == "real" if required is None else required
-        self._judged = self._required or not self._replay  # a replay ends with the verdict on the bars that it traded
+        required = self._reconciler.account.kind == "real" if required is None else required
+        self.standing = Standing(settings, feed.name, journal, required)
+        self._judged = required or not self._replay  # a replay ends with the verdict on the bars that it traded
         self._short_from: int | None = None  # the oldest bar, if there were too few
         self._seen: int | None = None  # the oldest bar at the last review
         self._looks = Backoff(self._clock, 5, HOUR)
@@ -63,9 +58,10 @@ class StartupCheck:
             f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
             f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
         )
-        edge = self._judged and self._has_edge(Instrument(symbol, closed, feed.period), data)
         wanted = pipeline.history_bars + model.verdict_bars
         self._short_from = int(closed.time[0]) if len(closed) < wanted and not self._replay else None
+        if self._judged:
+            self._judge(Instrument(symbol, closed, feed.period), data)
         if self._short_from is not None:
             log.info(
                 f"{feed.name}: the terminal has {len(closed):,} of the {wanted:,} bars that model.verdict_bars asks "
@@ -76,9 +72,8 @@ class StartupCheck:
         predictor.others.save(data, whole=True)
         start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, self._reconciler.account)
         predictor.start = self._journal.add_start(start)
-        self.barred = Reason("no_edge") if self._required and not edge else None
-        if self.barred:
-            log.warning(f"{feed.name}: no entries will be made, because model.require_edge is on and there is no edge.")
+        if barred := self.standing.barred:
+            log.warning(f"{feed.name}: no entries will be made: {barred}.")
 
     def review(self) -> None:
         """Runs again, and has the model trained again, once history that was short has grown and stands."""
@@ -93,33 +88,23 @@ class StartupCheck:
             self.run()
             self._predictor.train_again()
 
-    def _has_edge(self, instrument: Instrument, data: MarketData) -> bool:
-        settings, account, name = self._settings, self._reconciler.account, self._feed.name
+    def _judge(self, instrument: Instrument, data: MarketData) -> None:
+        standing, name, now, oldest = self.standing, self._feed.name, self._feed.forming, int(instrument.bars.time[0])
+        if standing.stands(now, oldest):
+            log.info(f"{name} verdict. {standing.verdict} It was taken on {standing.taken_on}, and stands.")
+            log.info(f"{name} decay. {standing.decay['text']}")
+        else:
+            standing.take(self._backtest(instrument, data), now, oldest, short=self._short_from is not None)
+            log.info(f"{name} verdict. {standing.verdict}")
+
+    def _backtest(self, instrument: Instrument, data: MarketData) -> Backtest | str:
+        """Gives the backtest of the verdict's bars, or why there is none."""
+        settings, account = self._settings, self._reconciler.account
         funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
         inputs = self._predictor.others.instruments(data)
         dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs)
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
-            result = self._trainer.run(lambda: backtest(dataset, first)).result()
+            return self._trainer.run(lambda: backtest(dataset, first)).result()
         except UserError as error:
-            result, self.verdict = None, f"No edge can be shown. {error}"
-        else:
-            self.verdict = str(result.verdict)
-        log.info(f"{name} verdict. {self.verdict}")
-        self.promise = self._promise(result)
-        return bool(result and result.verdict.edge)
-
-    def _promise(self, result: Backtest | None) -> Promise | None:
-        """The first promise stands through restarts, until a setting that shapes the trades changes."""
-        settings, key = self._settings, f"promise:{self._feed.name}"
-        recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL | Scope.TRADES), exclude_defaults=True)
-        saved: dict = self._journal.recall(key, {})
-        if saved.get("promise") and saved["recipe"] == recipe:
-            return saved["promise"]
-        if not result:
-            return None
-        trades = result.replay.unlimited().run().trades  # a run that a loss limit ended would promise too little
-        trades = trades[unseen(settings, trades.open_time.to_numpy())].sort_values("close_time")
-        promise = promise_of(net_of(trades).tolist(), trades.volume.tolist(), self._feed.forming)
-        self._journal.remember(key, {"recipe": recipe, "promise": promise})
-        return promise
+            return str(error)

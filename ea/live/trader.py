@@ -37,6 +37,7 @@ class Trader:
         self._settings = settings
         self.predictor, self._startup, self._new_entry = predictor, startup, new_entry
         self._skips = Skips(self.name, health)
+        self._watched: tuple[int, int] | None = None  # the bar, and the positions open, at the last watch
         self._earliest = 0  # the first bar to decide
         last = self._journal.last_decision(self.name)
         self._interrupted = last if last and last.state == "pending" else None
@@ -63,7 +64,7 @@ class Trader:
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
             self._reconciler.refresh()
         if self.entry and not self.entry.done:
-            self.entry.advance(barred() or self._startup.barred)
+            self.entry.advance(barred() or self._startup.standing.barred)
             self._note_outcome(self.entry)
             if self._settings.trade.stops_after_fill and self.entry.done and self.name in self._reconciler.sent:
                 self._reconciler.refresh()
@@ -71,17 +72,26 @@ class Trader:
         else:
             self._startup.review()
 
+    def watch(self) -> None:
+        """Holds the trades against the backtest: once for each bar, when its order is out, and as positions close."""
+        if self.entry and self.entry.done:
+            moment = self._decided, len(self._reconciler.ours(self.name))
+            if moment != self._watched:
+                self._watched = moment
+                self._startup.standing.watch()
+
     def state(self) -> MarketState:
-        feed, startup = self.feed, self._startup
+        feed, standing = self.feed, self._startup.standing
         return MarketState(
             timeframe=self._settings.timeframe,
             digits=feed.symbol.digits,
             bid=feed.quote.bid,
             ask=feed.quote.ask,
             forming=list(feed.bar[:4]) if feed.bar else [],
-            barred=str(startup.barred or ""),
-            verdict=startup.verdict,
-            promise=startup.promise,
+            barred=str(standing.barred or ""),
+            verdict=standing.verdict,
+            promise=standing.promise,
+            decay=standing.decay,
         )
 
     def _note_outcome(self, entry: Entry) -> None:
