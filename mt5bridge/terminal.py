@@ -167,8 +167,8 @@ class Terminal:
 
     def newest_bar(self, name: str, period: int) -> FormingBar:
         rates = self._rates(name, period, 0, _NEWEST)
-        newest = (rates[field].item(-1) for field in ("time", "open", "high", "low"))
-        return FormingBar(*newest, rates["time"].item(0))
+        time, first, high, low, *_ = rates.item(-1)
+        return FormingBar(time, first, high, low, rates.item(0)[0])
 
     def bars(self, name: str, period: int, count: int) -> Bars:
         """Up to `count` of the newest bars. The last one is still forming.
