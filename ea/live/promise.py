@@ -1,7 +1,7 @@
 """What the start-up backtest promised for each trade, and the band in which later results should stay."""
 
 from collections.abc import Iterable, Sequence
-from math import isqrt, sqrt
+from math import hypot, isqrt, sqrt
 from typing import NamedTuple, TypedDict
 
 LEAST_TRADES = 30  # fewer say too little about how results vary
@@ -14,7 +14,8 @@ class Promise(TypedDict):
     since: int  # market time from which live trades are held against it
     trades: int  # in the backtest
     mean: float  # a trade's result
-    deviation: float  # of a trade's result
+    deviation: float  # of a trade's result, or `steady` if that is more
+    steady: float  # a trade's share in that of a long sum: more if results come in runs, and less if trades hedge
     error: float  # the standard error of `mean`
 
 
@@ -33,20 +34,22 @@ def promise_of(nets: Sequence[float], lots: Sequence[float], since: int) -> Prom
         return None
     mean = sum(nets) / sum(lots)
     surprises = [net - mean * size for net, size in zip(nets, lots, strict=True)]
-    # Wins and losses may come in runs, which only sums over stretches of trades show.
     length = isqrt(len(nets))
     stretches = [sum(surprises[first : first + length]) for first in range(0, len(nets), length)]
-    squares = max(sum(x * x for x in parts) * len(parts) / (len(parts) - 1) for parts in (surprises, stretches))
-    deviation = sqrt(squares / sum(size * size for size in lots))
-    return Promise(since=since, trades=len(nets), mean=mean, deviation=deviation, error=sqrt(squares) / sum(lots))
+    alone, together = (hypot(*parts) * sqrt(len(parts) / (len(parts) - 1)) for parts in (surprises, stretches))
+    deviation, steady = max(alone, together) / hypot(*lots), together / hypot(*lots)
+    error = together / sum(lots)
+    return Promise(since=since, trades=len(nets), mean=mean, deviation=deviation, steady=steady, error=error)
 
 
 def band(promise: Promise, trades: Iterable[tuple[float, float]]) -> list[BandPoint]:
     """Gives a point after each live trade, which is a net result and a size in lots."""
     points, result, lots, squares = [], 0.0, 0.0, 0.0
     for net, size in trades:
-        result, lots, squares = result + net, lots + size, squares + size * size
+        result, lots = result + net, lots + size
         expected = promise["mean"] * lots
-        reach = _WIDTH * sqrt(promise["deviation"] ** 2 * squares + (promise["error"] * lots) ** 2)
+        # The newest trade has yet to be offset by any hedge.
+        parts = promise["steady"] * sqrt(squares), promise["deviation"] * size, promise["error"] * lots
+        reach, squares = _WIDTH * hypot(*parts), squares + size * size
         points.append(BandPoint(*(round(x, 2) + 0.0 for x in (result, expected - reach, expected, expected + reach))))
     return points

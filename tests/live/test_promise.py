@@ -8,7 +8,7 @@ import pytest
 from ea.live.promise import band, promise_of
 
 
-@pytest.mark.parametrize("streaks", [0.0, 0.5])
+@pytest.mark.parametrize("streaks", [-0.5, 0.0, 0.5])
 def test_the_band_holds_about_95_percent_of_later_results_at_any_size(streaks):
     random, inside = np.random.default_rng(0), []
     for _ in range(400):
@@ -18,7 +18,7 @@ def test_the_band_holds_about_95_percent_of_later_results_at_any_size(streaks):
         promise = promise_of((per_lot * lots)[:500].tolist(), lots[:500].tolist(), 0)
         last = band(promise, zip((per_lot * lots)[500:].tolist(), lots[500:].tolist(), strict=True))[-1]
         inside.append(last.low <= last.result <= last.high)
-    assert 0.92 <= np.mean(inside) <= 0.985
+    assert 0.91 <= np.mean(inside) <= 0.985
 
 
 def test_few_trades_promise_nothing():

@@ -148,11 +148,11 @@ async function drawMarket({ markets, stale, holdings }, symbol, history, choose)
   drawDecisions(markets, stale, history?.decisions, symbol, choose);
   drawPromise(symbol, market, own?.band);
   drawRecent(history?.recent, markets);
-  one("#equity-chart").hidden = points.length < 2;
-  one("#equity-about").textContent =
-    points.length < 2
-      ? "Its curve begins after two decisions."
-      : `The whole account's, at the last ${count(points.length)} decisions on ${symbol}.`;
+  const moved = points.some(([, equity]) => equity !== points[0][1]);
+  one("#equity-chart").hidden = !moved;
+  one("#equity-about").textContent = moved
+    ? `The whole account's, at the last ${count(points.length)} decisions on ${symbol}.`
+    : "Its curve begins when it moves.";
   one("#candle-chart").style.visibility = own ? "" : "hidden";
   if (!(own && window.Plotly)) return;
 
@@ -160,6 +160,6 @@ async function drawMarket({ markets, stale, holdings }, symbol, history, choose)
   const [chart, band, equity] = ["#candle-chart", "#band-chart", "#equity-chart"].map((selector) => one(selector));
   if (outdated(chart, [own.key, market.forming, market.bid, held, narrow()])) await candles.update(own, market, held);
   if (own.band.length && outdated(band, own.band)) await drawBand(band, own.band);
-  if (points.length > 1 && outdated(equity, own.key)) await drawAccountEquity(equity, points);
+  if (moved && outdated(equity, own.key)) await drawAccountEquity(equity, points);
   document.body.dataset.ready = "yes";
 }
