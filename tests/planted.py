@@ -30,3 +30,16 @@ def led(count, share, seed=0):
 def with_input(settings, traded, leader):
     inputs = [Instrument(GBPUSD, leader, HOUR)]
     return Dataset.of(settings, [Instrument(EURUSD, traded, HOUR)], "USD", True, inputs=inputs)
+
+
+def blended(shared, own, correlation):
+    """A walk whose moves have this correlation with those of any other blend of `shared`."""
+    weights = correlation**0.5, (1 - correlation) ** 0.5
+    opened, close = (
+        (1.1 * (getattr(shared, name) / 1.1) ** weights[0] * (getattr(own, name) / 1.1) ** weights[1]).round(5)
+        for name in ("open", "close")
+    )
+    wicks = shared if correlation > 0.5 else own
+    high = np.maximum(opened, close) + wicks.high - np.maximum(wicks.open, wicks.close)
+    low = np.minimum(opened, close) + wicks.low - np.minimum(wicks.open, wicks.close)
+    return replace(own, open=opened, high=high.round(5), low=low.round(5), close=close)

@@ -4,7 +4,10 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -114,6 +117,7 @@ From = Annotated[int | None, moment("--from", help="Trade from this date, on the
 To = Annotated[int | None, moment("--to", help="Trade up to this date, which is left out.")]
 Trades = Annotated[Path | None, output("--trades", "Write the trades as CSV.")]
 Report = Annotated[Path | None, output("--report", "Write an HTML report.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 Paper = Annotated[bool, typer.Option("--paper", help="The paper account: live prices, and no order is sent.")]
 
 
@@ -157,6 +161,18 @@ def only_symbol(dataset: "Dataset") -> tuple["Settings", "MarketData"]:
 def note(text: str) -> None:
     """Beside the result, so that standard output can be piped."""
     print(text, file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Shows a bar for each stage that it is told of, with how many of how many are done."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = "{task.description}", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bars:
+        task_of = cache(bars.add_task)
+        yield lambda stage, done, total: bars.update(task_of(stage), completed=done, total=total)
 
 
 def print_json(facts: dict[str, Any]) -> None:

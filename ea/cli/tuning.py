@@ -9,15 +9,13 @@ import typer
 import ea
 from ea import MAX_TRIALS
 from ea.cli import common
-from ea.cli.common import BarFiles, Config, From, Json, Preset, To, note, output, quoted
+from ea.cli.common import BarFiles, Config, From, Json, Preset, Scheduler, To, note, output, quoted
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import same_symbol
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
-    from ea.api import TuneResult
-    from ea.data.dataset import Dataset
     from ea.research.tuning.search import Tuning
 
 
@@ -31,7 +29,7 @@ def tune(
     out: Annotated[Path, output("--out", "Write the best settings here.")] = Path("tuned.yaml"),
     plot: Annotated[Path | None, output("--plot", "Draw the search as HTML. Default: beside the settings.")] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="S", help="Another seed tries other settings.")] = 0,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Search for better settings, and judge them on unseen bars."""
@@ -47,7 +45,13 @@ def tune(
     saving.check_target(out)
     dataset = common.dataset_for(settings, bars, start, end)
 
-    result = _search(dataset, start, trials, seed, scheduler)
+    with common.progress_bars() as show:
+
+        def progress(done: int) -> None:
+            show("Searching", done, trials)
+
+        progress(0)
+        result = ea.tune(dataset, start=start, trials=trials, seed=seed, scheduler=scheduler, progress=progress)
     tuning = result.tuning
     result.save(out)
     write_file(plot, picture.to_html(tuning))
@@ -66,24 +70,6 @@ def tune(
     period = f' --from "{stamp(tuning.final.times[0])[:16]}"' + (f' --to "{stamp(end)[:16]}"' if end else "")
     print("Do not put money on these settings. The next command shows how their final period went.")
     return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report final.html")
-
-
-def _search(dataset: "Dataset", start: int | None, trials: int, seed: int, scheduler: str | None) -> "TuneResult":
-    from rich import progress
-    from rich.console import Console
-
-    columns = "Searching", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-    bar = progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-    with bar:
-        task = bar.add_task("", total=trials)
-        return ea.tune(
-            dataset,
-            start=start,
-            trials=trials,
-            seed=seed,
-            scheduler=scheduler,
-            progress=lambda done: bar.update(task, completed=done),
-        )
 
 
 def _print(tuning: "Tuning") -> None:

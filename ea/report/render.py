@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from ea.audit.causes import CAUSES
 from ea.report.page import Page
 from ea.report.payload import payload
+from ea.report.templates import asset, signed, template
 from ea.report.thinning import Budget
 from ea.research.account_text import account_lines
 from ea.research.statistics import Statistics, statistics_lines, tester_statistics
@@ -22,38 +22,24 @@ from ea.strategy.rules import signal
 from ea.wording import counted, first_few
 from model import metrics
 from mt5bridge.atomic import write_file
-from mt5bridge.timeframes import stamp
 
 MARK = "mt5-tree-advisor"  # by which `ea report` knows an earlier report from another file
 MAX_BYTES = 9_900_000
-_ASSETS = Path(__file__).with_name("assets")
 _NAMED = 4  # symbols in the heading
 
 
 def write(path: Path, page: Page) -> None:
-    environment = Environment(
-        loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {"signed": signed, "when": lambda time: stamp(time)[:16]}
-    template, figures, budget = environment.get_template("page.html"), _figures(page), Budget()
-    scripts = [get_plotlyjs(), *map(_asset, ("common.js", "charts.js", "candles.js", "tables.js", "main.js"))]
+    layout, figures, budget = template("page.html"), _figures(page), Budget()
+    scripts = [get_plotlyjs(), *map(asset, ("common.js", "charts.js", "candles.js", "tables.js", "main.js"))]
     while True:
         data, thinned = payload(page, budget)
         text = json.dumps(data, separators=(",", ":"), allow_nan=False)
         packed = base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
-        html = template.render(figures, thinned=thinned, packed=packed, style=_asset("page.css"), scripts=scripts)
+        html = layout.render(figures, thinned=thinned, packed=packed, style=asset("page.css"), scripts=scripts)
         if len(content := html.encode()) <= MAX_BYTES or budget.rows <= 1:
             write_file(path, content)
             return
         budget = budget.halved()
-
-
-def signed(amount: float) -> str:
-    return f"{amount:+,.2f}" if round(amount, 2) else "0.00"
-
-
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
 
 
 def _figures(page: Page) -> dict[str, Any]:
