@@ -56,7 +56,7 @@ def test_an_entry_whose_spread_jolts_the_equity_does_not_cost_the_next_symbol_it
 
 
 def test_it_starts_although_every_held_out_bar_lies_at_the_rollover():
-    settings = quick(timeframe="M5", label={"bars": 3}, model={"train_bars": 60})
+    settings = quick(timeframe="M5", label={"bars": 3}, model={"train_bars": 40})
     dataset = dataset_of(settings, (EURUSD, walk(340, period=300)))
     exits, difference = parity.compare(parity.Case(dataset, None, 0))
     assert exits and not difference
