@@ -43,7 +43,7 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
         _lengthen(next(folder.glob("state/*/*.sqlite")), decisions, server.terminal.now)
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
         with running(server, folder, BRISK, **computer), _serving(folder, computer) as (process, address):
-            _await_heartbeat(browser, address)
+            _open(browser.new_context(), address).context.close()  # once the advisor has shown its account
             yield from _openings(browser, server, address, f"Opening the page on {decisions:,} decisions")
             yield from _ten_pages(browser, server, address, process, 8 if quick else 20)
 
@@ -53,8 +53,10 @@ def _lengthen(path: Path, decisions: int, now: int) -> None:
     fill_journal(path, _TABLES * decisions, now)
     with closing(Journal(path)) as journal:
         journal.db.run("UPDATE decisions SET equity = 10000 + id % 97 WHERE id < 0")
-        saved: dict = journal.recall("promise:EURUSD", {})
-        journal.remember("promise:EURUSD", saved | {"promise": saved["promise"] | {"since": 0}})
+        verdicts: dict = journal.recall("verdicts:EURUSD", {})
+        (taken,) = verdicts.values()
+        taken["promise"]["since"] = 0
+        journal.remember("verdicts:EURUSD", verdicts)
 
 
 @contextmanager
@@ -74,11 +76,6 @@ def _open(context: Any, address: str) -> Any:
     page.goto(address)
     page.wait_for_function("() => shown.charts", timeout=120_000)
     return page
-
-
-def _await_heartbeat(browser: Any, address: str) -> None:
-    with closing(browser.new_context()) as context:
-        _open(context, address)
 
 
 def _openings(browser: Any, server: Server, address: str, job: str) -> Iterator[Row]:
