@@ -156,10 +156,11 @@ def _finish(
         write_file(trades, trades_text(made))
     same, net = trades_text(made) == trades_text(result.trades), round(float(net_of(made).sum()), 2)
     if as_json:
-        return print_json(result.summary.to_dict() | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
+        print_json(result.summary.to_dict() | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
+        return
     agreement = "made exactly the same trades" if same else "made other trades"
     if not same and (steered or dataset.settings.model.require_edge):
         agreement += " (it leaves your commands out)" if steered else " (it leaves model.require_edge out)"
     print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {dataset.currency}. The backtest {agreement}:")
     print_result(result.summary, every_statistic=False)
-    return sys.stdout.flush()
+    sys.stdout.flush()

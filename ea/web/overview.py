@@ -41,7 +41,8 @@ def revision(beat: Heartbeat) -> str:
     """Changes whenever the journal has something new to show."""
     held = [(each["id"], each["volume"]) for each in beat.get("holdings", [])]
     marks = [beat.get(key) for key in ("pid", "account", "decisions", "balance", "closed_today")]
-    return f"{zlib.crc32(repr([marks, held]).encode()):08x}"
+    promises = [market["promise"] for market in beat.get("markets", {}).values()]
+    return f"{zlib.crc32(repr([marks, held, promises]).encode()):08x}"
 
 
 def _warnings(status: AdvisorStatus) -> list[str]:

@@ -41,6 +41,8 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
         with running(server, folder, BRISK, **computer):
             pass
         _lengthen(next(folder.glob("state/*/*.sqlite")), decisions, server.terminal.now)
+        server.terminal.requests.clear()
+        server.step()  # for the next start's first order
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
         with running(server, folder, BRISK, **computer), _serving(folder, computer) as (process, address):
             _open(browser.new_context(), address).context.close()  # once the advisor has shown its account

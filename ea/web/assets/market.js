@@ -89,7 +89,7 @@ function drawPromise(symbol, market, band) {
   const said = (monitor) => monitor && (monitor.alarm ? element("b", { className: "down" }, monitor.text) : monitor.text);
   fill("#monitors", [verdict, decay, drift], () =>
     pairs([
-      ["At start-up", verdict],
+      ["Verdict", verdict],
       ["Decay", said(decay)],
       ["Inputs", said(drift)],
     ]),
