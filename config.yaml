@@ -11,6 +11,8 @@
 
 # state_dir: state                  # Where the journal and the log go, relative to this file.
 
+# strategy: null                    # A Python file with your own features, signal, label or model, relative to this file. It is run.
+
 terminal:
   # path: null                      # The terminal64.exe to use, where several are installed.
   # portable: false                 # Start that terminal in portable mode, with its data in its own folder.

@@ -18,6 +18,8 @@ SIDE_NAMES = {1: "buy", -1: "sell"}
 WORDS = {
     # The signal
     "confidence": "below trade.min_confidence ({least:.0%})",
+    "no_signal": "signal() gives 0",
+    "declined": "signal() asks for a {side:side}, and the model declines it",
     "age": "the signal is too old: its bar closed {age:span} ago",
     "expired": "the signal expired while {waiting}",
     "direction": "trade.sides allows no {side:side}",
@@ -92,7 +94,7 @@ NO_EDGE = ("no_edge", "no_edge_until", "edge_gone")  # the ways in which model.r
 
 # What passing each `rules.Check` means. One that is not listed is shown by its code.
 _CHECKS = {
-    "confidence": "the model is confident enough",
+    "confidence": "there is a signal, and the model is confident enough",
     "age": "the signal is fresh",
     "close_first": "our exposure is known, and no close is outstanding",
     "direction": "trade.sides allows this side",

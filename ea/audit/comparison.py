@@ -123,6 +123,11 @@ def _replay(
                 f"{name}'s {segment.changed} changed at {stamp(segment.began)[:16]}. The backtest changes with "
                 "them, and starts again with no position."
             )
+        if not segment.runnable:
+            result.notes.append(
+                f"{name}'s strategy file has changed since {stamp(segment.began)[:16]}, so the backtest trades the "
+                "predictions that were saved. --run-saved-code makes them again, by running the journal's copy."
+            )
         if revised.any():
             result.notes.append(
                 f"{name}: {counted(revised.sum(), 'decision')} saw other inputs than these bars give, the first at "
@@ -163,7 +168,9 @@ def _forecast(segment: Segment, bars: Bars) -> Forecast:
     """Predicts from the segment's first decision on. A model that is never retrained may date from an earlier one."""
     settings, first = segment.settings, bars.index(segment.began)
     start = int(segment.decisions.due.iloc[0]) if settings.model.retrain_every == "never" else segment.began
-    if Pipeline(settings).first_tradable(bars.time) > bars.index(start):
+    if not segment.runnable:
+        return segment.calls(bars)
+    if Pipeline(settings, segment.market_data(bars)).first_tradable(bars.time) > bars.index(start):
         raise UserError(f"There are too few bars before {stamp(start)[:16]} to train its model.")
     whole = forecast(settings, segment.market_data(bars), start)
     return whole.since(first)
@@ -172,6 +179,11 @@ def _forecast(segment: Segment, bars: Bars) -> Forecast:
 def _revised(segment: Segment, predicted: Forecast) -> np.ndarray:
     """Tells for each decision whether it saw other inputs than the backtest's."""
     rows = segment.rows_in(predicted.bars.time)
-    seen = np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float)
-    computed = Features(segment.settings).table(segment.market_data(predicted.bars))[rows - 1]
+    if not segment.runnable:
+        return np.zeros(len(rows), bool)
+    seen, data = (
+        np.array([list(json.loads(text).values()) for text in segment.decisions.inputs], float),
+        segment.market_data(predicted.bars),
+    )
+    computed = Features(segment.settings, data).table(data)[rows - 1]
     return (rows > 0) & ~np.isclose(seen, computed, rtol=0, atol=_NOISE, equal_nan=True).all(axis=1)

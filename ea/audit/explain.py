@@ -1,11 +1,13 @@
 """One live decision, from its inputs to its deals. It reads the journal alone, and loads neither pandas nor numba."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from ea.audit.journals import named, no_decision
 from ea.journal import JournalReader
 from ea.journal.records import Decision, Intent, ModelRecord, Start, exit_of
 from ea.reasons import INTENT_STATES, SIDE_NAMES, check_words, outcome_words
+from ea.settings.strategy_file import StrategyFile
 from model.paths import TreePath
 from mt5bridge.errors import UserError
 from mt5bridge.records import Deal
@@ -28,6 +30,11 @@ class Explanation(NamedTuple):
         return f"{d.symbol} {self.start.settings['timeframe']}, the bar of {stamp(d.time)[:16]}"
 
     @property
+    def kind(self) -> str:
+        own = "model" in StrategyFile(Path(), self.start.strategy or "").lines
+        return "own model" if own else self.start.settings["model"]["kind"]
+
+    @property
     def spread(self) -> float:
         return round((self.decision.ask - self.decision.bid) / self.start.symbol.point, 1)
 
@@ -45,7 +52,7 @@ class Explanation(NamedTuple):
             "spread": self.spread,
             "path": str(d.path or ""),
             "leaf": d.path.leaf if isinstance(d.path, TreePath) else None,
-            "model": {"kind": settings["model"]["kind"], **trained},
+            "model": {"kind": self.kind, **trained},
             "checks": [{"code": code, "check": check_words(code), "passed": passed} for code, passed in d.checks],
             "reason": outcome_words(d.state, d.reason) if d.reason else "",
             "reason_code": d.reason and d.reason.code,
@@ -65,7 +72,7 @@ class Explanation(NamedTuple):
         parts = {
             "Market": [f"{quote}; equity {d.equity:,.2f}"],
             "Inputs": [f"{name:<{width}}  {'missing' if x is None else f'{x:.9g}'}" for name, x in d.inputs.items()],
-            "Model": [f"{self.start.settings['model']['kind']}, {trained}"],
+            "Model": [f"{self.kind}, {trained}"],
             "Path": d.path.lines() if isinstance(d.path, TreePath) else [d.path] if d.path else [],
             "Leaf": [d.path.ending()] if isinstance(d.path, TreePath) else [],
             "Signal": self._signal_lines(),

@@ -1,6 +1,6 @@
 """A journal as tables, cut into segments that a backtest can repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -19,6 +19,7 @@ from ea.research.forecast import Forecast
 from ea.research.replay import Replay
 from ea.settings import Scope, Settings, sections, settings_from
 from ea.settings.schema import OVERRIDABLE
+from ea.settings.strategy_file import StrategyFile
 from ea.strategy import timing
 from mt5bridge import fills
 from mt5bridge.bars import Bars
@@ -26,6 +27,8 @@ from mt5bridge.records import Account
 from mt5bridge.symbol import Symbol
 
 _MOST_MODELS = 2000  # of each symbol, whose text is read
+Trusted = Callable[[StrategyFile], StrategyFile | None]
+
 NEVER = 2**62
 HOLDING_CHECKS = ("same_side", "other_side")  # those that an open position fails
 
@@ -70,6 +73,19 @@ class Segment:
         """Finds each decision's bar among `times`, with -1 for one that is not there."""
         return pd.Index(times).get_indexer(self.decisions.time)
 
+    @property
+    def runnable(self) -> bool:
+        """Whether its predictions can be made again."""
+        return not (self.settings.strategy and self.settings.strategy.refusal)
+
+    def calls(self, bars: Bars) -> Forecast:
+        """Gives what the run said of each of `bars`, and NaN where it said nothing or took no signal of the user's."""
+        first, d = bars.index(self.began), self.decisions
+        said, rows = np.full((2, len(bars) - first), np.nan), self.rows_in(bars.time[first:])
+        made = (rows >= 0) & ~d.reason.isin(("no_signal", "declined")).to_numpy()
+        said[:, rows[made]] = d[["p_up", "gain"]].astype(float).fillna(0.0).to_numpy()[made].T
+        return Forecast(bars, first, said[0], said[1], self.settings.label.bars, self.market_data(bars).clock)
+
     def stood_aside(self) -> pd.Series:
         """Lists the times of the decisions that made no entry, except where only a position of ours was in the way."""
         d = self.decisions
@@ -91,7 +107,8 @@ class RunHistory:
     model_texts: dict[int, str]  # of each symbol's newest models, by their rows
 
     @classmethod
-    def read(cls, path: Path) -> "RunHistory":
+    def read(cls, path: Path, trusted: Trusted = lambda saved: None) -> "RunHistory":
+        """A strategy file's saved text cannot be run, unless `trusted` gives a file for it."""
         with reading(path) as journal:
             decisions = tables.all_decisions(journal)
             if decisions.empty:
@@ -101,7 +118,7 @@ class RunHistory:
             return cls(
                 starts[0].account,
                 began,
-                _segments(journal, starts, decisions),
+                _segments(journal, starts, decisions, trusted),
                 decisions,
                 tables.all_intents(journal),
                 tables.all_deals(journal),
@@ -143,15 +160,15 @@ def _instrument(segment: Segment, bars: Bars) -> Instrument:
     return Instrument(segment.symbol, bars, segment.settings.period)
 
 
-def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame) -> list[Segment]:
+def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame, trusted: Trusted) -> list[Segment]:
     segments: list[Segment] = []
     for group in _grouped(starts, set(decisions.start)):
         start, own = group[0], decisions[decisions.start.isin([each.id for each in group])]
-        settings = _settings(start)
+        settings = _settings(start).with_strategies(lambda saved: trusted(saved) or saved)
         name, began = start.symbol.name, int(own.time.iloc[0])
         closed = tables.saved_bars(journal, name, settings.period)
         earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
-        others = {n: tables.saved_bars(journal, input_series(n), settings.period) for n in settings.features.symbols}
+        others = {n: tables.saved_bars(journal, input_series(n), settings.period) for n in settings.input_symbols}
         rules = _on_first_rules(start)
         segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", rules, others)
         if earlier:
@@ -180,7 +197,11 @@ def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:
 
 def _settings(start: Start) -> Settings:
     """Rebuilds the settings that a start ran with. The symbol's overrides were applied before they were saved."""
-    settings = settings_from(start.settings | {"overrides": {}}, "the journal's settings")
+    name, text = str(start.settings.get("strategy")), start.strategy
+    saved = (
+        None if text is None else StrategyFile(Path(name), text, f"The journal's copy of {name} is not run unasked.")
+    )
+    settings = settings_from(start.settings | {"overrides": {}, "strategy": saved}, "the journal's settings")
     if start.version == 1 and settings.trade.min_confidence > 0.5:  # release 0.1.0 filtered on the model's own chance
         return settings.changed({"model": {"calibration_bars": 0}})
     return settings

@@ -1,5 +1,6 @@
 """Commands that set the advisor up and run it."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,20 +9,45 @@ from ea.cli.common import Config, Json, Paper, Preset, print_json, quoted, setti
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 
+_EXAMPLE = Path(__file__).parents[1] / "strategy" / "own" / "my_idea.py.txt"
 
-def init(config: Config = None, preset: Preset = None, as_json: Json = False) -> None:
+
+def init(
+    config: Config = None,
+    preset: Preset = None,
+    strategy: Annotated[bool, typer.Option("--strategy", help="Also write my_idea.py, a strategy to edit.")] = False,
+    as_json: Json = False,
+) -> None:
     """Write a commented settings file."""
     from ea.settings.load import DEFAULT_FILE, preset_named
     from ea.settings.template import settings_text
 
-    path, text = config or DEFAULT_FILE, settings_text(preset_named(preset))
+    path, given = config or DEFAULT_FILE, preset_named(preset)
+    if strategy:
+        return _init_strategy(path, given, as_json)
     if path.exists():
         raise UserError(f"{path} exists already, and is left as it is. Edit it, or name another file with --config.")
-    write_file(path, text)
+    write_file(path, settings_text(given))
     command = f"ea doctor --config {quoted(config)}" if config else "ea doctor"
     if as_json:
         return print_json({"path": str(path)})
     return print(f"Wrote {path}. Set your symbols in it, start the terminal, and run `{command}`.")
+
+
+def _init_strategy(path: Path, given: dict[str, object], as_json: bool) -> None:
+    """A settings file that exists is left as it is, and the user is told the line to add."""
+    from ea.settings.template import settings_text
+
+    idea, fresh = path.with_name("my_idea.py"), not path.exists()
+    if idea.exists():
+        raise UserError(f"{idea} exists already, and is left as it is. Edit it, or rename it first.")
+    write_file(idea, _EXAMPLE.read_text(encoding="utf-8"))
+    if fresh:
+        write_file(path, settings_text(given | {"strategy": idea.name}))
+    if as_json:
+        return print_json({"path": str(path) if fresh else None, "strategy": str(idea)})
+    print(f"Wrote {idea} and {path}." if fresh else f"Wrote {idea}. Put the line `strategy: {idea.name}` in {path}.")
+    return print(f"Next: edit it, and run `ea backtest --bars demo --config {quoted(path)}`.")
 
 
 def doctor(

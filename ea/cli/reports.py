@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ea.audit.comparison import Audit
     from ea.audit.journals import JournalFile
     from ea.settings import Settings
+    from ea.settings.strategy_file import StrategyFile
 
 _SHOWN = 10  # differences on the console
 
@@ -49,6 +50,9 @@ def report(
     live: LiveRun = False,
     account: Account = None,
     bars: Annotated[list[Path] | None, bar_option("Audit against these bars, to find revised history.")] = None,
+    run_saved_code: Annotated[
+        bool, typer.Option("--run-saved-code", help="Run the journal's copy of a strategy file that has changed since.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Draw a live or paper run, and audit it against a backtest."""
@@ -63,7 +67,7 @@ def report(
 
     out = out or unless_foreign(Path("report.html"), MARK, "--out")
     announce_compiling(note)
-    history = RunHistory.read(found.path)
+    history = RunHistory.read(found.path, lambda saved: _trusted(settings, saved, run_saved_code))
     checked = audit(history, bars or [], settings.data.day_first)
     page = page_of(history, found.mode, checked)
     write(out, page)
@@ -78,6 +82,16 @@ def report(
     print_pairs([("Open", _plain(text)) for text in page.open_positions])
     _print_audit(checked)
     return print(f"\nWrote {out}. Open it in a browser. Next: `ea explain TIME` gives one decision's reasons.")
+
+
+def _trusted(settings: "Settings", saved: "StrategyFile", asked: bool) -> "StrategyFile | None":
+    """The file that the settings name, if it has the journal's text; else that text, if the user has `asked`."""
+    from ea.settings.strategy_file import StrategyFile
+
+    named = [file for name in settings.symbols if (file := settings.for_symbol(name).strategy)]
+    if saved in named:
+        return named[named.index(saved)]
+    return StrategyFile((named[0].path.parent if named else Path.cwd()) / saved.name, saved.text) if asked else None
 
 
 def _print_audit(audit: "Audit") -> None:

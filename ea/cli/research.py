@@ -62,7 +62,7 @@ def features(config: Config = None, preset: Preset = None, bars: BarFiles = None
     from ea.strategy.features import Features
 
     settings, history = common.only_symbol(dataset_for(settings_for(config, preset), bars))
-    inputs = Features(settings)
+    inputs = Features(settings, history)
     table = pd.DataFrame(inputs.table(history), columns=inputs.names)
     if as_json:
         columns = table.astype(object).where(table.notna(), None).to_dict("list")

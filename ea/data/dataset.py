@@ -92,9 +92,7 @@ class Dataset:
 
     def market_data(self, instrument: Instrument) -> MarketData:
         """What the instrument's strategy may read."""
-        others = {
-            name: self._bars_of(name, instrument.period) for name in self.settings_of(instrument).features.symbols
-        }
+        others = {name: self._bars_of(name, instrument.period) for name in self.settings_of(instrument).input_symbols}
         return MarketData(instrument.symbol, instrument.bars.resample(instrument.period), instrument.clock, others)
 
     def until(self, time: int | None) -> "Dataset":
@@ -108,7 +106,7 @@ class Dataset:
         }
         if not (names := names_for(wanted, fitting)):
             raise UserError(
-                f"features.symbols names {wanted}, and no bars of it are given that make {NAMES[period]} bars. Add "
+                f"The model reads {wanted}, and no bars of it are given that make {NAMES[period]} bars. Add "
                 "its file with another --bars, named after the symbol."
             )
         return fitting[names[0]].resample(period)
@@ -221,7 +219,7 @@ def dataset_of_sources(settings: Settings, sources: Sequence[BarSource], end: in
     traded, inputs = ([each for each in instruments if (each.symbol.name in read) == only] for only in (False, True))
     notes += [f"{name} is an input, and is not traded. List it under `symbols` to trade it too." for name in read]
     dataset = Dataset.of(settings, traded, currencies.pop(), hedging, notes, inputs=inputs, from_server=False)
-    readers = [each for each in dataset.instruments if dataset.settings_of(each).features.symbols]
+    readers = [each for each in dataset.instruments if dataset.settings_of(each).input_symbols]
     lacking = [note for each in readers for note in check_inputs(dataset.market_data(each))]
     return replace(dataset, notes=[*dataset.notes, *lacking])
 

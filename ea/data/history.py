@@ -59,7 +59,7 @@ def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory
         needed = [
             (terminal.find(name), each.period)
             for each in instruments
-            for name in settings.for_symbol(each.symbol.name).features.symbols
+            for name in settings.for_symbol(each.symbol.name).input_symbols
         ]
         inputs = [_history(terminal, *each, count) for each in dict.fromkeys(needed) if each not in have]
         limit = terminal.status().max_bars

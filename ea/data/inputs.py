@@ -12,7 +12,7 @@ from mt5bridge.symbol_names import listed_as
 
 def only_read(settings: Settings, names: list[str]) -> list[str]:
     """Those of the files' symbols that are inputs, and not listed under `symbols`."""
-    inputs = [wanted for name in names for wanted in settings.for_symbol(name).features.symbols]
+    inputs = [wanted for name in names for wanted in settings.for_symbol(name).input_symbols]
     read = [name for name in names if listed_as(name, inputs)]
     if "symbols" in settings.model_fields_set or read == names:
         read = [name for name in read if not listed_as(name, settings.symbols)]

@@ -1,7 +1,9 @@
 """The closed bars that a strategy may read, each as it was known at a close of the symbol that is traded."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,13 @@ from mt5bridge.bars import Bars
 from mt5bridge.symbol import Symbol
 
 _COLUMNS = ("open", "high", "low", "close", "tick_volume", "spread")
+
+
+class Table(NamedTuple):
+    """Named columns, with a row for each bar."""
+
+    names: tuple[str, ...]
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,18 @@ class MarketData:
 
     def __getitem__(self, rows: slice) -> "MarketData":
         return replace(self, bars=self.bars[rows])
+
+    def within_span(self) -> "MarketData":
+        """Without the other symbols' bars from before the first of `bars`, or after the last."""
+        since, until = int(self.bars.time[0]), int(self.bars.time[-1]) + 1
+        return replace(self, others={name: b[b.index(since) : b.index(until)] for name, b in self.others.items()})
+
+    def fingerprint(self) -> tuple[object, ...]:
+        """Tells these bars from any others."""
+        every = self.bars, *self.others.values()
+        columns = (c for b in every for c in (b.time, b.open, b.high, b.low, b.close, b.volume, b.spread))
+        sums = (zlib.crc32(np.ascontiguousarray(column).data) for column in columns)
+        return self.symbol.name, self.bars.period, len(self), *self.others, *sums
 
     def late(self) -> np.ndarray:
         """For each row, whether one of the other symbols lacks that bar."""

@@ -32,6 +32,8 @@ _FOLLOWED: dict[str, set[str]] = {
 
 class Export:
     def __init__(self, settings: Settings, data: MarketData) -> None:
+        if settings.strategy:
+            raise UserError(f"{settings.strategy.name} is Python, which an exported model cannot run.")
         if settings.model.kind not in _KINDS:
             raise UserError(f"model.kind {settings.model.kind} cannot be exported. Set it to {' or '.join(_KINDS)}.")
         self._settings, self._data, self._symbol = settings, data, data.symbol.name

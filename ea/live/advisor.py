@@ -13,7 +13,9 @@ from ea.live.positions import describe
 from ea.live.snapshot import Holding, Snapshot
 from ea.live.trainer import Stopping, Trainer
 from ea.settings import Settings
-from ea.strategy.features import Features
+from ea.settings.strategy_file import StrategyFile
+from ea.strategy.features import Features, inputs_of
+from ea.strategy.own.processes import end_processes
 from mt5bridge.errors import LinkLost, UserError
 from mt5bridge.records import Position
 from mt5bridge.terminal import Terminal
@@ -42,6 +44,10 @@ class Advisor:
         `stopping` ends a wait for training. In a `replay` the market waits for training, the journal need not survive
         a power cut, and no verdict is worked out at the start unless entries depend on it.
         """
+        if not replay:
+            settings = settings.with_strategies(
+                lambda file: StrategyFile(file.path, file.text, file.refusal, apart=True)
+            )
         self.controls = controls
         self.connection = Connection(terminal, settings.terminal, clock, identity)
         self.health = Health(clock)
@@ -50,7 +56,9 @@ class Advisor:
         self._settings, self._clock, self._may_send = settings, clock, may_send
         self._stopping, self._entries, self._replay = stopping, entries, replay
         for wanted in settings.symbols if entries else ():
-            Features(settings.for_symbol(wanted))  # refuses a bad indicator before anything connects
+            own = settings.for_symbol(wanted)
+            # Refuses a bad indicator before anything connects. A strategy file's faults must not stop the exits.
+            list(inputs_of(own)) if own.strategy else Features(own)
 
     def on_init(self) -> None:
         """Connects, settles what an earlier run left in doubt, and trains. Later polls try again what fails here."""
@@ -82,6 +90,7 @@ class Advisor:
                     log.warning(f"{name}: {reason}. The next start settles this; until then, see the terminal.")
             portfolio.close()
         self.trainer.close()
+        end_processes()
         self.connection.terminal.disconnect()
 
     def positions(self) -> list[Position]:

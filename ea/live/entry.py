@@ -59,7 +59,7 @@ class Entry:
 
     def _save(self) -> Decision:
         p, quote, account = self._prediction, self._feed.quote, self._reconciler.account
-        side = int(rules.signal(p.p_up, self._settings.trade.min_confidence))
+        side = 0 if p.passed else int(rules.signal(p.p_up, self._settings.trade.min_confidence))
         seen = quote.time, quote.bid, quote.ask, account.balance, account.equity
         decision = Decision(self._feed.name, p.time, p.model, p.inputs, p.p_up, side, p.path, *seen, p.gain or None)
         decision = decision._replace(raw_p_up=p.raw_p_up)
@@ -84,7 +84,8 @@ class Entry:
                 self._reconciler.refresh()
                 check = self._judge_signal()
         if check == Check.CONFIDENCE:
-            return self._finish(check, Reason("confidence", least=self._settings.trade.min_confidence))
+            unsure = Reason("confidence", least=self._settings.trade.min_confidence)
+            return self._finish(check, self._prediction.passed or unsure)
         if check == Check.AGE:
             return self.expire()
         if check == Check.DIRECTION:

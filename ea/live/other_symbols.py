@@ -17,7 +17,7 @@ class OtherSymbols:
         """In a `replay` no feed stalls, so a symbol that has gone quiet is not waited for."""
         self._terminal, self._journal, self._traded, self._period = terminal, journal, traded, settings.period
         try:
-            self.names = {wanted: terminal.find(wanted) for wanted in settings.features.symbols}
+            self.names = {wanted: terminal.find(wanted) for wanted in settings.input_symbols}
         except UserError as error:
             raise UserError(str(error).replace("`symbols`", "`features.symbols`")) from None
         self._symbols = {name: terminal.symbol(name) for name in self.names.values()}

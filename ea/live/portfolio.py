@@ -243,7 +243,7 @@ class Portfolio:
         trainer, health, clock = self._trainer, self._health, self._clock
         others = OtherSymbols(terminal, journal, settings, feed.name, self._replay)
         predictor = Predictor(settings, feed, others, terminal, journal, trainer, health, clock)
-        startup = StartupCheck(settings, feed, predictor, terminal, journal, reconciler, trainer, clock, self._replay)
+        startup = StartupCheck(settings, feed, predictor, terminal, journal, reconciler, clock, self._replay)
         shared = self._connection, journal, reconciler, self._limits, self._sender, clock
 
         def new_entry(prediction: Prediction) -> Entry:

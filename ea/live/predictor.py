@@ -2,7 +2,10 @@
 
 import math
 from concurrent.futures import Future
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from ea.data.market_data import MarketData
 from ea.journal import Journal
@@ -10,10 +13,14 @@ from ea.journal.records import ModelRecord
 from ea.live.feed import Feed
 from ea.live.health import Clock, Health, log
 from ea.live.other_symbols import OtherSymbols
+from ea.live.strategy_calls import StrategyCalls
 from ea.live.trainer import Trainer
+from ea.reasons import Reason
 from ea.settings import Scope, Settings, sections
+from ea.strategy.features import Features
 from ea.strategy.indicators import UNIT_BARS, atr, unit
 from ea.strategy.models import Model
+from ea.strategy.own.errors import StrategyError
 from ea.strategy.pipeline import Pipeline
 from model.paths import TreePath
 from mt5bridge.bars import Bars
@@ -22,6 +29,8 @@ from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import DAY, stamp
 
 _RELOADING = 120.0  # seconds for which bars that the terminal had before are waited for
+_MORE_TO_VET = 10_000  # bars
+_PATIENCE = 1.0  # seconds for which other symbols' entries wait for a strategy file's prediction
 
 
 class Prediction(NamedTuple):
@@ -34,6 +43,7 @@ class Prediction(NamedTuple):
     raw_p_up: float | None  # before calibration
     path: TreePath | None
     atr: float
+    passed: Reason | None = None  # why there is no signal, whatever `p_up` is
 
 
 class _Training(NamedTuple):
@@ -53,10 +63,13 @@ class Predictor:
         health: Health,
         clock: Clock,
     ) -> None:
-        self._terminal, self._journal, self._trainer = terminal, journal, trainer
+        self._terminal, self._journal = terminal, journal
         self._health, self._clock = health, clock
-        self.pipeline = Pipeline(settings)
-        self.features = self.pipeline.features
+        self.trainer = trainer.sibling() if settings.strategy else trainer
+        self.calls = StrategyCalls(feed.name, health, trainer.sibling() if settings.strategy else None)
+        self._vetted_on = 0  # bars. A strategy file has no pipeline until `prepare` has vetted it
+        if not settings.strategy:
+            self.pipeline = Pipeline(settings)
         self.others = others
         self.start = 0  # this start's row in the journal
         self._settings, self._feed = settings, feed
@@ -70,8 +83,29 @@ class Predictor:
         self._first_bar, self._shrunk_at = math.inf, math.inf  # the oldest ever read, and since when it has been gone
         # A model that is never retrained keeps its first training bars across restarts, until these settings change.
         self._recipe = settings.model_dump(mode="json", include=sections(Scope.MODEL), exclude_defaults=True)
+        self._recipe |= {"strategy": settings.strategy.text} if settings.strategy else {}
         saved: dict = self._journal.recall(f"anchor:{feed.name}", {})
         self._anchor: int | None = saved["time"] if saved and _same_recipe(saved["recipe"], settings) else None
+
+    @property
+    def features(self) -> Features:
+        return self.pipeline.features
+
+    def prepare(self) -> None:
+        """Vets a strategy file on the terminal's bars, and again if there are now far more."""
+        settings, model = self._settings, self._settings.model
+        if not settings.strategy:
+            return
+        closed = self._read(model.train_bars + model.verdict_bars + _MORE_TO_VET)[:-1]
+        if len(closed) < model.least_train_bars:
+            raise TerminalError(f"too little history to train on: the terminal has {len(closed)} closed bars")
+        if len(closed) > 1.2 * self._vetted_on:
+            data = self.market_data(closed)
+            self.others.check_loaded(data)
+            vetted = self.calls.result(
+                "vetting", lambda: (Pipeline(settings, data), len(data)), model.retrain_wait_seconds
+            )
+            self.pipeline, self._vetted_on = vetted
 
     def history(self, more: int = 0) -> Bars:
         """Reads enough bars to train the model that is due, and `more`. The last one is forming."""
@@ -115,7 +149,7 @@ class Predictor:
         bars = self.history(unsaved) if retrains else self._read(self.features.lead + 1 + unsaved)
         if len(bars) <= self.features.warm_up + 1:
             raise TerminalError(f"history is short: {len(bars)} bars, of which {self.features.warm_up} only warm up")
-        data = self.market_data(closed := bars[:-1])
+        data = self.market_data(bars[:-1])
         if data[-1:].late()[0]:
             raise TerminalError("another symbol's last bar has gone from its history")
         if retrains:
@@ -125,15 +159,26 @@ class Predictor:
             raise TerminalError("the first model is still being trained")
         self.others.save(data)
 
-        table = self.features.table(data[-self.features.lead :])
-        row = self.features.inputs(table)[-1]
-        p_up, gain, raw = self._model.estimate(row, float(unit(closed[-UNIT_BARS - 1 :])[-1]))
+        say = partial(self._say, self._model, self._model_row, data, int(bars.time[-1]))
+        prediction = self.calls.result(int(bars.time[-1]), say, _PATIENCE)
+        self.calls.succeeded()
+        return prediction, bars[bars.index(newest + 1) : -1]
+
+    def _say(self, model: Model, model_row: int, data: MarketData, time: int) -> Prediction:
+        """Predicts the bar that opens at `time`. It may run on another thread."""
+        features, closed = self.features, data.bars
+        table = features.table(data[-features.lead :], newest=True)
+        row = features.inputs(table)[-1]
+        p_up, gain, raw = model.estimate(row, float(unit(closed[-UNIT_BARS - 1 :])[-1]))
+        path, passed = model.path(row), None
+        if features.signal_column is not None and not self.pipeline.takes(row[None], np.array([p_up]))[0]:
+            side = int(row[features.signal_column])
+            path, passed = (path, Reason("declined", side=side)) if side else (None, Reason("no_signal"))
         inputs = {name: x if x == x else None for name, x in zip(self.features.names, table[-1].tolist(), strict=True)}
         period = self._settings.trade.atr_period
         usual_range = float(atr(closed[-period - 1 :], period)[-1])
-        when = int(bars.time[-1]), int(closed.time[-1]) + feed.period
-        prediction = Prediction(*when, self._model_row, inputs, p_up, gain, raw, self._model.path(row), usual_range)
-        return prediction, bars[bars.index(newest + 1) : -1]
+        when = time, int(closed.time[-1]) + closed.period
+        return Prediction(*when, model_row, inputs, p_up, gain, raw, path, usual_range, passed)
 
     def market_data(self, closed: Bars) -> MarketData:
         return MarketData(self._symbol, closed, self._feed.history.clock, self.others.read(closed))
@@ -180,7 +225,7 @@ class Predictor:
         self._due = due = self.due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         patience = None if self._model is None else self._settings.model.retrain_wait_seconds
-        future = self._trainer.run(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
+        future = self.trainer.run(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
@@ -191,6 +236,8 @@ class Predictor:
         future, row = self._training
         if error := future.exception():
             self._training = None
+            if isinstance(error, StrategyError):  # no older model stands in for code that fails
+                self._model = None
             if self._model is None:
                 self._due = None  # with no model to fall back on, the next poll tries again
             self._keep_previous(error)
@@ -213,5 +260,7 @@ class Predictor:
 
 def _same_recipe(saved: dict[str, object], settings: Settings) -> bool:
     """Tells whether the saved settings shape the same model. One that was added since is at its default."""
-    before = Settings.model_validate(saved)
+    if saved.get("strategy") != (settings.strategy and settings.strategy.text):
+        return False
+    before = Settings.model_validate(saved | {"strategy": settings.strategy})
     return all(getattr(before, name) == getattr(settings, name) for name in sections(Scope.MODEL))

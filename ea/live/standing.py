@@ -173,6 +173,8 @@ def promised(result: Backtest, since: int) -> Promise | None:
 def _recipe(settings: Settings) -> str:
     """Names what a verdict is about. A setting that a later release adds leaves it as it is."""
     own = settings.model_dump(mode="json", include=sections(Scope.SYMBOL), exclude_defaults=True)
+    if settings.strategy:
+        own["strategy"] = settings.strategy.text
     for section, names in _BESIDE_THE_POINT.items():
         own[section] = {name: value for name, value in own.get(section, {}).items() if name not in names}
     return hashlib.sha256(json.dumps({k: v for k, v in own.items() if v}, sort_keys=True).encode()).hexdigest()[:16]

@@ -9,9 +9,9 @@ from ea.live.health import Backoff, Clock, log
 from ea.live.predictor import Predictor
 from ea.live.reconciler import Reconciler
 from ea.live.standing import Standing
-from ea.live.trainer import Trainer
 from ea.research.backtest import Backtest, backtest
 from ea.settings import Settings
+from ea.strategy.own.errors import StrategyError
 from mt5bridge.errors import UserError
 from mt5bridge.terminal import Terminal
 from mt5bridge.timeframes import HOUR
@@ -26,12 +26,11 @@ class StartupCheck:
         terminal: Terminal,
         journal: Journal,
         reconciler: Reconciler,
-        trainer: Trainer,
         clock: Clock,
         replay: bool,
     ) -> None:
         self._terminal, self._journal, self._reconciler = terminal, journal, reconciler
-        self._trainer, self._clock = trainer, clock
+        self._trainer, self._clock = predictor.trainer, clock
         self._settings, self._feed, self._predictor = settings, feed, predictor
         self._replay = replay
         required = settings.model.require_edge
@@ -45,6 +44,7 @@ class StartupCheck:
     def run(self) -> None:
         """Reports on the model, takes the verdict, and records the start."""
         settings, feed, predictor = self._settings, self._feed, self._predictor
+        predictor.prepare()
         model, pipeline = settings.model, predictor.pipeline
         history = predictor.history(model.verdict_bars if self._judged else 0)
         rows, closed = predictor.training_rows(history), history[:-1]
@@ -54,9 +54,11 @@ class StartupCheck:
             lambda: pipeline.holdout(pipeline.rows(data), predictor.due_at(feed.forming))
         ).result()
         retrained = "never retrained" if model.retrain_every == "never" else f"retrained every {model.retrain_every}"
+        kind = settings.model_name if settings.defines("model") else f"{model.kind} of depth {model.max_depth}"
+        if file := settings.strategy:
+            log.info(f"{feed.name}: {file.name} is vetted, and warms up in {pipeline.features.warm_up:,} bars.")
         log.info(
-            f"{feed.name} {settings.timeframe}: {model.kind} of depth {model.max_depth} on "
-            f"{rows.stop - rows.start:,} bars, {retrained}; {holdout}."
+            f"{feed.name} {settings.timeframe}: {kind} on {rows.stop - rows.start:,} bars, {retrained}; {holdout}."
         )
         wanted = pipeline.history_bars + model.verdict_bars
         self._short_from = int(closed.time[0]) if len(closed) < wanted and not self._replay else None
@@ -70,7 +72,13 @@ class StartupCheck:
 
         self._journal.add_bars(feed.name, closed)
         predictor.others.save(data, whole=True)
-        start = Start(feed.quote.time, settings.model_dump(mode="json"), symbol, self._reconciler.account)
+        start = Start(
+            feed.quote.time,
+            settings.model_dump(mode="json"),
+            symbol,
+            self._reconciler.account,
+            file.text if file else None,
+        )
         predictor.start = self._journal.add_start(start)
         if barred := self.standing.barred:
             log.warning(f"{feed.name}: no entries will be made: {barred}.")
@@ -106,5 +114,7 @@ class StartupCheck:
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
             return self._trainer.run(lambda: backtest(dataset, first)).result()
+        except StrategyError:
+            raise
         except UserError as error:
             return str(error)

@@ -1,6 +1,7 @@
 """Takes one symbol from its start-up check to a decision on each new bar."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from ea.journal import Journal
 from ea.live.entry import Entry, abandon
@@ -13,6 +14,8 @@ from ea.live.snapshot import MarketState
 from ea.live.startup import StartupCheck
 from ea.reasons import Reason
 from ea.settings import Settings
+
+T = TypeVar("T")
 
 
 class Trader:
@@ -47,8 +50,11 @@ class Trader:
 
     def start(self) -> None:
         if self.feed.forming:  # not during an auction
-            self._startup.run()
-            self.started = True
+            self._attempt(self._start)
+
+    def _start(self) -> None:
+        self._startup.run()
+        self.started = True
 
     def skip_until(self, time: int) -> None:
         """Makes no decision on a bar that opened before `time`, as a backtest that starts then makes none."""
@@ -59,8 +65,8 @@ class Trader:
         forming = self.feed.forming
         if self.feed.running and forming < self._decided:  # time has gone back; a bar's saved decision still stands
             self._decided = self.manager.trailed = forming - 1
-        if forming > self._decided and forming >= self._earliest:
-            self._begin()
+        if forming > self._decided and forming >= self._earliest and not self._begin():
+            return
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
             self._reconciler.refresh()
         if self.entry and not self.entry.done:
@@ -70,7 +76,7 @@ class Trader:
                 self._reconciler.refresh()
                 self.manager.manage_exits("")
         else:
-            self._startup.review()
+            self._attempt(self._startup.review)
 
     def watch(self) -> None:
         """Holds the trades against the backtest: once for each bar, when its order is out, and as positions close."""
@@ -99,16 +105,27 @@ class Trader:
             flat = not self._reconciler.symbols_held()
             self._skips.decided(self.feed.forming, entry.reason, flat)
 
-    def _begin(self) -> None:
+    def _attempt(self, step: Callable[[], T]) -> T | None:
+        """Takes a step that may run a strategy file. If that fails, a time exit waits no longer for a signal."""
+        result = self.predictor.calls.attempt(self.feed.forming, step)
+        if self.predictor.calls.failed_at == self.feed.forming and self.manager.timer.ready():
+            self.manager.close_overdue(0)
+        return result
+
+    def _begin(self) -> bool:
+        """Begins the bar's decision if it can. False means that the strategy file is still at work, or has failed."""
         if self.entry and not self.entry.done:
             self.entry.expire()
             self._note_outcome(self.entry)
         if not self.predictor.ready():  # the next poll looks again; by then the signal may be too old
-            return
-        prediction, unsaved = self.predictor.predict()
+            return True
+        if not (predicted := self._attempt(self.predictor.predict)):
+            return False
+        prediction, unsaved = predicted
         if self._interrupted and self._interrupted.time < prediction.time:
             abandon(self._journal, self._interrupted)
         self._interrupted = None
         self._journal.add_bars(self.name, unsaved)
         self.entry = self._new_entry(prediction)
         self._decided = prediction.time
+        return True

@@ -18,6 +18,12 @@ class Trainer:
         self._meanwhile, self._every, self._patient = meanwhile, every, patient
         self._thread = ThreadPoolExecutor(1, "trainer")
         self._busy: Callable[[], bool] = lambda: False
+        self._siblings: list[Trainer] = []
+
+    def sibling(self) -> "Trainer":
+        """Another, with a thread of its own, for work that may hang."""
+        self._siblings.append(Trainer(self._meanwhile, self._every, self._patient))
+        return self._siblings[-1]
 
     def run(self, work: Callable[[], T], patience: float | None = None) -> Future[T]:
         """Begins `work`, which may use neither the terminal nor the journal, and waits for it.
@@ -37,3 +43,5 @@ class Trainer:
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
+        for sibling in self._siblings:
+            sibling.close()

@@ -23,8 +23,8 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
     markets, inputs, trees = [], [], []
     for number, (instrument, f) in enumerate(zip(dataset.instruments, forecasts, strict=True)):
         settings, own = dataset.settings_of(instrument), trades.market == number
-        features, rows = Features(settings), trades.bar[own].to_numpy()
         data = dataset.market_data(instrument)
+        features, rows = Features(settings, data), trades.bar[own].to_numpy()
         table, shown = features.table(data), slice(max(0, f.first - CONTEXT), None)
         trades.loc[own, "p_up"] = f.p_up[rows]
         if f.gain is not None:

@@ -14,8 +14,9 @@ class EarlierTrees:
     """One symbol's. Nothing is fitted until it is asked for."""
 
     def __init__(self, settings: Settings, data: MarketData, forecast: Forecast) -> None:
-        self._pipeline, self._forecast = Pipeline(settings), forecast
+        self._pipeline, self._forecast = Pipeline(settings, data), forecast
         self._rows, estimator = self._pipeline.rows(data), self._pipeline.estimator()
+        estimator = getattr(estimator, "inner", estimator)  # of a filter of signals
         self._room = _MOST_TREES // getattr(estimator, "n_estimators", 1) * isinstance(estimator, Explainable)
         self._forest = hasattr(estimator, "n_estimators")
         self._fitted: dict[int, tuple[Model, str] | None] = {}

@@ -46,7 +46,7 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         model=trades.position.map(entries.model),
         comment=trades.position.map(comments),
     )
-    calls = [_calls(segment) for segment in history.segments]
+    calls = [segment.calls(segment.closed) for segment in history.segments]
     p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
     held = history.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
     times, equity = _equity(history)
@@ -90,14 +90,6 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
     return page
 
 
-def _calls(segment: Segment) -> Forecast:
-    """What the run said of each bar that has closed since, and NaN where it said nothing."""
-    bars, first = segment.closed, segment.closed.index(segment.began)
-    said, rows = np.full((2, len(bars) - first), np.nan), segment.rows_in(bars.time[first:])
-    said[:, rows[rows >= 0]] = segment.decisions[["p_up", "gain"]].to_numpy(float)[rows >= 0].T
-    return Forecast(bars, first, said[0], said[1], segment.settings.label.bars, segment.market_data(bars).clock)
-
-
 def _verdict(history: RunHistory, page: Page, calls: list[Forecast]) -> tuple[VerdictSummary, Null | None]:
     opening = history.deals.query("kind in ('in', 'turn') and reason != 'reopening'")
     why = ""
@@ -137,9 +129,10 @@ def _so_far(page: Page) -> str:
 def _market(history: RunHistory, segment: Segment) -> Market:
     """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
     settings, bars, last = segment.settings, segment.bars, segment.decisions.iloc[-1]
-    data, features = segment.market_data(bars), Features(settings)
+    data = segment.market_data(bars)
     text, training = history.model_texts[int(last.model)], None
     with suppress(UserError):
+        features = Features(settings, data)
         again = Training.on(settings, data[: bars.index(last.due) + 1], int(last.due))
         said = again.model.estimate(features.inputs(features.table(data))[bars.index(last.time) - 1], 1.0)
         # A journal of release 0.1.0 has the model's own chance.

@@ -82,7 +82,7 @@ _WORDS = {
     ),
 }
 _SKIPS = {
-    "confidence": "under trade.min_confidence",
+    "confidence": "no signal, or under trade.min_confidence",
     "gain": "expected gain under trade.min_gain",
     "direction": "a side that trade.sides leaves out",
     "age": "older than trade.signal_life",

@@ -44,7 +44,7 @@ def start_of(dataset: Dataset, wanted: int | None) -> int:
     earliest = wanted or 0
     for instrument, bars in zip(dataset.instruments, traded, strict=True):
         settings = dataset.settings_of(instrument)
-        pipeline = Pipeline(settings)
+        pipeline = Pipeline(settings, dataset.market_data(instrument) if settings.strategy else None)
         first, warm_up = pipeline.first_tradable(bars.time), pipeline.features.warm_up
         if first == len(bars):
             raise UserError(
@@ -69,4 +69,6 @@ def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
 
 def forecast(settings: Settings, data: MarketData, start: int, jobs: int = -1) -> Forecast:
     first = data.bars.index(start)
-    return Forecast(data.bars, first, *Pipeline(settings).walk(data, first, jobs), settings.label.bars, data.clock)
+    return Forecast(
+        data.bars, first, *Pipeline(settings, data).walk(data, first, jobs), settings.label.bars, data.clock
+    )

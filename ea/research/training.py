@@ -24,7 +24,7 @@ class Training:
     @classmethod
     def on(cls, settings: Settings, data: MarketData, anchor: int | None = None) -> "Training":
         """`anchor` is when a model that is never retrained was due; by default, at the last bar."""
-        pipeline, model, times = Pipeline(settings), settings.model, data.bars.time
+        pipeline, model, times = Pipeline(settings, data), settings.model, data.bars.time
         due = pipeline.due(int(times[-1]), anchor or int(times[-1]))
         trained = times[pipeline.training_rows(times, due)]
         if len(trained) < model.least_train_bars:
@@ -34,11 +34,11 @@ class Training:
             )
         end = data.bars.index(due)
         rows = pipeline.rows(data[max(0, end - pipeline.history_bars) : end])
-        return cls(model.kind, pipeline.fit(rows, due), trained, pipeline.holdout(rows, due))
+        return cls(settings.model_name, pipeline.fit(rows, due), trained, pipeline.holdout(rows, due))
 
     def picture(self) -> str:
         if not (picture := self.model.picture()):
-            raise UserError(f"A {self.kind} model has no picture. Leave out --plot.")
+            raise UserError(f"The {self.kind} has no picture. Leave out --plot.")
         return picture
 
     def facts(self) -> dict[str, Any]:

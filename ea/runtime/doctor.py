@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ea.data.history import DEFAULT_BARS, instrument
+from ea.data.market_data import MarketData
 from ea.journal import JournalReader
 from ea.live.connection import Connection, WrongAccount
 from ea.live.ledger import opened_by
@@ -128,9 +129,20 @@ def _input(terminal: Terminal, name: str, wanted: str) -> Finding:
         return Finding(f"{name} input", False, f"put {wanted}'s exact name from Market Watch under `features.symbols`")
 
 
+def _pipeline(terminal: Terminal, settings: Settings, name: str) -> Pipeline:
+    if not settings.strategy:
+        return Pipeline(settings)
+    count = settings.model.train_bars + DEFAULT_BARS
+    own = instrument(terminal, settings, name, count)
+    others = {each: terminal.bars(terminal.find(each), own.period, count) for each in settings.input_symbols}
+    return Pipeline(settings, MarketData(own.symbol, own.bars, others=others))
+
+
 def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account) -> Iterator[Finding]:
-    pipeline, model = Pipeline(settings), settings.model
+    pipeline, model = _pipeline(terminal, settings, name), settings.model
     warm_up = pipeline.features.warm_up
+    if settings.strategy:
+        yield Finding(f"{name} strategy", True, f"{settings.strategy.name} is vetted, and warms up in {warm_up:,} bars")
     found = instrument(terminal, settings, name, warm_up + model.train_bars + DEFAULT_BARS)
     symbol, bars = found.symbol, found.bars
     enough = pipeline.first_tradable(bars.time) < len(bars)
@@ -141,7 +153,7 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
             "chart and scroll the chart back, or lower model.train_bars"
         )
     yield Finding(f"{name} history", enough, detail)
-    for wanted in settings.features.symbols:
+    for wanted in settings.input_symbols:
         yield _input(terminal, name, wanted)
     if terminal.deletes_stops_daily(name):
         risk = "the broker deletes stops and targets at each day's end: leave the advisor on, to restore them"

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from ea.settings.presets import PRESETS
 from ea.settings.schema import OVERRIDABLE, Settings, merged
-from ea.settings.section import named
+from ea.settings.section import NOTHING, named
+from ea.settings.strategy_file import StrategyFile
 from ea.settings.tuned import undated_search, verdict_in
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import same_symbol
@@ -23,7 +24,7 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
     """The file's settings over the preset's over the defaults. With no path, config.yaml is read if it is there."""
     file = path or DEFAULT_FILE
     given = read_file(file) if path or file.exists() else {}
-    settings = settings_from(merged(preset_named(preset), given), str(file))
+    settings = settings_from(merged(preset_named(preset), given), str(file), file.parent)
     if given and settings.tuned.until is None and (verdict := verdict_in(file)) is not None:
         settings = settings.changed({"tuned": undated_search(file, verdict, _bar_seconds(settings)).model_dump()})
     try:
@@ -43,8 +44,11 @@ def preset_named(name: str | None) -> dict[str, Any]:
     return PRESETS[name.lower()] if name else {}
 
 
-def settings_from(given: dict[str, Any], source: str = "settings") -> Settings:
-    where = ""
+def settings_from(given: dict[str, Any], source: str = "settings", folder: Path = Path()) -> Settings:
+    """Checks the settings, and reads any strategy file that they name, relative to `folder`."""
+    where, given = "", _with_strategy(given, folder)
+    if isinstance(overrides := given.get("overrides"), dict):
+        given = given | {"overrides": {name: _with_strategy(own, folder) for name, own in overrides.items()}}
     try:
         settings = Settings.model_validate(given)
         for name, changes in settings.overrides.items():
@@ -60,6 +64,13 @@ def settings_from(given: dict[str, Any], source: str = "settings") -> Settings:
     except ValidationError as error:
         raise UserError("\n".join(f"{source}: {where}{_explain(fault)}" for fault in _faults(error))) from None
     return settings
+
+
+def _with_strategy(section: Any, folder: Path) -> Any:
+    path = section.get("strategy") if isinstance(section, dict) else None
+    if not isinstance(path, str | Path) or str(path).strip().lower() in NOTHING:
+        return section
+    return section | {"strategy": StrategyFile.read(Path(path) if str(path).startswith("~") else folder / path)}
 
 
 def read_file(path: Path) -> dict[str, Any]:

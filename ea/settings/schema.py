@@ -1,14 +1,16 @@
 """Every setting, with its default and its meaning. `ea init` writes its comments from these."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_serializer, model_validator
 
 from ea.settings import values as v
 from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
 from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
+from ea.settings.strategy_file import StrategyFile
 from ea.settings.tuned import Tuned
 from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import PERIODS
@@ -129,6 +131,9 @@ class Settings(Section):
     state_dir: Annotated[Path, Scope.OPERATION] = setting(
         Path("state"), "Where the journal and the log go, relative to this file."
     )
+    strategy: Annotated[StrategyFile | None, Scope.MODEL] = setting(
+        None, "A Python file with your own features, signal, label or model, relative to this file. It is run."
+    )
     terminal: Annotated[TerminalSettings, Scope.OPERATION] = TerminalSettings.model_construct()
     features: Annotated[FeatureSettings, Scope.MODEL] = FeatureSettings.model_construct()
     label: Annotated[LabelSettings, Scope.MODEL] = LabelSettings.model_construct()
@@ -157,6 +162,36 @@ class Settings(Section):
     @property
     def period(self) -> int:
         return PERIODS[self.timeframe]
+
+    @property
+    def input_symbols(self) -> tuple[str, ...]:
+        """The other symbols whose bars the model reads."""
+        asked = self.strategy.symbols if self.strategy else ()
+        return (*self.features.symbols, *(name for name in asked if not listed_as(name, self.features.symbols)))
+
+    def defines(self, function: str) -> bool:
+        """Whether the strategy file has that function."""
+        return bool(self.strategy and function in self.strategy.lines)
+
+    @property
+    def model_name(self) -> str:
+        return "own model" if self.defines("model") else self.model.kind
+
+    def with_strategies(self, change: Callable[[StrategyFile], object]) -> "Settings":
+        """These settings with `change` applied to every strategy file, each symbol's own too."""
+
+        def changed(section: dict[str, Any]) -> dict[str, Any]:
+            file = section.get("strategy")
+            return section | {"strategy": change(file)} if isinstance(file, StrategyFile) else section
+
+        changes: dict[str, Any] = {"strategy": change(self.strategy)} if self.strategy else {}
+        if self.overrides:
+            changes["overrides"] = {name: changed(own) for name, own in self.overrides.items()}
+        return self.model_copy(update=changes)
+
+    @field_serializer("overrides", when_used="json")
+    def _plain_overrides(self, _: object) -> dict[str, dict[str, Any]]:
+        return self.with_strategies(lambda file: file.name).overrides
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """These settings with some of them, nested as in the file, replaced."""

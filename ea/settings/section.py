@@ -7,7 +7,7 @@ from typing import Any, ClassVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 PASSWORD_VARIABLE = "MT5_PASSWORD"
-_NOTHING = ("", "~", "null", "none", "off", "auto")
+NOTHING = ("", "~", "null", "none", "off", "auto")
 
 
 class Scope(Flag):
@@ -51,7 +51,7 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(_unknown(key, cls))
             optional = type(None) in get_args(cls.model_fields[key].annotation)
-            if optional and isinstance(value, str) and value.lower() in _NOTHING:
+            if optional and isinstance(value, str) and value.lower() in NOTHING:
                 kept[key] = None
             elif value != "":
                 kept[key] = value

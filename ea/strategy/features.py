@@ -1,6 +1,7 @@
 """The table of inputs that the settings ask for. Row t holds only what was known when bar t closed."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ea.settings import Settings
 from ea.strategy import extras, inputs
 from ea.strategy.indicators import UNIT_BARS, shifted
 from ea.strategy.inputs import Input
+from ea.strategy.own.columns import OwnColumns
+from ea.strategy.own.strategy import own_strategy
 from mt5bridge.errors import UserError
 
 MAX_VALUES = 500_000_000  # rows times inputs: 4 GB
@@ -36,12 +39,14 @@ def inputs_of(settings: Settings) -> Iterator[Input]:
 class Features:
     """Joins the inputs, and adds their lags and changes."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._inputs = list(inputs_of(settings))
+    def __init__(self, settings: Settings, data: MarketData | None = None) -> None:
+        """A strategy file needs `data`, to be vetted on."""
+        self.own = own = own_strategy(settings, data)
+        self._inputs: list[Input] = [*inputs_of(settings), *filter(None, (own.features, own.signal))]
         if not self._inputs:
             raise UserError("With features.oscillators off, the model has no input. Add one, such as features.returns.")
         self._lags, self._changes = sorted(set(settings.features.lags)), sorted(set(settings.features.changes))
-        self._window = settings.model.verb_bars if settings.model.kind == "verb" else 1
+        self._window = settings.model.verb_bars if settings.model.kind == "verb" and not own.model else 1
         base = [name for each in self._inputs for name in each.names]
         base = [f"{name}_{base[:i].count(name) + 1}" if name in base[:i] else name for i, name in enumerate(base)]
         self.names = [
@@ -50,19 +55,26 @@ class Features:
             *(f"{name}_change{n}" for n in self._changes for name in base),
         ]
         self._base = len(base)
-        back = max(0, 0, *self._lags, *self._changes) + self._window - 1
+        self.signal_column = len(base) * self._window - 1 if own.signal else None  # in `inputs`
+        back = self._back = max(0, 0, *self._lags, *self._changes) + self._window - 1
         self.warm_up = max(each.warm_up for each in self._inputs) + back
+        if own.label:
+            self.warm_up = max(self.warm_up, own.label.columns.warm_up)
         self.lead = max(settings.trade.atr_period, UNIT_BARS, *(each.lead + back for each in self._inputs)) + 2
 
-    def table(self, data: MarketData) -> np.ndarray:
-        """A column for each of `names`, NaN while it warms up."""
+    def table(self, data: MarketData, newest: bool = False) -> np.ndarray:
+        """A column for each of `names`, NaN while it warms up. With `newest`, only the last bar's inputs are sound."""
         if len(data) * len(self.names) * self._window > MAX_VALUES:
             raise UserError(
                 f"{len(data):,} bars of {len(self.names) * self._window} inputs are over the limit of "
                 f"{MAX_VALUES:,} values. Use fewer bars, indicators, lags or changes."
             )
         table = np.empty((len(data), len(self.names)))
-        for column, values in enumerate(values for each in self._inputs for values in each.values(data)):
+        since = max(1, len(data) - self._back - 2) if newest else 0
+        parts = (
+            each.values(data, since) if isinstance(each, OwnColumns) else each.values(data) for each in self._inputs
+        )
+        for column, values in enumerate(chain.from_iterable(parts)):
             table[:, column] = values
         column = width = self._base
         base = table[:, :width]

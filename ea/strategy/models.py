@@ -8,6 +8,8 @@ import numpy as np
 import model as trees
 from ea.settings.learning import ModelSettings
 from ea.strategy.calibration import Calibration
+from ea.strategy.own.estimators import OwnRegressor
+from ea.strategy.signal_filter import SignalFilter
 from model import metrics
 from model.base import Estimator as Explainable
 from model.paths import TreePath
@@ -15,6 +17,7 @@ from mt5bridge.errors import UserError
 
 CLASSES = (-1, 1)
 CLASS_NAMES = ("down", "up")
+_VERDICTS = ("skip", "take")  # the classes of a model that filters signals
 
 
 class Estimator(Protocol):
@@ -109,7 +112,13 @@ class Model:
 
     @property
     def fitted(self) -> Estimator:
-        return self.estimator
+        """The estimator itself, out of any wrapper of ours."""
+        inner = self._inner
+        return inner.fitted.estimator if isinstance(inner, OwnRegressor) and inner.fitted else inner
+
+    @property
+    def _inner(self) -> Any:
+        return self.estimator.fitted if isinstance(self.estimator, SignalFilter) else self.estimator
 
     def estimate(self, row: np.ndarray, unit: float) -> Estimate:
         """For one row of inputs. `unit` is the usual range of a bar there."""
@@ -118,17 +127,17 @@ class Model:
         return Estimate(float(p_up), float(gain), float(scores[0] + 1) / 2 if classifies(self.estimator) else None)
 
     def path(self, row: np.ndarray) -> TreePath | None:
-        return self.estimator.path(row, *self._naming) if isinstance(self.estimator, Explainable) else None
+        return self._inner.path(row, *self._naming) if isinstance(self._inner, Explainable) else None
 
     def text(self) -> str:
-        return self.estimator.to_text(*self._naming) if isinstance(self.estimator, Explainable) else ""
+        return self._inner.to_text(*self._naming) if isinstance(self._inner, Explainable) else ""
 
     def picture(self, depth: int | None = None) -> str:
-        return self.estimator.to_svg(*self._naming, depth) if isinstance(self.estimator, Explainable) else ""
+        return self._inner.to_svg(*self._naming, depth) if isinstance(self._inner, Explainable) else ""
 
     def importances(self) -> dict[str, float]:
         """Each input's share, largest first."""
-        amounts = np.asarray(getattr(self.estimator, "feature_importances_", ()), float)
+        amounts = np.asarray(getattr(self._inner, "feature_importances_", ()), float)
         if len(amounts) != len(self.names):
             return {}
         shares = zip(self.names, (amounts / (amounts.sum() or 1)).tolist(), strict=True)
@@ -136,7 +145,8 @@ class Model:
 
     @property
     def _naming(self) -> tuple[list[str], tuple[str, str] | None]:
-        return self.names, CLASS_NAMES if classifies(self.estimator) else None
+        classes = _VERDICTS if isinstance(self.estimator, SignalFilter) and self.estimator.judges else CLASS_NAMES
+        return self.names, classes if classifies(self._inner) else None
 
 
 class Holdout(NamedTuple):
@@ -153,7 +163,7 @@ class Holdout(NamedTuple):
 
     def __str__(self) -> str:
         if not len(self.held_out[0]):
-            return "no held-out bar has a label, as they all lie at the rollover"
+            return "no held-out bar can be scored: each lies at the rollover, or has no signal"
         score = metrics.accuracy(*self.held_out, overlap=self.ahead)
         return (
             f"held-out accuracy {score.value:.1%} ({score.low:.1%} to {score.high:.1%}) on {score.count:,} bars, "

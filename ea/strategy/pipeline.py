@@ -4,6 +4,7 @@ A model comes into force at a bar. It is fitted on the newest rows whose labels 
 calibrated on what the models before it had said of such rows.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from ea.strategy.calibration import Calibration, calibrate
 from ea.strategy.features import Features
 from ea.strategy.indicators import in_units, unit
 from ea.strategy.inputs import DECIMALS
-from ea.strategy.labels import directions, label_of
+from ea.strategy.labels import Label, directions, label_of
 from ea.strategy.models import Estimator, Holdout, Model
+from ea.strategy.own import estimators
+from ea.strategy.signal_filter import LEAST_SIGNALS, SignalFilter
 from model import walk_forward
 from mt5bridge.errors import UserError
 
@@ -39,8 +42,12 @@ class Rows(NamedTuple):
 class Pipeline:
     """One symbol's inputs, label and model. What it gives depends on the settings and the bars alone."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.features, self.label = Features(settings), label_of(settings)
+    def __init__(self, settings: Settings, data: MarketData | None = None) -> None:
+        """A strategy file needs `data`, to be vetted on."""
+        self.features = Features(settings, data)
+        own = self.features.own
+        self.label: Label = own.label or label_of(settings)
+        self._own_model = own.model
         if settings.model.least_train_bars < 2 * self.label.bars:
             raise UserError(
                 f"label.bars is {self.label.bars}, so model.train_bars and model.min_train_bars must be at least "
@@ -51,14 +58,38 @@ class Pipeline:
         # What `fit` has already worked out, by the fingerprint of the rows that it came from.
         self._last: dict[bytes, Estimator] = {}
         self._scored: dict[bytes, np.ndarray] = {}
+        if own.model and data is not None:
+            key = settings.features, self.label.sized
+            if key not in own.vetted_models:
+                own.vetted_models[key] = self._vetted(own.model, data)
+            self._own_model = own.vetted_models[key]
 
     def estimator(self) -> Estimator:
-        return models.estimator_of(self._settings, self.label.sized)
+        """A new one. A user's label may leave rows out, which a classifier must not take for falls."""
+        new: Estimator = copy(self._own_model) or models.estimator_of(self._settings, self.label.sized)
+        if self.features.own.signal or (self.features.own.label and models.classifies(new)):
+            return SignalFilter(new, self.features.signal_column)
+        return new
+
+    def takes(self, inputs: np.ndarray, p_up: np.ndarray) -> np.ndarray:
+        """For each row, whether the strategy file's signal, if there is one, is given and the model is on its side."""
+        column = self.features.signal_column
+        return np.ones(len(inputs), bool) if column is None else inputs[:, column] * (p_up - 0.5) > 0
+
+    def _vetted(self, blank: estimators.OwnRegressor, data: MarketData) -> estimators.OwnRegressor:
+        rows, known = self.rows(data), slice(self.features.warm_up, -self.label.bars)
+        kept, targets = SignalFilter(blank, self.features.signal_column).lessons(
+            rows.inputs[known], rows.targets[known]
+        )
+        kept = kept[: self._settings.train_bars * 4 // 3] + known.start
+        return estimators.vetted(blank, self.features.names, rows.inputs[kept], targets[: len(kept)], rows.times[kept])
 
     @property
     def history_bars(self) -> int:
         """How many bars before it is due a model can depend on."""
-        own, record = self.features.lead + self._settings.train_bars + self.label.bars, self._settings.record_bars
+        label = self.features.own.label
+        lead = max(self.features.lead, label.columns.lead if label else 0)
+        own, record = lead + self._settings.train_bars + self.label.bars, self._settings.record_bars
         return own + (record and record + self.label.bars + schedule.most_bars(self._settings, self._period))
 
     def rows(self, data: MarketData) -> Rows:
@@ -100,6 +131,8 @@ class Pipeline:
     def walk(self, data: MarketData, first: int, jobs: int = -1) -> tuple[np.ndarray, np.ndarray]:
         """For each bar from `first` on, the chance of a rise and a buy's expected gain; NaN while there is no model.
 
+        They are NaN too where a strategy file gives no signal, or the model does not take it.
+
         It gives what `fit` would at each retraining, far more quickly.
         """
         rows = self.rows(data)
@@ -118,6 +151,14 @@ class Pipeline:
         predicting = np.arange(first - 1, len(data) - 1)  # the row before a bar predicts it
         in_force = calibration.take(np.searchsorted(traded[:, 2], predicting, side="right") - 1)
         scores = np.where(rows.late, np.nan, scores)[predicting]
+        if self.features.own.signal:
+            scores[~self.takes(rows.inputs[predicting], in_force.p_up(scores))] = np.nan
+            if np.isnan(scores).all():
+                given = np.count_nonzero(rows.inputs[predicting, self.features.signal_column])
+                raise UserError(
+                    f"signal() gave {given:,} signals on the {len(scores):,} bars to trade, and the model took none. "
+                    f"It needs {LEAST_SIGNALS} among its model.train_bars to learn from."
+                )
         return in_force.p_up(scores), in_force.gains(scores, rows.units[predicting])
 
     def holdout(self, rows: Rows, due: int) -> Holdout:
@@ -129,7 +170,9 @@ class Pipeline:
 
         def calls(part: slice) -> tuple[np.ndarray, np.ndarray]:
             went, called = rows.directions[part], np.where(models.score(estimator, rows.inputs[part]) > 0, 1, -1)
-            return went[went != 0], called[went != 0]
+            column = self.features.signal_column
+            kept = (went != 0) & (True if column is None else rows.inputs[part, column] != 0)
+            return went[kept], called[kept]
 
         return Holdout(calls(older), calls(newer), ahead)
 
@@ -169,6 +212,7 @@ class Pipeline:
     def _scores(self, rows: Rows, windows: np.ndarray, jobs: int) -> np.ndarray:
         if not len(windows):
             return np.full(len(rows.times), np.nan)
+        jobs = 1 if self._own_model else jobs  # a user's model may have threads of its own, or share a random state
         return models.scores_of(walk_forward(self.estimator(), rows.inputs, rows.targets, windows, n_jobs=jobs))
 
     def _remembered_scores(self, rows: Rows, windows: np.ndarray) -> np.ndarray:

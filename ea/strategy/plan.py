@@ -42,7 +42,8 @@ class Plan(NamedTuple):
         opens, closes = hours(t.hours) if t.hours else (0, DAY)
         stop = _distance(t.stop_loss_points, t.stop_loss_atr) or (0.0, STOP_ATRS)
         target = _distance(t.take_profit_points, t.take_profit_atr) or stop
-        max_bars = (0 if label.is_default else label.bars) if t.max_bars is None else t.max_bars
+        own_label = settings.defines("label")
+        max_bars = (0 if label.is_default and not own_label else label.bars) if t.max_bars is None else t.max_bars
         return cls(
             lots=lots,
             risk_percent=risk_percent,
@@ -62,7 +63,7 @@ class Plan(NamedTuple):
             opens=opens,
             closes=closes,
             life=t.signal_life * settings.period,
-            min_gain=float(label.kind != "direction") if t.min_gain is None else t.min_gain,
+            min_gain=float(own_label or label.kind != "direction") if t.min_gain is None else t.min_gain,
             horizon=(max_bars or label.bars) * settings.period,
             commission=settings.costs.commission_per_lot,
             slippage=settings.costs.slippage_points,

@@ -44,12 +44,14 @@ def _given(dataset: Dataset, folder: Path) -> dict[str, Any]:
     """What was set, and all that a file elsewhere, or one used without these bars, would otherwise lose."""
     settings, symbols = dataset.settings, symbols_of(dataset)
     given = settings.model_dump(exclude_unset=True, exclude={"overrides"})
-    state = settings.state_dir.absolute()
-    given["state_dir"] = state.relative_to(folder) if state.is_relative_to(folder) else state
+    given["state_dir"] = _from(folder, settings.state_dir)
+    if settings.strategy:
+        given["strategy"] = _from(folder, settings.strategy.path)
     given["symbols"] = symbols
     if "timeframe" not in given:
         given["timeframe"] = NAMES[dataset.instruments[0].period]
-    overrides = {key: own for key, own in settings.overrides.items() if any(same_symbol(key, s) for s in symbols)}
+    named = settings.with_strategies(lambda file: _from(folder, file.path)).overrides
+    overrides = {key: own for key, own in named.items() if any(same_symbol(key, s) for s in symbols)}
     for each in dataset.instruments:
         if NAMES[each.period] != given["timeframe"]:
             key = listed_as(each.symbol.name, overrides) or listed_as(each.symbol.name, symbols) or symbols[0]
@@ -61,6 +63,11 @@ def _given(dataset: Dataset, folder: Path) -> dict[str, Any]:
     if urls := settings.alerts.urls:  # those in the environment stay there
         given["alerts"] = {"urls": [url.get_secret_value() for url in urls]}
     return given
+
+
+def _from(folder: Path, path: Path) -> Path:
+    path = path.absolute()
+    return path.relative_to(folder) if path.is_relative_to(folder) else path
 
 
 def _seal(body: str) -> str:

@@ -15,6 +15,7 @@ from mt5bridge.timeframes import DAY
 Changes = dict[str, Any]  # nested as in a settings file
 
 _RULES_PER_MODEL = 5
+_SCHEDULE = ("train_bars", "min_train_bars", "calibration_bars", "retrain_every")
 _INTERVALS = ("4h", "1d", "1w", "1mo", "3mo", "12mo")
 
 
@@ -33,6 +34,8 @@ def families(present: Settings, period: int, bars: int, trials: int, seed: int) 
     draw = _Draw(present, period, bars, seed)
     drawn = []
     for model, done in zip(draw.models(), range(0, trials, _RULES_PER_MODEL), strict=False):
+        if present.defines("model") and "model" in model:  # the user's estimator has its own shape
+            model = model | {"model": {key: value for key, value in model["model"].items() if key in _SCHEDULE}}
         rules = draw.rules(model.get("model", {}).get("kind", present.model.kind))
         drawn.append(Family(model, list(islice(rules, min(_RULES_PER_MODEL, trials - done)))))
     return drawn

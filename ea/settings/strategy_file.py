@@ -1,0 +1,95 @@
+"""The `strategy` setting: a Python file of the user's. It is read here, once, and never run here."""
+
+import ast
+import tokenize
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import core_schema
+
+FUNCTIONS = ("features", "signal", "label", "model")
+MAX_BYTES = 1_000_000
+
+
+class StrategyFile:
+    """The settings carry the text, so workers and restarts run what was read, whatever becomes of the file.
+
+    A file that cannot be used is refused only when it is run: `ea close-all` must not depend on it.
+    """
+
+    def __init__(self, path: Path, text: str, refusal: str = "", apart: bool = False) -> None:
+        """`refusal` says why it cannot be run, if so. If `apart`, it runs in other processes, with time limits."""
+        self.path, self.text, self.refusal, self.apart = path, text, refusal, apart
+
+    # Not a dataclass, which pydantic would take apart in a dump.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StrategyFile) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return f"StrategyFile({self.name!r})"
+
+    @classmethod
+    def read(cls, path: Path) -> "StrategyFile":
+        try:
+            path = path.expanduser().absolute()
+            if path.stat().st_size > MAX_BYTES:
+                return cls(path, "", f"{path} is over {MAX_BYTES:,} bytes, too large for a strategy file.")
+            with tokenize.open(path) as file:
+                return cls(path, file.read())
+        except (OSError, RuntimeError) as error:
+            cause = getattr(error, "strerror", error)
+            return cls(path, "", f"Cannot read the strategy file {path}: {cause}. `ea init --strategy` writes one.")
+        except (SyntaxError, ValueError):
+            return cls(path, "", f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.")
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def lines(self) -> dict[str, int]:
+        """The line on which each of FUNCTIONS is defined, assigned or imported."""
+        found = {}
+        for node in self._tree().body:
+            for inner in [node] if isinstance(node, ast.FunctionDef | ast.ClassDef) else ast.walk(node):
+                match inner:
+                    case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                        found[name] = inner.lineno
+                    case ast.ImportFrom(names=aliases):
+                        found |= {alias.asname or alias.name: inner.lineno for alias in aliases}
+        return {name: found[name] for name in FUNCTIONS if name in found}
+
+    @cached_property
+    def symbols(self) -> tuple[str, ...]:
+        """Those that the file spells out in a call of `market`."""
+        found = []
+        for node in ast.walk(self._tree()):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "market":
+                given = [*node.args[:1], *(each.value for each in node.keywords if each.arg == "symbol")]
+                found += [each.value for each in given if isinstance(each, ast.Constant)]
+        return tuple(dict.fromkeys(name for name in found if name and isinstance(name, str)))
+
+    def _tree(self) -> ast.Module:
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            return ast.parse(self.text)
+        return ast.Module([], [])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        """It is given as a path, and written to JSON as its name alone."""
+
+        def checked(given: object) -> StrategyFile:
+            if not isinstance(given, StrategyFile | str | Path):
+                raise ValueError("should be the path of a Python file")
+            return given if isinstance(given, StrategyFile) else cls.read(Path(given))
+
+        def dumped(file: StrategyFile, info: Any) -> object:
+            return file.name if info.mode_is_json() else file
+
+        writer = core_schema.plain_serializer_function_ser_schema(dumped, info_arg=True)
+        return core_schema.no_info_plain_validator_function(checked, serialization=writer)
