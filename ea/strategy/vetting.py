@@ -161,7 +161,7 @@ def warm_up(compute: Compute, first_bars: Callable[[int], MarketData], trial: Tr
         for start in (n for n in _STARTS if n <= len(data) // 4):
             unsettled[: len(data) - start] |= differing(values[start:], compute(data[start:]).values, sizes)
         if trial.wild:
-            unsettled |= differing(values, compute(_with_wild_start(data)).values, 100 * sizes)
+            unsettled[:-2] |= differing(values, compute(_with_wild_start(data)).values, 100 * sizes)[2:]
         settled = int(np.flatnonzero(unsettled.any(axis=1)).max(initial=-1)) + 1
         if settled <= min(reach, len(data) * 0.7):
             return names, settled

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from scripts.bench import backtests, commands, live, trees, web
+from scripts.bench import backtests, commands, live, own_strategy, trees, web
 from scripts.bench.measure import print_table
 
 PARTS: dict[str, Callable[[Path, bool], None]] = {
@@ -17,6 +17,7 @@ PARTS: dict[str, Callable[[Path, bool], None]] = {
     "backtests": lambda folder, quick: print_table(backtests.rows(folder, quick)),
     "live": lambda folder, quick: print_table(live.rows(folder, quick)),
     "web": lambda folder, quick: print_table(web.rows(folder, quick)),
+    "own": lambda folder, quick: print_table(own_strategy.rows(folder, quick)),
     "commands": lambda folder, quick: commands.print_table(commands.lines(folder, quick)),
 }
 

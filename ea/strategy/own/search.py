@@ -20,7 +20,7 @@ from mt5bridge.timeframes import DAY, HOUR
 
 _LEAST_CUTS, _MOST_CUTS, _CUTTING_SECONDS = 8, 160, 0.3
 _COMPARED = 24  # rows before each cut
-_TEETH, _NUDGING_SECONDS, _MOST_NUDGED = 12, 0.2, 2_000_000  # every twelfth bar is moved; values
+_TEETH, _NUDGING_SECONDS, _MOST_NUDGED = 12, 0.2, 1_000_000  # every twelfth bar is moved; values
 _SAME_CALENDAR = (28 * 365 + 7) * DAY  # dates and weekdays repeat after this
 
 
@@ -40,12 +40,12 @@ def search(blocks: Blocks, data: MarketData, values: np.ndarray, seconds_a_row: 
         if tried >= _LEAST_CUTS and time.process_time() - began > _CUTTING_SECONDS:
             break
         since, end = max(first, row - _COMPARED), row + 1 + ahead
-        start = max(0, since - max(blocks.run_up, 200))
+        start = max(0, since - blocks.run_up)
         cut, whole = blocks.on(data[start:end])[since - start : row + 1 - start], values[since : row + 1]
         if differing(cut, whole, 1e3 * NOISE * sizes).any():
             _prove(blocks, data, row)
             # Rounding can break a tie either way, but seldom in two rows.
-            moved = differing(cut, whole, 1e-3 * sizes).sum(axis=0) > 1
+            moved = differing(cut, whole, 1e-4 * sizes).sum(axis=0) > 1
             unsettled += [(blocks.names[column], row) for column in np.flatnonzero(moved)]
     return unsettled[0] if len({row for _, row in unsettled}) > 1 else None
 
@@ -65,7 +65,7 @@ def _nudged(blocks: Blocks, data: MarketData, seconds_a_row: float) -> Iterator[
     before it, so this only ranks the rows.
     """
     affordable = int(_NUDGING_SECONDS / (_TEETH + 1) / max(seconds_a_row, 1e-9))
-    count = min(len(data), affordable, _MOST_NUDGED // len(blocks.names) // 10 * 5)
+    count = min(len(data), affordable, _MOST_NUDGED // len(blocks.names))
     if count < min(len(data), blocks.run_up + 200):
         return
     part, rows = data[-count:], np.arange(count)
