@@ -119,5 +119,8 @@ tuned:
 
 alerts:
   # urls: []                        # Apprise URLs for fills, halts and outages. EA_ALERT_URLS may hold more, with spaces between.
+  # daily_summary: true             # Also send a summary at the end of each trading day.
+  # ping_url: null                  # A dead man's switch, which is pinged each minute while all is well. Unset: EA_PING_URL.
+  # telegram_chat: null             # Take commands from this Telegram chat, as the bot whose token is in EA_TELEGRAM_TOKEN.
 
 # overrides: {}                     # One symbol's own timeframe, model, trade and so on: {XAUUSD: {trade: {stop_loss_points: 900}}}.

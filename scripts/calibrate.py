@@ -118,7 +118,7 @@ def drifting(bars: Bars, rate: float) -> Bars:
     )
 
 
-def planted(bars: Bars, lean: Callable[[np.ndarray], float], chance: float, seed: int) -> Bars:
+def planted(bars: Bars, lean: Callable[[np.ndarray], float], chance: float | np.ndarray, seed: int) -> Bars:
     """The same bars, each turned upside down if need be so that it goes the way of the lean with this chance."""
     prices = np.log(np.column_stack([bars.open, bars.high, bars.low, bars.close]))
     shapes, gaps = prices - prices[:, :1], prices[1:, 0] - prices[:-1, 3]

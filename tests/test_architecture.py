@@ -20,6 +20,7 @@ LAYERS = (
     "journal",
     "live",
     "runtime",
+    "remote",
     "audit",
     "report",
     "api",

@@ -74,6 +74,7 @@ def doctor(
 
 def run(config: Config = None, preset: Preset = None, paper: Paper = False) -> None:
     """Trade on the terminal until Ctrl+C."""
+    from ea.remote import services
     from ea.runtime.refusals import alert_unusable_settings
     from ea.runtime.registry import Listing
     from ea.runtime.supervisor import Supervisor
@@ -82,7 +83,9 @@ def run(config: Config = None, preset: Preset = None, paper: Paper = False) -> N
     mode, file = "paper" if paper else "live", (config or DEFAULT_FILE).absolute()
     try:
         settings = settings_for(config, preset)
+        settings.alerts.check()
     except UserError as error:
         alert_unusable_settings(file, mode, str(error))
         raise
-    Supervisor(settings, Listing.of(settings, mode, file, preset)).run()
+    advisor = Listing.of(settings, mode, file, preset)
+    Supervisor(settings, advisor).run(beside=services(settings.alerts, advisor))

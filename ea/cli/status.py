@@ -74,4 +74,10 @@ def _print(status: "AdvisorStatus") -> None:
             *(("Prices", f"{symbol}: {text}") for symbol, text in beat["stale"].items()),
             *(("Last decision", text) for text in beat["decisions"].values()),
         ]
+        for symbol, market in beat.get("markets", {}).items():
+            if market["barred"]:
+                pairs.append(("No entries", f"{symbol}: {market['barred']}"))
+            for label, monitor in (("Decay", market.get("decay")), ("Inputs", market.get("drift"))):
+                if monitor:
+                    pairs.append((f"{label} ALARM" if monitor["alarm"] else label, f"{symbol}: {monitor['text']}"))
     print_pairs(pairs)

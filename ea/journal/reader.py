@@ -89,6 +89,15 @@ class JournalReader:
     def next_decision(self, symbol: str, after: int) -> Decision | None:
         return _first(self._decisions("WHERE symbol = ? AND time > ? ORDER BY time LIMIT 1", symbol, after))
 
+    def calls(self, symbol: str, period: int, after: int) -> list[tuple[int, int]]:
+        """Lists each later signal whose bar has closed and moved: its time, and +1 if it was right or else -1."""
+        query = (
+            "SELECT time, CASE WHEN signal * (close - open) > 0 THEN 1 ELSE -1 END "
+            "FROM decisions CROSS JOIN bars USING (symbol, time) "
+            "WHERE symbol = ? AND time > ? AND period = ? AND signal AND close != open ORDER BY time"
+        )
+        return self.db.rows(query, symbol, after, period)
+
     # Requests
 
     def has_entry(self, decision: int) -> bool:

@@ -50,9 +50,12 @@ def closed_trades(journal: JournalReader) -> "pd.DataFrame":
     return table.sort_values(["open_time", "position"], ignore_index=True)
 
 
-def newest_trades(journal: JournalReader, symbols: Sequence[str], count: int, since: int = 0) -> list[ClosedTrade]:
+def newest_trades(
+    journal: JournalReader, symbols: Sequence[str], count: int | None, since: int = 0
+) -> list[ClosedTrade]:
     """Lists the last positions to close on these symbols, none of them before `since`, in the order of closing."""
-    trades = _trades(journal, _NEWEST.format(", ".join("?" * len(symbols))), since, *symbols, count)
+    limit = -1 if count is None else count
+    trades = _trades(journal, _NEWEST.format(", ".join("?" * len(symbols))), since, *symbols, limit)
     return sorted(trades, key=lambda trade: (trade.close_time, trade.position))
 
 

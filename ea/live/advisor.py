@@ -73,12 +73,18 @@ class Advisor:
         with suppress(Stopping):
             self._poll(self._entries)
 
-    def on_deinit(self, sleep: Callable[[float], object] = time.sleep) -> None:
-        """Gives a new position its stop if that is still to do, says what is left open, and disconnects."""
+    def on_deinit(
+        self, sleep: Callable[[float], object] = time.sleep, report: Callable[[], None] = lambda: None
+    ) -> None:
+        """Gives a new position its stop if that is still to do, says what is left open, and disconnects.
+
+        `report` is called after the last look at the account, while a snapshot can still be taken.
+        """
         if portfolio := self.portfolio:
             with suppress(Exception):
                 portfolio.reconciler.refresh()
                 self._finish_protecting(portfolio, sleep)
+                report()
             held = portfolio.positions()
             left = f"Left open, in the broker's care: {'; '.join(map(describe, held))}."
             log.info(f"Stopped. {left if held else 'No position is open.'}")
@@ -108,7 +114,7 @@ class Advisor:
                 "balance": account.balance,
                 "equity": account.equity,
                 "market_time": portfolio.reconciler.now,
-                "closed_today": portfolio.closed_today(),
+                "closed_today": None,
                 "floating": round(sum(position.profit for position in held), 2),
                 "halt": halt.code if (halt := portfolio.halt) else "",
                 "limits": portfolio.limit_states(),
@@ -118,6 +124,8 @@ class Advisor:
                 "decisions": {t.name: t.entry.line() for t in traders if t.entry},
                 "stale": {t.name: str(t.feed.stale) for t in traders if t.feed.stale},
             }
+            if day := portfolio.today():
+                facts |= {"day": list(day), "closed_today": round(portfolio.journal.profit_since(day[0]), 2)}
         return facts
 
     def _poll(self, entries: bool) -> None:

@@ -132,10 +132,10 @@ class Portfolio:
     def positions(self) -> list[Position]:
         return [position for name in self.reconciler.symbols for position in self.reconciler.ours(name)]
 
-    def closed_today(self) -> float | None:
-        """Sums today's closed results, once market time is known."""
+    def today(self) -> tuple[int, int] | None:
+        """Gives the resets before and after now, once market time is known."""
         now = self.reconciler.now
-        return round(self.journal.profit_since(day_of(self._settings, now)[0]), 2) if now else None
+        return day_of(self._settings, now) if now else None
 
     @property
     def halt(self) -> Reason | None:

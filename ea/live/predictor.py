@@ -47,7 +47,7 @@ class Prediction(NamedTuple):
 
 
 class _Training(NamedTuple):
-    future: Future[Model]
+    future: Future[tuple[Model, np.ndarray]]  # with the inputs that it learnt from
     row: dict[str, int]  # for the journal
 
 
@@ -75,6 +75,8 @@ class Predictor:
         self._settings, self._feed = settings, feed
         self._model: Model | None = None
         self._model_row = 0
+        self._learnt_from: np.ndarray | None = None  # the newest model's inputs, until their ranges are worked out
+        self._ranges: dict[str, tuple[float, float]] = {}
         self._symbol = feed.symbol  # as at the start: a stops level that changes must not change the labels
         self._unwritten = False  # whether the model's text is still to go in the journal
         self._due: int | None = None  # of the last training that was begun
@@ -204,6 +206,15 @@ class Predictor:
         self._first_bar = first if shrunk else min(first, self._first_bar)
         return bars
 
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Gives each input's lowest and highest value in the training rows of the model in force."""
+        if self._learnt_from is not None:
+            names, rows, self._learnt_from = self.features.names, self._learnt_from, None
+            columns = rows.reshape(len(rows), len(names), -1)[:, :, -1]  # a verb tree also has earlier values
+            ends = zip(np.fmin.reduce(columns).tolist(), np.fmax.reduce(columns).tolist(), strict=True)
+            self._ranges = dict(zip(names, ends, strict=True))
+        return self._ranges
+
     def train_again(self) -> None:
         """Has the next bar train the model that is due, on history that has grown."""
         self._due = None
@@ -225,10 +236,14 @@ class Predictor:
         self._due = due = self.due_at(self._feed.forming)
         ends = {"first_bar": int(bars.time[rows.start]), "last_bar": int(bars.time[rows.stop - 1])}
         patience = None if self._model is None else self._settings.model.retrain_wait_seconds
-        future = self.trainer.run(lambda: self.pipeline.fit(self.pipeline.rows(data), due), patience)
+        future = self.trainer.run(lambda: self._fit(data, due, rows), patience)
         self._training = _Training(future, {"due": self._due, **ends, "rows": rows.stop - rows.start})
         if not future.done():
             log.warning(f"{self._feed.name}: retraining is slow, so the previous model takes this bar.")
+
+    def _fit(self, data: MarketData, due: int, training: slice) -> tuple[Model, np.ndarray]:
+        rows = self.pipeline.rows(data)
+        return self.pipeline.fit(rows, due), rows.inputs[training]
 
     def _adopt(self) -> None:
         if not (self._training and self._training.future.done()):
@@ -242,7 +257,7 @@ class Predictor:
                 self._due = None  # with no model to fall back on, the next poll tries again
             self._keep_previous(error)
             return
-        model, journal = future.result(), self._journal
+        (model, self._learnt_from), journal = future.result(), self._journal
         self._model_row = journal.add_model(ModelRecord(self.start, text="", **row))
         self._unwritten = self._settings.model.kind != "forest"
         if self._settings.model.retrain_every == "never" and self._anchor is None:

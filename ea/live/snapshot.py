@@ -76,6 +76,7 @@ class Snapshot(TypedDict, total=False):
     balance: float
     equity: float
     market_time: int
+    day: list[int]  # the resets before and after it
     closed_today: float | None
     floating: float
     halt: str  # the code of the reason for which the whole account makes no entries, if there is one

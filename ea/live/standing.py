@@ -5,6 +5,8 @@ import json
 from dataclasses import asdict, replace
 from typing import TypedDict
 
+import numpy as np
+
 from ea.journal import Journal
 from ea.journal.trades import newest_trades
 from ea.live.decay import DecayTest
@@ -17,7 +19,6 @@ from ea.research.cautions import net_of
 from ea.research.null import unseen
 from ea.research.verdict import LEVEL
 from ea.settings import Scope, Settings, sections
-from ea.wording import counted
 from mt5bridge.timeframes import DAY, date
 
 # These change no trade of a backtest, or only its size.
@@ -25,8 +26,7 @@ _BESIDE_THE_POINT = {
     "model": {"require_edge", "retrain_wait_seconds"},
     "trade": {"lots", "deviation_points", "stops_after_fill"},
 }
-_KEPT = 100  # verdicts for each symbol
-_ALL = -1  # SQLite's limit for no limit
+_KEPT = 50  # verdicts for each symbol
 
 
 class Taken(TypedDict):
@@ -43,11 +43,12 @@ class Taken(TypedDict):
     decayed: int  # when its alarm sounded, or 0
     read_to: int  # the last close that the test has taken
     read: list[int]  # the positions that closed then
+    called_to: int  # the last bar whose signal it has taken
 
 
 class Standing:
     def __init__(self, settings: Settings, name: str, journal: Journal, required: bool) -> None:
-        self._name, self._journal, self._required = name, journal, required
+        self._name, self._period, self._journal, self._required = name, settings.period, journal, required
         self._key, self._recipe = f"verdicts:{name}", _recipe(settings)
         self._all: dict[str, Taken] = {}  # by recipe, the one in use last
         self._taken: Taken | None = None
@@ -60,14 +61,14 @@ class Standing:
         if not taken:
             return False
         if taken["promise"] and list(self._all)[-1] != self._recipe:  # the trades meanwhile were other settings'
-            taken["promise"]["since"] = now
+            taken["promise"]["since"], taken["called_to"] = now, now - 1
         self._save(taken)
         self.watch()
         return now < taken["until"] and not _has_grown(taken, oldest)
 
     def take(self, result: Backtest | str, now: int, oldest: int, short: bool) -> None:
         """Saves a new verdict, from its backtest or from why there is none."""
-        text, edge, span, promise = f"No edge can be shown. {result}", False, 0, None
+        text, edge, span, promise, test = f"No edge can be shown. {result}", False, 0, None, None
         if isinstance(result, Backtest):
             verdict, settings, steps = result.verdict, result.dataset.settings, result.replay.steps
             judged = steps[unseen(settings, steps)]
@@ -77,7 +78,7 @@ class Standing:
             but_for_money = verdict.p_value <= LEVEL and verdict.net_profit <= 0 < verdict.tested_profit
             text, edge, promise = str(verdict), verdict.edge, promised(result, now)
             span = now - first if verdict.tested_trades and not verdict.flaws and not but_for_money else 0
-        test = asdict(DecayTest.of(promise, edge)) if promise else None
+            test = asdict(decay_test(result, promise, edge)) if promise else None
         taken = Taken(
             text=text,
             edge=edge,
@@ -90,34 +91,38 @@ class Standing:
             decayed=0,
             read_to=now,
             read=[],
+            called_to=now - 1,
         )
         if before := self._taken:
             if before["promise"] and before["edge"] == edge and not before["decayed"]:  # its watch goes on
                 taken["promise"], taken["test"] = before["promise"], before["test"]
                 taken["read_to"], taken["read"] = before["read_to"], before["read"]
+                taken["called_to"] = before["called_to"]
             if not _has_grown(before, oldest) and before["span"]:  # it still counts as a try
                 self._all[f"{self._recipe} {before['time']}"] = before
         self._save(taken)
 
     def watch(self) -> None:
-        """Gives the test the trades that have closed since it last looked, and alerts if that sounds its alarm."""
-        taken = self._taken
+        """Gives the test the signals and trades that have ended since it last looked, and alerts if it sounds."""
+        taken, journal = self._taken, self._journal
         if not (taken and taken["promise"] and taken["test"]) or taken["decayed"]:
             return
-        closed, since = newest_trades(self._journal, [self._name], _ALL, taken["read_to"]), taken["promise"]["since"]
+        test, since = DecayTest.restored(taken["test"]), taken["promise"]["since"]
+        closed = newest_trades(journal, [self._name], None, taken["read_to"])
         new = [trade for trade in closed if trade.open_time >= since and trade.position not in taken["read"]]
-        if not new:
+        calls = journal.calls(self._name, self._period, taken["called_to"])
+        if not (new or calls):
             return
-        test, last = DecayTest(**taken["test"]), new[-1].close_time
-        for trade in new:
-            test.add(trade.net / trade.volume)
-        taken["test"], taken["decayed"] = asdict(test), last if test.alarm else 0
-        taken["read_to"], taken["read"] = last, [trade.position for trade in closed if trade.close_time >= last]
-        if taken["edge"] or test.alarm:  # an edge stands for as long as it is watched
-            taken["until"] = last + taken["span"]
+        taken["decayed"] = test.take([(trade.close_time, trade.net / trade.volume) for trade in new], calls)
+        taken["test"], taken["called_to"] = asdict(test), calls[-1][0] if calls else taken["called_to"]
+        if new:
+            taken["read_to"] = new[-1].close_time
+            taken["read"] = [trade.position for trade in closed if trade.close_time >= taken["read_to"]]
+        if taken["edge"] or taken["decayed"]:  # an edge stands for as long as it is watched
+            taken["until"] = max(taken["read_to"], taken["called_to"]) + taken["span"]
         self._save(taken)
-        if test.alarm:
-            then = f"No more entries: {self.barred}" if self._required else "It trades on: model.require_edge is off"
+        if taken["decayed"]:
+            then = f"No entries: {self.barred}" if self._required else "It trades on: model.require_edge is off"
             alerts.warning(f"{self._name}: {self.decay['text']} {then}.")
 
     @property
@@ -147,15 +152,11 @@ class Standing:
         taken = self._taken
         if not (taken and taken["promise"] and taken["test"]):
             return Monitor(alarm=False, text="Not watched: there is no backtest with enough trades to compare with.")
-        test, mean = taken["test"], taken["promise"]["mean"]
-        if not test["trades"]:
-            return Monitor(alarm=False, text=f"No trade has closed yet. The backtest's made {mean:+,.2f} a lot.")
-        made = f"{counted(test['trades'], 'trade')} made {test['total'] / test['trades']:+,.2f} a lot on average"
-        results = f"{made}, and the backtest's {mean:+,.2f}."
+        results = str(DecayTest.restored(taken["test"]))
         if not taken["decayed"]:
-            return Monitor(alarm=False, text=f"No alarm: {results}")
+            return Monitor(alarm=False, text=f"No alarm. {results}")
         finding = "The edge has gone" if taken["edge"] else "Live results are worse than the backtest's"
-        return Monitor(alarm=True, text=f"{finding}, as of {date(taken['decayed'])}: {results}")
+        return Monitor(alarm=True, text=f"{finding}, as of {date(taken['decayed'])}. {results}")
 
     def _save(self, taken: Taken) -> None:
         self._all.pop(self._recipe, None)
@@ -168,6 +169,20 @@ def promised(result: Backtest, since: int) -> Promise | None:
     trades = result.replay.unlimited().run().trades  # a run that a loss limit ended would promise too little
     trades = trades[unseen(result.dataset.settings, trades.open_time.to_numpy())].sort_values("close_time")
     return promise_of(net_of(trades).tolist(), trades.volume.tolist(), since)
+
+
+def calls_of(result: Backtest) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the unseen signals of a backtest of one symbol, as `Journal.calls` gives the live ones."""
+    (forecast,), (sides,) = result.forecasts, result.replay.sides
+    bars = forecast.bars[forecast.first :]
+    calls = np.sign(sides * (bars.close - bars.open))
+    kept = (calls != 0) & unseen(result.dataset.settings, bars.time)
+    return bars.time[kept], calls[kept]
+
+
+def decay_test(result: Backtest, promise: Promise, edge: bool) -> DecayTest:
+    calls = calls_of(result)[1].tolist()
+    return DecayTest.of(promise, promise_of(calls, [1.0] * len(calls), promise["since"]), edge)
 
 
 def _recipe(settings: Settings) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ea.journal import Journal
+from ea.live.drift import Drift
 from ea.live.entry import Entry, abandon
 from ea.live.health import Backoff, Clock, Health
 from ea.live.positions import PositionManager
@@ -40,6 +41,7 @@ class Trader:
         self._settings = settings
         self.predictor, self._startup, self._new_entry = predictor, startup, new_entry
         self._skips = Skips(self.name, health)
+        self._drift, self._unwatched = Drift(self.name, journal), list[Prediction]()
         self._watched: tuple[int, int] | None = None  # the bar, and the positions open, at the last watch
         self._earliest = 0  # the first bar to decide
         last = self._journal.last_decision(self.name)
@@ -79,12 +81,15 @@ class Trader:
             self._attempt(self._startup.review)
 
     def watch(self) -> None:
-        """Holds the trades against the backtest: once for each bar, when its order is out, and as positions close."""
+        """Looks for decay and drift: once for each bar, when its order is out, and as positions close."""
         if self.entry and self.entry.done:
             moment = self._decided, len(self._reconciler.ours(self.name))
             if moment != self._watched:
                 self._watched = moment
                 self._startup.standing.watch()
+                while self._unwatched:
+                    prediction = self._unwatched.pop(0)
+                    self._drift.watch(prediction.time, prediction.inputs, self.predictor.ranges())
 
     def state(self) -> MarketState:
         feed, standing = self.feed, self._startup.standing
@@ -98,6 +103,7 @@ class Trader:
             verdict=standing.verdict,
             promise=standing.promise,
             decay=standing.decay,
+            drift=self._drift.monitor,
         )
 
     def _note_outcome(self, entry: Entry) -> None:
@@ -128,4 +134,5 @@ class Trader:
         self._journal.add_bars(self.name, unsaved)
         self.entry = self._new_entry(prediction)
         self._decided = prediction.time
+        self._unwatched.append(prediction)
         return True

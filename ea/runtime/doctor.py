@@ -51,6 +51,10 @@ def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
     yield _state_folder(settings)
     if (urls := settings.alerts.all_urls()) or send_alert:
         yield _alerts(urls, send_alert)
+    try:
+        settings.alerts.check()
+    except UserError as error:
+        yield Finding("alerts", False, str(error))
     check = "package"
     try:
         module = real_module()

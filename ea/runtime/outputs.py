@@ -130,7 +130,7 @@ class Channel:
         now = time.monotonic()
         self._sent = {text: at for text, at in self._sent.items() if now - at < _QUIET}
         texts = [text for text in dict.fromkeys(record.getMessage() for record in batch) if text not in self._sent]
-        if all(self._deliver(message) for message in _messages(texts, self._longest)):
+        if all(self._deliver(message) for message in packed(texts, self._longest)):
             self._sent |= dict.fromkeys(texts, now)
 
     def _deliver(self, message: str) -> bool:
@@ -146,7 +146,7 @@ class Channel:
         return False
 
 
-def _messages(texts: list[str], longest: int) -> list[str]:
+def packed(texts: list[str], longest: int) -> list[str]:
     """Packs texts into messages of at most `longest` characters. Only one that is longer itself is cut."""
     messages: list[str] = []
     for text in texts:

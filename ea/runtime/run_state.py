@@ -18,6 +18,11 @@ from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 
 _UPKEEP = 1.0  # seconds
+_ANNOUNCED = {
+    "pause": ("Paused", "It makes no entries, and still looks after what is open."),
+    "resume": ("Resumed", "The pause is lifted, and so is a drawdown halt."),
+    "close-all": ("Closing all", "It stays paused afterwards."),
+}
 
 
 class RunState:
@@ -60,6 +65,7 @@ class RunState:
             if command != "status":
                 if command != "pause" or not self.switches.paused:
                     log.info(f"Command: {command}.")
+                    self.announce(*_ANNOUNCED[command])
                 self.switches.paused = command != "resume"
                 if command == "resume":
                     self.switches.last_resume = int(argument)
@@ -67,6 +73,11 @@ class RunState:
                     self.switches.close_alls_asked += 1
                 self._save()
             return self.heartbeat()
+
+    def announce(self, event: str, details: str) -> None:
+        """Alerts a change that the console shows already. Its time tells it from the last one, if it repeats."""
+        when = time.strftime("%H:%M:%S UTC", time.gmtime())
+        alerts.info(f"{event} at {when}: the {self._listing}. {details}", extra={"console": False})
 
     def beat(self, heartbeat: Heartbeat) -> None:
         with self.lock:

@@ -39,7 +39,7 @@ class SettingsWatch:
 
 def _values(settings: Settings) -> dict[str, object]:
     """Each setting's value, by its dotted name."""
-    values: dict[str, object] = {"alerts.urls": settings.alerts.all_urls()}
+    values: dict[str, object] = {f"alerts.{name}": value for name, value in settings.alerts}
     for name, value in settings.model_dump().items():
         section = isinstance(value, dict) and name != "overrides"
         values |= {f"{name}.{key}": inner for key, inner in value.items()} if section else {name: value}

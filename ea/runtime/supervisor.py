@@ -8,7 +8,7 @@ import math
 import multiprocessing
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from multiprocessing.sharedctypes import RawValue
 
 from ea.live.health import Backoff, alerts, log
@@ -40,6 +40,18 @@ def _work(assignment: Assignment) -> None:
     work(assignment)
 
 
+def _found(beat: Heartbeat) -> str:
+    paused = " It is paused." if beat["paused"] else ""
+    held = "; ".join(beat["positions"]) or "none"
+    return f"Account {beat['account']}, equity {beat['equity']:,.2f} {beat['currency']}. Open: {held}.{paused}"
+
+
+def _left(beat: Heartbeat, sure: bool) -> str:
+    if "positions" not in beat:
+        return "What is left open is not known: see the terminal."
+    return f"Left open{'' if sure else ' when last seen'}: {'; '.join(beat['positions']) or 'none'}."
+
+
 class Supervisor:
     def __init__(self, settings: Settings, listing: Listing) -> None:
         self._settings, self._listing = settings, listing
@@ -48,10 +60,14 @@ class Supervisor:
         self._deadline: float | None = None  # of a run that only closes positions
         self._ending: str | None = None  # from the trading process: empty for a clean stop, or the user's mistake
         self._job = Job()
+        self._announced = False  # whether the start has been alerted, and the stop has not
 
-    def run(self) -> None:
-        """Trades until the user asks it to stop. Raises `UserError` for a mistake that ends it."""
-        with self._in_charge():
+    def run(self, beside: AbstractContextManager[object] | None = None) -> None:
+        """Trades until the user asks it to stop. Raises `UserError` for a mistake that ends it.
+
+        `beside` is entered once commands are taken and alerts are sent.
+        """
+        with self._in_charge(), beside or nullcontext():
             self._keep_alive()
 
     def close_all(self, seconds: float) -> Heartbeat:
@@ -118,6 +134,9 @@ class Supervisor:
             # The command prints it, so it goes to the log and the alerts only.
             told = alerts if is_news(self._listing.config, self._listing.mode, self._ending) else log
             told.error("Stopped: %s", self._ending, extra={"console": False})
+        if self._announced:
+            self._state.announce("Stopped", _left(last, sure=self._ending is not None))
+        if self._ending:
             raise UserError(self._ending)
 
     def _upkeep(self) -> None:
@@ -127,6 +146,7 @@ class Supervisor:
         if cause := self._stops.take_cause():
             held = "; ".join(self._state.heartbeat().get("positions", [])) or "none"
             alerts.warning(f"Stopping, because {cause}. Positions left in the broker's care: {held}.")
+            self._announced = False  # it is told now, because the system may not wait for the end
 
     def _supervise(self) -> str:
         """Runs one trading process to its end, and says what went wrong if anything did."""
@@ -192,6 +212,9 @@ class Supervisor:
                 self._state.connected(identity)
             case Polled(heartbeat):
                 self._state.beat(heartbeat)
+                if "account" in heartbeat and not (self._announced or self._deadline or self._stops.count):
+                    self._announced = True
+                    self._state.announce("Started", _found(self._state.heartbeat()))
             case ClosedAll():
                 self._state.closed_all(message)
             case Ended(mistake):

@@ -110,7 +110,7 @@ class _Worker:
         gc.set_threshold(_COLLECT_EVERY)
         poll_until(self._stop.wait, {self._poll: self._assignment.settings.poll_seconds, self._beat: _BEAT})
         self._beat()
-        self._advisor.on_deinit()
+        self._advisor.on_deinit(report=self._beat)
         if self._mistake:
             raise self._mistake
 

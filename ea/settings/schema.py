@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_serializer, model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from ea.settings import values as v
+from ea.settings.alerts import Alerts
 from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
 from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
 from ea.settings.strategy_file import StrategyFile
@@ -15,7 +16,6 @@ from ea.settings.tuned import Tuned
 from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import PERIODS
 
-ALERTS_VARIABLE = "EA_ALERT_URLS"
 STOP_ATRS = 2.0  # so far that a bar seldom touches both the stop and the target, which leaves their order unknown
 
 
@@ -104,15 +104,6 @@ class SimulatedAccount(Section):
 class Data(Section):
     day_first: bool | None = setting(None, "Whether 01/02/2024 is 1 February, where a bar file leaves it open.")
     zone: v.Zone | None = setting(None, "The bar files' clock, such as UTC. Unset: worked out from the bars.")
-
-
-class Alerts(Section):
-    urls: Annotated[tuple[SecretStr, ...], BeforeValidator(lambda u: [u] if isinstance(u, str) else u)] = setting(
-        (), f"Apprise URLs for fills, halts and outages. {ALERTS_VARIABLE} may hold more, with spaces between."
-    )
-
-    def all_urls(self) -> list[str]:
-        return [url.get_secret_value() for url in self.urls] + os.environ.get(ALERTS_VARIABLE, "").split()
 
 
 class Settings(Section):

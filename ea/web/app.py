@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ea.runtime.actions import ACTIONS
 from ea.runtime.registry import Listing
-from ea.web.actions import ACTIONS
 from ea.web.history import Histories
 from ea.web.overview import overview
 from ea.web.watcher import Watcher

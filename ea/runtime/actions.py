@@ -1,4 +1,4 @@
-"""The page's buttons. Each carries its command out, and words what really happened."""
+"""Pause, resume and close-all for the page and the chat. Each is carried out, and words what really happened."""
 
 import time
 from collections.abc import Callable
