@@ -22,6 +22,8 @@ from ea.web.watcher import Watcher
 from mt5bridge.errors import UserError
 
 _OWN, _REPORT = Path(__file__).with_name("assets"), Path(__file__).parents[1] / "report" / "assets"
+# Has Chromium compile a script on another thread as it arrives, so that the buttons are blocked for less long.
+_COMPILE_AT_ONCE = b"//# allFunctionsCalledOnLoad"
 _GONE = "That advisor is no longer on this computer's list."
 
 
@@ -46,7 +48,8 @@ _ASSETS = {
 
 @cache
 def _packed(address: str) -> bytes:
-    return gzip.compress(b"\n".join(path.read_bytes() for path in _ASSETS[address][1]), 4, mtime=0)
+    hint = [_COMPILE_AT_ONCE] if address == "/plotly.js" else []
+    return gzip.compress(b"\n".join([*hint, *(path.read_bytes() for path in _ASSETS[address][1])]), 4, mtime=0)
 
 
 def _asset(request: Request) -> Response:

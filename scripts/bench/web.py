@@ -5,7 +5,7 @@ import shutil
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,10 +43,14 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
         _lengthen(next(folder.glob("state/*/*.sqlite")), decisions, server.terminal.now)
         server.terminal.requests.clear()
         server.step()  # for the next start's first order
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
+        options: dict[str, Any] = {"executable_path": shutil.which("chromium"), "args": _FLAGS}
+        browser, job = driver.chromium.launch(**options), f"Opening the page on {decisions:,} decisions"
         with running(server, folder, BRISK, **computer), _serving(folder, computer) as (process, address):
-            _open(browser.new_context(), address).context.close()  # once the advisor has shown its account
-            yield from _openings(browser, server, address, f"Opening the page on {decisions:,} decisions")
+            with closing(driver.chromium.launch_persistent_context(folder / "profile", **options)) as profile:
+                for _ in range(2):  # a browser keeps a script's compiled code from its second run on
+                    _open(profile, address).close()
+                yield from _openings(f"{job}, in a browser that knows it", lambda: profile, server, address)
+            yield from _openings(f"{job}, for the first time", browser.new_context, server, address)
             yield from _ten_pages(browser, server, address, process, 8 if quick else 20)
 
 
@@ -80,19 +84,16 @@ def _open(context: Any, address: str) -> Any:
     return page
 
 
-def _openings(browser: Any, server: Server, address: str, job: str) -> Iterator[Row]:
+def _openings(job: str, context: Callable[[], Any], server: Server, address: str) -> Iterator[Row]:
     """A new bar comes before each opening, so the journal is read afresh."""
-    visits: dict[str, list[dict[str, float]]] = {"first visit": [], "later visit": []}
+    times = []
     for _ in range(5):
-        with closing(browser.new_context()) as context:
-            for times in visits.values():
-                server.step()
-                time.sleep(1.5)
-                with closing(_open(context, address)) as page:
-                    times.append(page.evaluate("shown"))
-    for visit, times in visits.items():
-        for part, what in (("figures", "every figure and table"), ("charts", "the charts too")):
-            yield Row(f"{job}, {visit}: {what}", statistics.median(t[part] for t in times) / 1000, "", NAN, "1 s", "s")
+        server.step()
+        time.sleep(1.5)
+        with closing(_open(context(), address)) as page:
+            times.append(page.evaluate("shown"))
+    for part, what in (("figures", "every figure and table"), ("charts", "the charts too")):
+        yield Row(f"{job}: {what}", statistics.median(each[part] for each in times) / 1000, "", NAN, "1 s", "s")
 
 
 def _ten_pages(browser: Any, server: Server, address: str, process: Any, bars: int) -> Iterator[Row]:
