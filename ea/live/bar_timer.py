@@ -32,6 +32,11 @@ class BarTimer:
         feed, bar = self._feed, self._feed.forming
         return bool(timing.closes_at_rollover(plan, feed.period, bar, feed.history.clock.rollovers(bar, bar)))
 
+    def held_through(self, plan: Plan) -> bool:
+        """Tells whether the forming bar has no time exit, because of the rollover."""
+        feed, bar = self._feed, self._feed.forming
+        return bool(timing.held_through(plan, feed.period, bar, feed.history.clock.rollovers(bar, bar)))
+
     def _opened(self) -> int:
         """Finds when the market opened in the forming bar: by the finest history there is, or else by what we saw."""
         feed = self._feed

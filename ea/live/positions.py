@@ -101,7 +101,8 @@ class PositionManager:
         feed, plan, terminal, sent = self.feed, self._plan, self._connection.terminal, False
         if self._timed == feed.forming:
             return False
-        if held := self._reconciler.ours(self.name) if plan.max_bars else []:
+        held = self._reconciler.ours(self.name) if plan.max_bars else []
+        if held and not self.timer.held_through(plan):
             times = terminal.bars(feed.name, feed.period, plan.max_bars).time
             for p in held:
                 opened = min([p.time, *(deal.time for deal in terminal.deals_of(p.id))])  # clearing renews `p.time`

@@ -37,6 +37,7 @@ class BarArrays(NamedTuple):
     atr: np.ndarray
     gain: np.ndarray
     late: np.ndarray  # whether its trade's time would be up at the rollover
+    held_through: np.ndarray  # whether its bar has no time exit
 
 
 @rule
@@ -122,7 +123,7 @@ def _decide(
 ) -> Check:
     """The first check that the signal fails, short of its size. A reversal whose close is refused goes on waiting."""
     side, age = int(arrays.side[_index(market.bar)]), now - arrays.due[_index(market.bar)]
-    if market.fresh and plan.holds_on:
+    if market.fresh and plan.holds_on and not arrays.held_through[_index(market.bar)]:
         for held in (market.long, market.short):
             if held >= 0:
                 _close_if_overdue(arrays, account, market, symbol, plan, trades[held], now)

@@ -64,7 +64,9 @@ class Replay:
             ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
             rollovers = instrument.clock.rollovers(int(f.times[0]), int(f.times[-1]))
             late = timing.closes_at_rollover(plans[m], instrument.period, f.times, rollovers)
-            signal_columns.append((self.sides[m], due, ranges, np.zeros(len(due)) if f.gain is None else f.gain, late))
+            held = timing.held_through(plans[m], instrument.period, f.times, rollovers)
+            gain = np.zeros(len(due)) if f.gain is None else f.gain
+            signal_columns.append((self.sides[m], due, ranges, gain, late, held))
             market = self._markets[m]
             market["row"], market["end"], market["first"] = row, row + len(bars), first
             market["long"], market["short"] = -1, -1

@@ -74,6 +74,12 @@ def zone(value: str) -> tuple[ZoneInfo, int]:
     raise ValueError("name a time zone, with hours added if need be: Europe/Prague, UTC+2 or America/New_York+7")
 
 
+def _rows_or_share(value: float) -> float:
+    if value >= 1 and not value.is_integer():
+        raise ValueError("use a whole number of rows, or a share below 1, such as 0.02")
+    return value if value < 1 else int(value)
+
+
 def _parsed_by(parse: Any) -> AfterValidator:
     def check(value: str) -> str:
         parse(value)
@@ -93,6 +99,7 @@ Zone = Annotated[str, _parsed_by(zone)]
 ResetZone = Annotated[str, _parsed_by(lambda value: value == "server" or zone(value))]
 SymbolName = Annotated[str, Field(min_length=1, max_length=29)]
 Period = Annotated[int, Field(ge=1, le=1000)]
+RowsOrShare = Annotated[float, Field(gt=0, le=10**7), AfterValidator(_rows_or_share)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Percent = Annotated[float, BeforeValidator(lambda v: v.rstrip("% ") if isinstance(v, str) else v), Field(gt=0, lt=100)]

@@ -1,5 +1,6 @@
 """The estimator that the settings describe, and a fitted model with what it can tell."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -60,13 +61,14 @@ def _lightgbm(settings: ModelSettings, sized: bool) -> Estimator:
     try:
         import lightgbm
 
+        leaf = settings.min_samples_leaf
         kind: Any = lightgbm.LGBMRegressor if sized else lightgbm.LGBMClassifier
         return kind(
             n_estimators=settings.trees,
             learning_rate=settings.learning_rate,
             max_depth=settings.max_depth,
             num_leaves=min(2**settings.max_depth, 255),
-            min_child_samples=settings.min_samples_leaf,
+            min_child_samples=math.ceil(leaf * settings.train_bars if leaf < 1 else leaf),
             feature_fraction_bynode=settings.input_share or 1.0,
             importance_type="gain",
             random_state=settings.seed,

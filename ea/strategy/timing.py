@@ -26,7 +26,14 @@ def after_rollover(times: Any, rollovers: np.ndarray) -> Any:
 
 def closes_at_rollover(plan: Plan, period: int, times: Any, rollovers: np.ndarray) -> Any:
     """For the gate: whether a trade on a bar that opens at `times` has its time exit in the rollover."""
-    if not (plan.min_gain and plan.max_bars) or is_long(period):
+    if not (plan.min_gain and plan.max_bars) or plan.holds_on or is_long(period):
         return np.zeros_like(times, bool)
     ends = times + plan.horizon % DAY  # whole days leave the hour as it is
     return after_rollover(ends, rollovers) > ends
+
+
+def held_through(plan: Plan, period: int, times: Any, rollovers: np.ndarray) -> Any:
+    """Whether a bar that opens at `times` has no time exit: a position that holds on also waits out the rollover."""
+    if not plan.holds_on or is_long(period):
+        return np.zeros_like(times, bool)
+    return after_rollover(times, rollovers) > times

@@ -51,6 +51,14 @@ def test_a_position_can_be_held_on_while_the_signals_agree(rig):
     assert r.kinds == "buy close sell"
 
 
+def test_a_position_that_holds_on_waits_out_the_rollover(rig):
+    r = rig("B" * 24 + "S", trade={"max_bars": 1, "on_max_bars": "hold"}, hedging=False)
+    r.bar(25)
+    assert r.kinds == "buy"
+    r.bar()
+    assert r.kinds == "buy close sell"
+
+
 def test_with_no_signal_to_hold_on_for_it_is_closed(rig):
     r = rig(trade={"max_bars": 1, "on_max_bars": "hold"})
     r.bar()
