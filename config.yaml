@@ -50,7 +50,7 @@ model:
   # criterion: gini                 # gini or entropy (tree and forest).
   # max_depth: 6                    # Levels of splits.
   # min_samples_split: 3            # The fewest rows that may be split.
-  # min_samples_leaf: 1             # The fewest rows in a leaf; below 1, their share of the training rows.
+  # min_samples_leaf: 1             # The fewest rows in a leaf; below 1, a share of the training rows.
   # trees: 100                      # Trees in a forest, or rounds of lightgbm.
   # input_share: null               # The share of the inputs that each split of a forest or lightgbm tries.
   # learning_rate: 0.03             # How much each round of lightgbm adds.

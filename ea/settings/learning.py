@@ -86,7 +86,7 @@ class ModelSettings(Section):
     criterion: Annotated[Literal["gini", "entropy"], v.Lower] = setting("gini", "gini or entropy (tree and forest).")
     max_depth: int = setting(6, "Levels of splits.", ge=1, le=64)
     min_samples_split: int = setting(3, "The fewest rows that may be split.", ge=2, le=10**7)
-    min_samples_leaf: v.RowsOrShare = setting(1, "The fewest rows in a leaf; below 1, their share of the training rows.")
+    min_samples_leaf: v.RowsOrShare = setting(1, "The fewest rows in a leaf; below 1, a share of the training rows.")
     trees: int = setting(100, "Trees in a forest, or rounds of lightgbm.", ge=1, le=2000)
     input_share: float | None = setting(
         None, "The share of the inputs that each split of a forest or lightgbm tries.", gt=0, le=1

@@ -17,21 +17,22 @@ PRESETS: dict[str, dict[str, Any]] = {
             "retrain_every": "1mo",
         },
     },
-    # Learns what a trade would gain, and makes it only where that pays the costs.
+    # Learns how far the next bar goes, enters where that pays, and stays for as long as the signals agree. A position
+    # thus earns over several bars, so its first need not pay the whole round trip.
     "selective": {
-        "features": {"oscillators": False, "calendar": ["hour"], "returns": [1, 4, 24]},
-        "label": {"kind": "move", "bars": 4},
+        "features": {"oscillators": False, "candles": [1, 12], "calendar": ["hour"], "returns": [24]},
+        "label": {"kind": "move", "bars": 1},
         "model": {
             "kind": "forest",
-            "trees": 30,
-            "max_depth": 3,
-            "min_samples_leaf": 300,
-            "input_share": 0.5,
-            "train_bars": 20_000,
-            "min_train_bars": 2000,
-            "calibration_bars": 20_000,
+            "trees": 32,
+            "max_depth": 4,
+            "min_samples_leaf": 0.025,
+            "input_share": 0.6,
+            "train_bars": 30_000,
+            "min_train_bars": 1000,
+            "calibration_bars": 30_000,
             "retrain_every": "3mo",
         },
-        "trade": {"stop_loss_atr": 6, "take_profit_atr": 0, "on_opposite": "reverse", "on_max_bars": "hold"},
+        "trade": {"stop_loss_atr": 6, "take_profit_atr": 0, "on_max_bars": "hold", "min_gain": 0.6},
     },
 }

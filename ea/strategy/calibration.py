@@ -9,8 +9,6 @@ import numpy as np
 
 from ea.strategy.indicators import rolling
 
-# A slope counts only as far as it stands this many standard errors above 0. A gain leads to trades, so it needs more.
-_CHANCE_ERRORS, _GAIN_ERRORS = 1.0, 2.0
 _STEEPEST = 4.0  # an average of weak trees understates, but not without limit
 _FLATTEST = 1e-4  # keeps the chance on the score's side of 50%
 _SUREST = 0.49  # from 50%
@@ -59,22 +57,20 @@ def calibrate(
 ) -> Calibration:
     """The slopes that each span of rows supports. `scores` are NaN where no model gave one out of sample."""
     scores = np.nan_to_num(scores)
-    chance = _slopes(scores * (directions != 0), directions, starts, stops, ahead, _CHANCE_ERRORS) / 2
-    return Calibration(np.maximum(chance, _FLATTEST), _slopes(scores, gains, starts, stops, ahead, _GAIN_ERRORS))
+    chance = _slopes(scores * (directions != 0), directions, starts, stops, ahead) / 2
+    return Calibration(np.maximum(chance, _FLATTEST), _slopes(scores, gains, starts, stops, ahead))
 
 
-def _slopes(
-    scores: np.ndarray, outcomes: np.ndarray, starts: np.ndarray, stops: np.ndarray, ahead: int, errors: float
-) -> np.ndarray:
-    """Least-squares slopes through 0, each shrunk by the factor 1 - (errors / t)^2, and never below 0."""
+def _slopes(scores: np.ndarray, outcomes: np.ndarray, starts: np.ndarray, stops: np.ndarray, ahead: int) -> np.ndarray:
+    """Least-squares slopes through 0, each shrunk by the factor 1 - 1 / t^2 for its t-statistic, and never below 0."""
     hits = scores * outcomes
     # Labels that overlap are not separate evidence. This is Newey and West's variance, as sums over runs of rows.
     run = 2 * ahead - 1
     noise = _sums(np.nan_to_num(rolling(np.add, hits, run)) ** 2, starts + run - 1, stops) / run
     hit, size = _sums(hits, starts, stops), _sums(scores**2, starts, stops)
-    sure = (hit > 0) & (hit**2 > errors**2 * noise) & (stops - starts >= 10 * run)
+    sure = (hit > 0) & (hit**2 > noise) & (stops - starts >= 10 * run)
     hit, size = np.where(sure, hit, 1.0), np.where(sure, size, 1.0)
-    return sure * np.abs(np.minimum(hit / size, _STEEPEST) * (1 - errors**2 * noise / hit**2))
+    return sure * np.abs(np.minimum(hit / size, _STEEPEST) * (1 - noise / hit**2))
 
 
 def _sums(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -119,9 +119,10 @@ class Pipeline:
         begin, training = int(np.searchsorted(rows.times, due)), self.training_rows(rows.times, due)
         estimator = self._fitted(rows, training)
         begins = self._begins(rows.times, begin)
-        scores = self._remembered_scores(rows, self._windows(rows, begins[begins < begin], begin))
+        windows = self._windows(rows, begins[begins < begin], begin)
+        scores = self._remembered_scores(rows, windows)
         self._last = {_fingerprint(rows, training.start, training.stop): estimator}
-        return Model(estimator, self.features.names, self._calibration(rows, scores, np.array([begin])))
+        return Model(estimator, self.features.names, self._calibration(rows, windows, scores, np.array([begin])))
 
     def uncalibrated(self, rows: Rows, due: int) -> Model:
         """That model with its raw chances, which is enough to show it, and far quicker."""
@@ -142,7 +143,7 @@ class Pipeline:
         traded = windows[windows[:, 3] >= first]
         if not len(traded):
             raise UserError("Every training window holds bars of one direction only, and a model needs both.")
-        calibration = self._calibration(rows, scores, traded[:, 2] + 1)
+        calibration = self._calibration(rows, windows, scores, traded[:, 2] + 1)
 
         # As in live trading, a window of one class is refused and the model before it stays in force.
         overtime = np.column_stack([traded[:, :2], traded[:, 3], np.append(traded[1:, 2], len(data) - 1)])
@@ -228,11 +229,16 @@ class Pipeline:
         self._scored = {key: scores[first:last] for key, (_, _, first, last) in spans.items()}
         return scores
 
-    def _calibration(self, rows: Rows, scores: np.ndarray, begins: np.ndarray) -> Calibration:
+    def _calibration(self, rows: Rows, windows: np.ndarray, scores: np.ndarray, begins: np.ndarray) -> Calibration:
         if not self._settings.record_bars:
             return Calibration.none(len(begins), self.label.sized and not self._classifies)
+        # A model of few rows has wild scores, which would drown the record of the later and better ones.
+        weights = np.zeros(len(scores))
+        for start, stop, first, last in windows.tolist():
+            weights[first:last] = (stop - start) / self._settings.train_bars
+        scores, went, gains = np.where(rows.late, np.nan, scores), rows.directions, rows.gains
         record = self._purged(begins, self._settings.record_bars)
-        return calibrate(np.where(rows.late, np.nan, scores), rows.directions, rows.gains, *record, self.label.bars)
+        return calibrate(scores * weights, went * weights, gains * weights, *record, self.label.bars)
 
 
 def _fingerprint(rows: Rows, start: int, stop: int, *predicted: int) -> bytes:
