@@ -20,7 +20,7 @@ from mt5bridge.timeframes import DAY, HOUR
 
 _LEAST_CUTS, _MOST_CUTS, _CUTTING_SECONDS = 8, 160, 0.3
 _COMPARED = 24  # rows before each cut
-_TEETH, _NUDGING_SECONDS, _MOST_NUDGED = 12, 0.2, 1_000_000  # every twelfth bar is moved; values
+_TEETH, _NUDGING_SECONDS, _MOST_NUDGED = 12, 0.2, 400_000  # every twelfth bar is moved; values
 _SAME_CALENDAR = (28 * 365 + 7) * DAY  # dates and weekdays repeat after this
 
 
@@ -58,7 +58,7 @@ def _prove(blocks: Blocks, data: MarketData, row: int) -> None:
     check_cut(part, Table(blocks.names, blocks.on(part)), cut, blocks.ahead)
 
 
-def _nudged(blocks: Blocks, data: MarketData, seconds_a_row: float) -> Iterator[np.ndarray]:
+def _nudged(blocks: Blocks, data: MarketData, seconds_a_row: float) -> list[np.ndarray]:
     """For each column, the rows that answer to a later bar as its other rows do not.
 
     Every twelfth bar is moved at once, and so each bar in twelve calls. A row also answers to the bars that were moved
@@ -67,28 +67,31 @@ def _nudged(blocks: Blocks, data: MarketData, seconds_a_row: float) -> Iterator[
     affordable = int(_NUDGING_SECONDS / (_TEETH + 1) / max(seconds_a_row, 1e-9))
     count = min(len(data), affordable, _MOST_NUDGED // len(blocks.names))
     if count < min(len(data), blocks.run_up + 200):
-        return
-    part, rows = data[-count:], np.arange(count)
+        return []
+    part = data[-count:]
     try:
         plain = blocks.on(part)
         sizes = sizes_of(plain) + 1e-300
-        total, forward = np.zeros(plain.shape), np.zeros((3, *plain.shape))
+        answers = np.zeros((_TEETH, *plain.shape), np.float32)  # to the next bar, to the one after it, and so on
         for phase in range(_TEETH):
             moved = blocks.on(_moved(part, part.bars.time[phase::_TEETH]))
-            answer = np.where(np.isnan(moved) != np.isnan(plain), 1.0, np.nan_to_num(np.abs(moved - plain)) / sizes)
-            total += answer
-            for later in range(len(forward)):
+            answer = np.fmin(np.abs(moved - plain) / sizes, 1e6)
+            answer[np.isnan(moved) & np.isnan(plain)] = 0
+            for later in range(_TEETH):
                 before = slice((phase - blocks.ahead - later - 1) % _TEETH, None, _TEETH)
-                forward[later, before] = answer[before]
+                answers[later, before] = answer[before]
     except (StrategyError, Unsound):  # bars that no market made may fail sound code
-        return
-    usual = np.quantile(forward[:, :: 1 + count // 2000], 0.9, axis=1, keepdims=True)
-    scores = (forward / (usual + (total - forward) / _TEETH + 1e-7) / [[[1]], [[2]], [[3]]]).max(axis=0)
-    scores[rows < blocks.warm_up] = 0
-    for column in scores.T:
-        top = _largest(column, _MOST_CUTS // 2)
-        top = top[column[top] > 2] + len(data) - count
-        yield from (top[::2], top[1::2])
+        return []
+    usual = np.quantile(answers[:, :: 1 + count // 1000], 0.9, axis=1, keepdims=True)
+    answers /= usual + (answers.sum(axis=0) - answers) / _TEETH + np.float32(1e-7)
+    answers[:, : blocks.warm_up] = 0
+    ranks = []
+    for scores in (np.maximum(answers[0], answers[1] / 2), answers[2:].max(axis=0) / 4):
+        for column in scores.T:
+            top = _largest(column.astype(float), _MOST_CUTS // 2)
+            ranks.append((column[top[0]], top[column[top] > 2] + len(data) - count))
+    ranks.sort(key=lambda rank: -rank[0])
+    return [half for _, top in ranks for half in (top[::2], top[1::2])]
 
 
 def _moved(data: MarketData, times: np.ndarray) -> MarketData:
