@@ -49,6 +49,10 @@ def test_the_settings_examples_load(text, tmp_path):
     assert load_settings(tmp_path / "config.yaml").model_dump(exclude_defaults=True).keys() - {"state_dir"}
 
 
+def test_the_python_example_runs():
+    exec(blocks("python", PAGES[ROOT / "docs/python.md"])[0], {})
+
+
 @pytest.mark.parametrize("page", ["research.md", "export.md"])
 def test_the_examples_on_the_demos_bars_run(page, tmp_path, monkeypatch):
     text = PAGES[ROOT / "docs" / page]

@@ -30,6 +30,11 @@ class Market(NamedTuple):
     bars: Bars
     costs: Costs = Costs()
     first_ticks: np.ndarray | None = None  # when each bar is first quoted, if that can be later than its stamp
+    recorded: np.ndarray | None = None  # the spreads that history shows, if not those of `bars`
+
+    @property
+    def history(self) -> Bars:
+        return self.bars if self.recorded is None else replace(self.bars, spread=self.recorded[: len(self.bars)])
 
     @property
     def opens(self) -> np.ndarray:
@@ -65,7 +70,8 @@ class Feed(Quote):
         self.bars, self.period = market.bars, market.bars.period
         self._opens = market.opens
         self.spreads = fills.spreads(market.bars, market.costs)
-        self._own = _chart(market.bars, self.period)
+        self._history = market.history
+        self._own = _chart(self._history, self.period)
         self._charts = {self.period: self._own}
         self._scripted: dict[int, tuple[float, float]] = {}  # by row: the high and low of a bar with scripted ticks
         self._info: tuple[Any, Any] = (None, None)
@@ -112,7 +118,7 @@ class Feed(Quote):
         if period not in self._charts:
             if period % self.period:
                 raise Failure(c.RES_E_NOT_FOUND)
-            chart = self._charts[period] = _chart(self.bars, period)
+            chart = self._charts[period] = _chart(self._history, period)
             for row, (high, low) in self._scripted.items():
                 _widen(chart, row, high, low)
         return self._charts[period]
