@@ -9,6 +9,9 @@ import numpy as np
 
 from ea.strategy.indicators import rolling
 
+# A slope counts only as far as it stands a standard error above 0. On a record of fewer separate outcomes than this,
+# luck makes gains large enough to trade on, so a gain needs up to two.
+_LONG_RECORD = 10_000
 _STEEPEST = 4.0  # an average of weak trees understates, but not without limit
 _FLATTEST = 1e-4  # keeps the chance on the score's side of 50%
 _SUREST = 0.49  # from 50%
@@ -57,20 +60,28 @@ def calibrate(
 ) -> Calibration:
     """The slopes that each span of rows supports. `scores` are NaN where no model gave one out of sample."""
     scores = np.nan_to_num(scores)
-    chance = _slopes(scores * (directions != 0), directions, starts, stops, ahead) / 2
-    return Calibration(np.maximum(chance, _FLATTEST), _slopes(scores, gains, starts, stops, ahead))
+    chance = _slopes(scores * (directions != 0), directions, starts, stops, ahead, 1.0) / 2
+    errors = np.sqrt(_LONG_RECORD * ahead / np.maximum(stops - starts, 1)).clip(1, 2)
+    return Calibration(np.maximum(chance, _FLATTEST), _slopes(scores, gains, starts, stops, ahead, errors))
 
 
-def _slopes(scores: np.ndarray, outcomes: np.ndarray, starts: np.ndarray, stops: np.ndarray, ahead: int) -> np.ndarray:
-    """Least-squares slopes through 0, each shrunk by the factor 1 - 1 / t^2 for its t-statistic, and never below 0."""
+def _slopes(
+    scores: np.ndarray,
+    outcomes: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    ahead: int,
+    errors: np.ndarray | float,
+) -> np.ndarray:
+    """Least-squares slopes through 0, each shrunk by the factor 1 - (errors / t)^2, and never below 0."""
     hits = scores * outcomes
     # Labels that overlap are not separate evidence. This is Newey and West's variance, as sums over runs of rows.
     run = 2 * ahead - 1
     noise = _sums(np.nan_to_num(rolling(np.add, hits, run)) ** 2, starts + run - 1, stops) / run
     hit, size = _sums(hits, starts, stops), _sums(scores**2, starts, stops)
-    sure = (hit > 0) & (hit**2 > noise) & (stops - starts >= 10 * run)
+    sure = (hit > 0) & (hit**2 > errors**2 * noise) & (stops - starts >= 10 * run)
     hit, size = np.where(sure, hit, 1.0), np.where(sure, size, 1.0)
-    return sure * np.abs(np.minimum(hit / size, _STEEPEST) * (1 - noise / hit**2))
+    return sure * np.abs(np.minimum(hit / size, _STEEPEST) * (1 - errors**2 * noise / hit**2))
 
 
 def _sums(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -44,22 +44,22 @@ def test_luck_seldom_passes_for_skill_even_where_labels_overlap(ahead):
     random, starts = np.random.default_rng(0), np.arange(400) * 1000
     scores, gains = (np.convolve(random.normal(size=400_000), np.ones(n), "same") for n in (50, ahead))
     slopes = calibrate(scores, np.sign(gains), gains, starts, starts + 1000, ahead).gain
-    assert 0.1 < np.mean(slopes > 0) < 0.22  # a t-statistic is over 1 on 16% of draws
+    assert 0 < np.mean(slopes > 0) < 0.05
 
 
-def test_a_model_stops_expecting_to_pay_its_costs_once_its_edge_has_gone():
+def test_a_model_stops_expecting_gains_once_its_edge_has_gone():
     settings, data = follower(0.5, label={"kind": "move"}, model={"train_bars": 1000})
     data.others["GBPUSD"].close[3000:] = walk(6000, 5, price=1.3).close[3000:]
     gain = Pipeline(settings).walk(data, 2000)[1]
-    assert np.abs(gain[:1000]).mean() > 20e-5 and np.abs(gain[-500:]).max() < 12e-5
+    assert gain[:1000].all() and not gain[-500:].any()
 
 
 def test_the_wild_scores_of_the_first_small_models_do_not_hold_back_the_later_ones():
-    model = {"max_depth": 4, "min_samples_leaf": 0.025, "train_bars": 6000, "min_train_bars": 100}
+    model = {"max_depth": 8, "min_samples_leaf": 0.025, "train_bars": 6000, "min_train_bars": 100}
     settings, data = follower(0.25, label={"kind": "move"}, model=model | {"calibration_bars": 6000})
     pipeline = Pipeline(settings)
     gain, happened = pipeline.walk(data, 4000)[1], pipeline.label.gains(data)[3999:-1]
-    assert np.sum(np.sign(gain) * happened) / np.abs(gain).sum() == pytest.approx(1, abs=0.4)
+    assert np.sum(np.sign(gain) * happened) / np.abs(gain).sum() == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "Ridge"])
