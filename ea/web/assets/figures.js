@@ -43,12 +43,28 @@ function table(columns, rows) {
   const line = (tag, content) =>
     element("tr", {}, ...columns.map((column) => element(tag, { className: column[1] }, ...[content(column)].flat())));
   const body = rows.map((row) => line("td", ([, , show]) => show(row)));
-  return element("table", {}, element("thead", {}, line("th", ([heading]) => heading)), element("tbody", {}, ...body));
+  return element(
+    "table",
+    {},
+    element(
+      "thead",
+      {},
+      line("th", ([heading]) => heading),
+    ),
+    element("tbody", {}, ...body),
+  );
 }
 
 function drawAdvisors(advisors, chosen, choose) {
   one("#advisors").hidden = advisors.length < 2;
-  const cards = advisors.map(({ id, name, mode, magic, tone, headline }) => ({ id, name, mode, magic, tone, headline }));
+  const cards = advisors.map(({ id, name, mode, magic, tone, headline }) => ({
+    id,
+    name,
+    mode,
+    magic,
+    tone,
+    headline,
+  }));
   fill("#advisors", [cards, chosen?.id], () =>
     cards.map((card) =>
       element(
@@ -132,7 +148,8 @@ function gauge({ side, price, sl, tp, now, text }) {
   return element("div", { className: "levels" }, track, element("div", { className: "ends" }, ...ends));
 }
 
-const priceText = (markets, symbol) => (price) => (markets[symbol] ? price.toFixed(markets[symbol].digits) : `${price}`);
+const priceText = (markets, symbol) => (price) =>
+  markets[symbol] ? price.toFixed(markets[symbol].digits) : `${price}`;
 
 function drawPositions({ holdings = [], markets = {} }) {
   const rows = holdings.map((p) => ({ ...p, now: markets[p.symbol]?.[p.side > 0 ? "bid" : "ask"] }));
@@ -150,7 +167,10 @@ function drawPositions({ holdings = [], markets = {} }) {
   ];
   fill("#held", rows, () =>
     rows.length
-      ? table(columns, rows.map((p) => ({ ...p, text: priceText(markets, p.symbol) })))
+      ? table(
+          columns,
+          rows.map((p) => ({ ...p, text: priceText(markets, p.symbol) })),
+        )
       : paragraph("faint", "None."),
   );
 }

@@ -40,7 +40,7 @@ async function readHistory({ id, revision }, symbol) {
   reading.busy = true;
   try {
     const content = await get(`api/advisors/${id}/history?${new URLSearchParams({ symbol })}`, HISTORY_WAIT);
-    if (id === view.id) (view.history = { ...content, key }), Object.assign(reading, { key, trouble: "" });
+    if (id === view.id) ((view.history = { ...content, key }), Object.assign(reading, { key, trouble: "" }));
   } catch (error) {
     Object.assign(reading, { again: Date.now() + HISTORY_RETRY, trouble: error.message });
   }
@@ -53,7 +53,9 @@ function drawContact() {
     seconds = Math.round((Date.now() - asked) / 1000);
   document.body.classList.toggle("lost", Boolean(lost));
   one("#contact").className = lost ? "bad" : "good";
-  one("#contact span").textContent = lost ? `Last news ${seconds < 120 ? `${seconds} s` : duration(seconds)} ago` : "In contact";
+  one("#contact span").textContent = lost
+    ? `Last news ${seconds < 120 ? `${seconds} s` : duration(seconds)} ago`
+    : "In contact";
   one("#lost").hidden = !lost;
   fill("#lost b", lost, () => (lost === "token" ? "The server has restarted." : "Contact lost."));
   fill("#lost span", lost, () =>
@@ -94,7 +96,11 @@ function draw() {
   one("#account").hidden = !beat?.account;
   drawAdvisors(view.advisors, advisor, chooseAdvisor);
   if (!advisor) return;
-  const unknown = { tone: "idle", headline: "Unknown", sentence: `When last heard from: ${advisor.headline.toLowerCase()}.` };
+  const unknown = {
+    tone: "idle",
+    headline: "Unknown",
+    sentence: `When last heard from: ${advisor.headline.toLowerCase()}.`,
+  };
   drawHealth(view.lost ? { ...advisor, ...unknown } : advisor);
   drawActions(advisor, view);
   if (beat.account) drawAccount(advisor);
@@ -138,7 +144,7 @@ async function ask() {
 // A phone that wakes still shows the page as it was when it slept.
 document.addEventListener("visibilitychange", () => {
   if (document.hidden) return;
-  if (Date.now() - view.asked > 2 * EVERY_UNSEEN) (view.lost ||= "contact"), draw();
+  if (Date.now() - view.asked > 2 * EVERY_UNSEEN) ((view.lost ||= "contact"), draw());
   ask();
 });
 

@@ -21,7 +21,12 @@ class LiveCandles extends CandleChart {
     const rowOf = (moment) => candles.findLastIndex((candle) => candle.time <= moment);
     this.held = holdings.map((p) => ({ ...p, row: rowOf(p.time), side: sideName(p.side) }));
     this.markets = [{ symbol, digits, bars: candles.length, unpacked: candles, open: this.held }];
-    this.trades = marks.map((t) => ({ ...t, market: 0, first: rowOf(t.opened), span: rowOf(t.closed) - rowOf(t.opened) }));
+    this.trades = marks.map((t) => ({
+      ...t,
+      market: 0,
+      first: rowOf(t.opened),
+      span: rowOf(t.closed) - rowOf(t.opened),
+    }));
     this.choose(0);
     return this.show(away ? rowOf(away) : candles.length - width, width);
   }
@@ -42,7 +47,9 @@ function drawDecisions(markets, stale, decisions, chosen, choose) {
   });
   const cells = ({ symbol, timeframe, stale, time, side, chance, outcome }) => [
     span("symbol", element("b", {}, symbol), " ", span("faint", timeframe)),
-    time ? toned(chance > 0.5 ? `up ${percent(chance)}` : `down ${percent(1 - chance)}`, { buy: 1, sell: -1 }[side]) : span(""),
+    time
+      ? toned(chance > 0.5 ? `up ${percent(chance)}` : `down ${percent(1 - chance)}`, { buy: 1, sell: -1 }[side])
+      : span(""),
     span(
       "outcome",
       ...worded(outcome ?? (decisions ? "no decision yet" : "")),
@@ -50,14 +57,20 @@ function drawDecisions(markets, stale, decisions, chosen, choose) {
     ),
     element("time", {}, time ? when(time).slice(5) : ""),
   ];
-  const choice = (row) => ({ value: row.symbol, ariaPressed: row.symbol === chosen, onclick: () => choose(row.symbol) });
+  const choice = (row) => ({
+    value: row.symbol,
+    ariaPressed: row.symbol === chosen,
+    onclick: () => choose(row.symbol),
+  });
   fill("#markets", [rows, chosen], () =>
     rows.map((row) => element(...(rows.length > 1 ? ["button", choice(row)] : ["div", {}]), ...cells(row))),
   );
   const last = decisions?.[chosen];
   one("#why").style.visibility = last ? "" : "hidden";
   fill("#why > div", last ?? null, () => {
-    const inputs = Object.entries(last?.inputs ?? {}).map(([name, x]) => `${name} ${x === null ? "missing" : +x.toPrecision(4)}`);
+    const inputs = Object.entries(last?.inputs ?? {}).map(
+      ([name, x]) => `${name} ${x === null ? "missing" : +x.toPrecision(4)}`,
+    );
     return pairs([
       ["Inputs", inputs.join(", ")],
       ["Path", steps(last?.path ?? "")],
@@ -86,7 +99,8 @@ function drawPromise(symbol, market, band) {
   const { promise, verdict, decay, drift } = market;
   fill("#standing", [symbol, promise, verdict, band?.length, band?.at(-1)], () => standing(symbol, market, band));
   one("#band").hidden = !band?.length;
-  const said = (monitor) => monitor && (monitor.alarm ? element("b", { className: "down" }, monitor.text) : monitor.text);
+  const said = (monitor) =>
+    monitor && (monitor.alarm ? element("b", { className: "down" }, monitor.text) : monitor.text);
   fill("#monitors", [verdict, decay, drift], () =>
     pairs([
       ["Verdict", verdict],
@@ -97,7 +111,12 @@ function drawPromise(symbol, market, band) {
 }
 
 function drawBand(chart, band) {
-  const line = (key, style) => ({ y: [0, ...band.map((point) => point[key])], mode: "lines", hoverinfo: "skip", ...style });
+  const line = (key, style) => ({
+    y: [0, ...band.map((point) => point[key])],
+    mode: "lines",
+    hoverinfo: "skip",
+    ...style,
+  });
   const traces = [
     line("low", { line: { width: 0 } }),
     line("high", { line: { width: 0 }, fill: "tonexty", fillcolor: BAND }),
@@ -156,7 +175,9 @@ async function drawMarket({ markets, stale, holdings }, symbol, history, choose)
   one("#candle-chart").style.visibility = own ? "" : "hidden";
   if (!(own && window.Plotly)) return;
 
-  const held = holdings.filter((p) => p.symbol === symbol).map(({ side, time, price, sl, tp }) => ({ side, time, price, sl, tp }));
+  const held = holdings
+    .filter((p) => p.symbol === symbol)
+    .map(({ side, time, price, sl, tp }) => ({ side, time, price, sl, tp }));
   const [chart, band, equity] = ["#candle-chart", "#band-chart", "#equity-chart"].map((selector) => one(selector));
   if (outdated(chart, [own.key, market.forming, market.bid, held, narrow()])) await candles.update(own, market, held);
   if (own.band.length && outdated(band, own.band)) await drawBand(band, own.band);
