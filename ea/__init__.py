@@ -1,13 +1,13 @@
-"""The Expert Advisor. From Python, use `ea.backtest`, `ea.train`, `ea.tune` and `ea.read_bars`."""
+"""The Expert Advisor. From Python, use `ea.backtest`, `ea.train`, `ea.tune`, `ea.scan` and `ea.read_bars`."""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ea.api import backtest, read_bars, train, tune
+    from ea.api import backtest, read_bars, scan, train, tune
     from mt5bridge.errors import UserError
 
 # No module of this package may have one of these names: importing it would replace the function.
-__all__ = ["UserError", "backtest", "read_bars", "train", "tune"]
+__all__ = ["UserError", "backtest", "read_bars", "scan", "train", "tune"]
 
 # New objects between garbage collections. At Python's default, most of them would fall in the imports, for nothing.
 COLLECT_EVERY = 1_000_000

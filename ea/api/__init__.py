@@ -7,12 +7,24 @@ import pandas as pd
 from ea import MAX_TRIALS
 from ea.api.arguments import GivenBars, GivenSettings, Moment, OneSymbol, dataset_from, only_symbol, seconds, source_of
 from ea.api.results import BacktestResult, TrainResult, TuneResult
+from ea.api.scanning import ScanResult, scan
 from ea.data.market_data import frame_of
 from ea.research import backtest as backtesting
 from ea.research.training import Training
 from mt5bridge.errors import UserError
 
-__all__ = ["BacktestResult", "TrainResult", "TuneResult", "UserError", "backtest", "read_bars", "train", "tune"]
+__all__ = [
+    "BacktestResult",
+    "ScanResult",
+    "TrainResult",
+    "TuneResult",
+    "UserError",
+    "backtest",
+    "read_bars",
+    "scan",
+    "train",
+    "tune",
+]
 
 
 def backtest(

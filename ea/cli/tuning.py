@@ -42,7 +42,7 @@ def tune(
     if plot.suffix.lower() not in (".html", ".htm"):
         raise UserError("The picture is a web page, so it needs a name that ends in .html. Name one with --plot.")
     settings = common.settings_for(config, preset)
-    saving.check_target(out)
+    saving.check_target(out, "tune")
     dataset = common.dataset_for(settings, bars, start, end)
 
     with common.progress_bars() as show:

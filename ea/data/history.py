@@ -2,7 +2,8 @@
 
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,20 +41,27 @@ def dataset_of_terminal(settings: Settings, end: int | None = None) -> Dataset:
     return Dataset.of(settings, given, account.currency, account.hedging, [source, *notes], inputs=read)
 
 
+@contextmanager
+def connected(settings: Settings) -> Iterator[tuple[Terminal, Account]]:
+    """A terminal that is on another account is left there, and refused."""
+    module, wanted = real_module(), settings.terminal
+    with time_limit(wanted.call_timeout_seconds) as watch:
+        terminal = Terminal(module, watch)
+        try:
+            terminal.connect(**wanted.connection(), switch=False)
+            account = terminal.account()
+            if not account.is_named(wanted.login, wanted.server):
+                raise UserError(account.mismatch(wanted.login, wanted.server))
+            yield terminal, account
+        except TerminalError as error:
+            raise UserError(str(error)) from None
+        finally:
+            terminal.disconnect()
+
+
 def read_terminal(settings: Settings, count: int) -> TerminalHistory:
-    """Up to `count` bars of each symbol. A terminal that is on another account is left there, and refused."""
-    module = real_module()
-    with time_limit(settings.terminal.call_timeout_seconds) as watch:
-        return _read(Terminal(module, watch), settings, count)
-
-
-def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory:
-    wanted = settings.terminal
-    try:
-        terminal.connect(**wanted.connection(), switch=False)
-        account = terminal.account()
-        if not account.is_named(wanted.login, wanted.server):
-            raise UserError(account.mismatch(wanted.login, wanted.server))
+    """Up to `count` bars of each symbol."""
+    with connected(settings) as (terminal, account):
         instruments = [instrument(terminal, settings, name, count) for name in settings.symbols]
         have = {(each.symbol.name, each.period) for each in instruments}
         needed = [
@@ -61,12 +69,8 @@ def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory
             for each in instruments
             for name in settings.for_symbol(each.symbol.name).input_symbols
         ]
-        inputs = [_history(terminal, *each, count) for each in dict.fromkeys(needed) if each not in have]
+        inputs = [history_of(terminal, *each, count) for each in dict.fromkeys(needed) if each not in have]
         limit = terminal.status().max_bars
-    except TerminalError as error:
-        raise UserError(str(error)) from None
-    finally:
-        terminal.disconnect()
     names = [each.symbol.name for each in instruments]
     if twice := [name for name in names if names.count(name) > 1]:
         raise listed_twice(twice[0], settings.symbols)
@@ -77,10 +81,10 @@ def _read(terminal: Terminal, settings: Settings, count: int) -> TerminalHistory
 
 def instrument(terminal: Terminal, settings: Settings, wanted: str, count: int) -> Instrument:
     """A symbol's history, in the timeframe that it is traded in."""
-    return _history(terminal, terminal.find(wanted), settings.for_symbol(wanted).period, count)
+    return history_of(terminal, terminal.find(wanted), settings.for_symbol(wanted).period, count)
 
 
-def _history(terminal: Terminal, name: str, period: int, count: int) -> Instrument:
+def history_of(terminal: Terminal, name: str, period: int, count: int) -> Instrument:
     """Reads a symbol's history until it has stopped growing and has caught up with the last tick."""
     enough = min(count + 1, terminal.status().max_bars - 1)
     oldest, grew, still = None, time.monotonic(), _STILL

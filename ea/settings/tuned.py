@@ -1,4 +1,4 @@
-"""What a search leaves in its settings file: the bars that chose the settings, which no verdict may count."""
+"""What a search or a scan leaves in its settings file: the bars that chose the settings, which no verdict may count."""
 
 import re
 from datetime import UTC, datetime
@@ -10,7 +10,7 @@ from pydantic import NaiveDatetime, model_validator
 from ea.settings.section import Section, setting
 from mt5bridge.timeframes import DAY, stamp
 
-HEADER = "# Written by `ea tune`"
+HEADER = "# Written by `ea {}`"
 _FOREVER = 2**62
 
 
@@ -47,7 +47,7 @@ class Tuned(Section):
 def verdict_in(path: Path) -> str | None:
     """The second line of a file that `ea tune` wrote."""
     header, verdict, *_ = [*path.read_text("utf-8-sig", "replace").splitlines(), "", ""]
-    return verdict if header.startswith(HEADER) else None
+    return verdict if header.startswith(HEADER.format("tune")) else None
 
 
 def undated_search(path: Path, verdict: str, bar_seconds: float) -> Tuned:

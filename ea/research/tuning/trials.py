@@ -31,10 +31,13 @@ def changed(dataset: Dataset, changes: Changes) -> Dataset:
 
 
 def for_workers(dataset: Dataset) -> Dataset:
-    """Only what a backtest reads: no alert URL, account number, server name or path leaves this process."""
-    given = dataset.settings.model_dump(exclude_unset=True, include=sections(Scope.BACKTEST))
-    settings = Settings.model_validate(given | {"terminal": {"server_zone": dataset.settings.terminal.server_zone}})
-    return replace(dataset, settings=settings, notes=[])
+    return replace(dataset, settings=shareable(dataset.settings), notes=[])
+
+
+def shareable(settings: Settings, *more: str) -> Settings:
+    """What a backtest reads, and `more` sections: no alert URL, account number or server name leaves this process."""
+    given = settings.model_dump(exclude_unset=True, include={*sections(Scope.BACKTEST), *more})
+    return Settings.model_validate(given | {"terminal": {"server_zone": settings.terminal.server_zone}})
 
 
 def run_family(dataset: Dataset, start: int, family: Family) -> list[Trial]:

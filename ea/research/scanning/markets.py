@@ -1,0 +1,130 @@
+"""The markets of a scan: one symbol on one timeframe each, read only when its turn comes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ea.data.dataset import BarSource, Dataset, dataset_of_sources
+from ea.data.inputs import only_read
+from ea.research.tuning.trials import shareable
+from ea.settings import Settings, settings_from
+from mt5bridge.barfile import bare_name
+from mt5bridge.bars import Bars
+from mt5bridge.catalog import name_in
+from mt5bridge.errors import UserError
+from mt5bridge.symbol_names import names_for
+from mt5bridge.symbolfile import load_symbol
+from mt5bridge.timeframes import NAMES, PERIODS
+
+_FROM_TIMEFRAME = re.compile(rf"(?i)[\W_]+({'|'.join(PERIODS)}|daily|weekly)(?![^\W_]).*")
+_LONGEST_NAME = 29  # of a symbol
+
+
+class Unread(NamedTuple):
+    """One symbol's bars, in a file or a data frame."""
+
+    symbol: str
+    path: Path | None
+    read: Callable[[], BarSource]
+
+
+class Market(NamedTuple):
+    symbol: str
+    timeframe: str
+    files: tuple[Path, ...]  # its own, then those of its inputs; none for data frames and the terminal
+
+
+class Skipped(NamedTuple):
+    symbol: str
+    timeframe: str | None  # None for all
+    file: Path | None
+    reason: str
+
+    def __str__(self) -> str:
+        """The reason, after whatever it does not say itself."""
+        if self.file and str(self.file) in self.reason:
+            return self.reason
+        return f"{self.file or self.symbol}{f' on {self.timeframe}' if self.timeframe else ''}: {self.reason}"
+
+
+Prepared = tuple[Market, Dataset] | Skipped
+
+
+@dataclass(frozen=True)
+class Job:
+    """One file on every timeframe. Iterating reads it, so a worker can do that."""
+
+    settings: Settings  # the symbol's own
+    traded: Unread
+    inputs: list[list[Unread]]  # for each input symbol, the files that hold it
+    timeframes: Sequence[str]  # if none, that of the settings or else of the file
+    end: int | None
+
+    def __iter__(self) -> Iterator[Prepared]:
+        symbol, path, read = self.traded
+        try:
+            source = read()._replace(symbol=symbol)
+            others = [[(each.path, each.read()._replace(symbol=each.symbol)) for each in same] for same in self.inputs]
+        except Exception as error:
+            yield Skipped(symbol, None, path, reason_for(error))
+            return
+        bars = source.file.bars
+        usual = self.settings.timeframe if "timeframe" in self.settings.model_fields_set else NAMES[bars.period]
+        for timeframe in self.timeframes or [usual]:
+            period = PERIODS[timeframe]
+            chosen = [max(same, key=lambda each: _fit(each[1].file.bars, bars, period)) for same in others]
+            files = (path, *(file for file, _ in chosen if file)) if path else ()
+            try:
+                if period % bars.period:
+                    raise UserError(f"Its {NAMES[bars.period]} bars cannot make {timeframe} bars.")
+                own = self.settings.model_dump(exclude_unset=True) | {"symbols": [symbol], "timeframe": timeframe}
+                dataset = dataset_of_sources(settings_from(own), [source, *(each for _, each in chosen)], self.end)
+                yield Market(symbol, timeframe, files), dataset
+            except Exception as error:
+                yield Skipped(symbol, timeframe, path, reason_for(error))
+
+
+def jobs_for(settings: Settings, given: Sequence[Unread], timeframes: Sequence[str], end: int | None) -> list[Job]:
+    """A job for each symbol's bars, unless they are only an input."""
+    names = [each.symbol for each in given]
+    inputs_only, jobs = only_read(settings, names), []
+    for traded in given:
+        if traded.symbol not in inputs_only:
+            own = own_settings(settings, traded.symbol)
+            found = dict.fromkeys(name for wanted in own.input_symbols for name in names_for(wanted, names)[:1])
+            inputs = [[each for each in given if each.symbol == name] for name in found if name != traded.symbol]
+            jobs.append(Job(own, traded, inputs, timeframes, end))
+    return jobs
+
+
+def own_settings(settings: Settings, symbol: str) -> Settings:
+    """One symbol's settings, fit to leave this process."""
+    return shareable(settings.for_symbol(symbol).model_copy(update={"overrides": {}}), "data", "tuned")
+
+
+def symbol_in(path: Path) -> str | None:
+    """The symbol that the file's symbol file or its name gives."""
+    with suppress(UserError):  # its job says what is wrong with the symbol file
+        if terms := load_symbol(path):
+            return terms.symbol.name
+    return name_in(path)
+
+
+def name_after(path: Path) -> str:
+    """What to call a symbol that we do not know: the file's name, up to its timeframe."""
+    return (_FROM_TIMEFRAME.sub("", bare_name(path)) or path.name)[:_LONGEST_NAME].strip()
+
+
+def reason_for(error: Exception) -> str:
+    """Any error is a reason to skip one market, and none to lose the others."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
+def _fit(other: Bars, own: Bars, period: int) -> int:
+    """How well one of an input symbol's files serves: how many of the bars it covers, or -1 if it is too coarse."""
+    return -1 if period % other.period else int(np.diff(np.searchsorted(own.time, other.time[[0, -1]]))[0])

@@ -1,0 +1,136 @@
+"""Backtests each market alone, and judges them all together."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ea.data.dataset import Dataset
+from ea.research.backtest import backtest
+from ea.research.scanning import correction
+from ea.research.scanning.markets import Market, Prepared, Skipped, reason_for
+from ea.research.scanning.stretches import Stretches, on_usual_clock
+from ea.research.tuning.workers import Mapper
+from ea.research.verdict import LEVEL, Verdict
+from ea.settings import Settings
+from ea.wording import counted, first_few
+from mt5bridge.errors import UserError
+
+_NAMED = 5  # markets or reasons in one message
+_LEAST_SHARED = 20  # stretches, for a correlation
+
+
+class Tested(NamedTuple):
+    """All that a scan keeps of one market's backtest."""
+
+    market: Market
+    verdict: Verdict  # in a `Scan`, with the corrected p-value
+    alone: float  # the p-value of its own backtest
+    since: int
+    until: int  # when its last bar closes
+    seen: tuple[int, int]  # that period, widened to hold on a broker's usual clock too
+    stretches: Stretches
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.market.symbol} {self.market.timeframe}"
+
+
+@dataclass(frozen=True)
+class Scan:
+    settings: Settings
+    results: list[Tested]  # the best first
+    skipped: list[Skipped]
+
+    @property
+    def passed(self) -> list[Tested]:
+        return [each for each in self.results if each.verdict.edge]
+
+    @property
+    def chosen(self) -> list[Tested]:
+        """What is worth trading. An advisor trades a symbol on one timeframe, so each has only its best."""
+        best: dict[str, Tested] = {}
+        for each in self.passed:
+            best.setdefault(each.market.symbol.casefold(), each)
+        return list(best.values())
+
+    @property
+    def chosen_settings(self) -> Settings:
+        """The settings for those symbols, with a record of the scan, so that no verdict takes its bars for unseen."""
+        since, until = zip(*(each.seen for each in self.results), strict=True)
+        tuned = self.settings.tuned.after(min(since), max(until), len(self.results))
+        symbols = tuple(each.market.symbol for each in self.chosen)
+        return self.settings.model_copy(update={"symbols": symbols, "tuned": tuned})
+
+    def correlations(self, among: Sequence[Tested]) -> np.ndarray:
+        """Of each two markets' profits over the stretches that they share. NaN if those are too few, or flat."""
+        width = max(each.stretches.width for each in among)
+        merged = [each.stretches.merged(width) for each in among]
+        profits = pd.DataFrame({number: pd.Series(each.profit, each.starts) for number, each in enumerate(merged)})
+        return profits.corr(min_periods=_LEAST_SHARED).to_numpy()
+
+    def __str__(self) -> str:
+        markets, passed = counted(len(self.results), "market"), [each.name for each in self.passed]
+        if passed:
+            return (
+                f"Edge in {len(passed):,} of {markets}: {first_few(passed, _NAMED)} paid the costs and did better than "
+                "luck's best in such a scan."
+            )
+        lucky = sum(each.alone <= LEVEL < each.verdict.p_value for each in self.results)
+        alone = f" Backtested alone, {lucky:,} would have seemed better than luck." if lucky else ""
+        return f"No edge in {markets}: none both paid the costs and did better than luck's best in such a scan.{alone}"
+
+
+def scan(
+    settings: Settings,
+    jobs: Iterable[Iterable[Prepared]],
+    start: int | None = None,
+    mapper: Mapper = map,
+    progress: Callable[[int], object] = lambda _: None,
+    threads: int = 1,
+) -> Scan:
+    """`progress` is told how many jobs are done. Each job fits its models on `threads` threads; -1 for all."""
+    tested, skipped = [], []
+    for done, outcomes in enumerate(mapper(partial(run_job, start, threads), jobs), 1):
+        tested += [each for each in outcomes if isinstance(each, Tested)]
+        skipped += [each for each in outcomes if isinstance(each, Skipped)]
+        progress(done)
+    if not tested:
+        reasons = list(dict.fromkeys(each.reason for each in skipped))
+        raise UserError("\n".join(["Nothing could be scanned.", *reasons[:_NAMED]]))
+    return Scan(settings, _judged(tested), skipped)
+
+
+def run_job(start: int | None, threads: int, job: Iterable[Prepared]) -> list[Tested | Skipped]:
+    """The part that workers do."""
+    return [each if isinstance(each, Skipped) else _tested(*each, start, threads) for each in job]
+
+
+def _tested(market: Market, dataset: Dataset, start: int | None, threads: int) -> Tested | Skipped:
+    try:
+        run = backtest(dataset, start, jobs=threads)
+        stretches = Stretches.of(run.replay, run.equity)
+    except Exception as error:
+        return Skipped(market.symbol, market.timeframe, next(iter(market.files), None), reason_for(error))
+    (instrument,), times = dataset.instruments, run.forecasts[0].times
+    period = np.array([times[0], times[-1] + instrument.period])
+    ends = np.append(period, on_usual_clock(period, instrument.clock))
+    seen = int(ends.min()), int(ends.max())
+    return Tested(
+        market, run.verdict, run.verdict.p_value, int(period[0]), int(period[1]), seen, stretches, dataset.notes
+    )
+
+
+def _judged(tested: list[Tested]) -> list[Tested]:
+    """Corrected and ranked. No p-value is below that of the market's own backtest, which tosses other coins."""
+    markets, ranked = correction.aligned([each.stretches for each in tested]), []
+    for each, market, p_value in zip(tested, markets, correction.corrected(markets), strict=True):
+        trials = len(tested) if each.verdict.bars else each.verdict.trials
+        verdict = replace(each.verdict, p_value=max(p_value, each.alone), trials=trials)
+        rank = not verdict.edge, bool(verdict.flaws), not verdict.trades, verdict.p_value, -correction.score(market)
+        ranked.append((rank, each._replace(verdict=verdict)))
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
