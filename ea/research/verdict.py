@@ -63,6 +63,8 @@ class Verdict:
         return ""
 
     def __str__(self) -> str:
+        if not self.bars and not self.seen_bars:
+            return "No edge: none can be shown, because no signal was both given and taken on a bar that can be scored."
         if not self.bars:
             return (
                 f"No edge: none can be shown on these {self.seen_bars:,} bars, because the settings were chosen on "
@@ -99,6 +101,8 @@ def judge(dataset: Dataset, forecasts: Sequence[Forecast], trades: int, balance:
     judged = known & np.concatenate([unseen(settings, f.times) for f in forecasts])
     scored = judged if judged.any() else known
     p_up, outcomes = p_up[scored], outcomes[scored]
+    if not scored.any():  # as when a model takes none of a strategy file's signals: it is scored as a coin
+        p_up, outcomes = np.array([0.5, 0.5]), np.array([-1, 1])
     called = signal(p_up, 0.5)
     score, majority = leaks.scored(outcomes, called, max(f.horizon for f in forecasts))
     away = ~np.concatenate([each.clock.near_rollover(f.times, f.bars.period) for each, f in pairs])[scored]

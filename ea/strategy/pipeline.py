@@ -19,7 +19,7 @@ from ea.strategy.inputs import DECIMALS
 from ea.strategy.labels import Label, directions, label_of
 from ea.strategy.models import Estimator, Holdout, Model
 from ea.strategy.own import estimators
-from ea.strategy.signal_filter import LEAST_SIGNALS, SignalFilter
+from ea.strategy.signal_filter import SignalFilter
 from model import walk_forward
 from mt5bridge.errors import UserError
 
@@ -154,12 +154,6 @@ class Pipeline:
         scores = np.where(rows.late, np.nan, scores)[predicting]
         if self.features.own.signal:
             scores[~self.takes(rows.inputs[predicting], in_force.p_up(scores))] = np.nan
-            if np.isnan(scores).all():
-                given = np.count_nonzero(rows.inputs[predicting, self.features.signal_column])
-                raise UserError(
-                    f"signal() gave {given:,} signals on the {len(scores):,} bars to trade, and the model took none. "
-                    f"It needs {LEAST_SIGNALS} among its model.train_bars to learn from."
-                )
         return in_force.p_up(scores), in_force.gains(scores, rows.units[predicting])
 
     def holdout(self, rows: Rows, due: int) -> Holdout:
