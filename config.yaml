@@ -82,19 +82,36 @@ trade:
   # on_opposite: hold               # On an opposite signal, hold (leave the position open) or reverse (close it first).
   # min_confidence: 0.5             # The least probability to act on, from 0.5 to 1.
   # max_spread_points: null         # No entries while the spread is wider.
-  # hours: null                     # Entries only in these server hours, such as 08:00-17:00.
+  # hours: null                     # Entries only in these server hours, such as 08:00-12:00, 14:00-17:00.
+  # weekdays: null                  # Entries only on these days of the server's week, such as mon-thu.
+  # close_before_weekend: null      # Be flat this long before Friday's close, such as 2h.
   # signal_life: 0.5                # The share of a bar for which its signal may be acted on.
   # deviation_points: 20            # Slippage to accept, where the broker lets us choose.
   # stops_after_fill: false         # Set stops by a second request, for servers that refuse them on entry.
 
 risk:
   # max_lots: 10                    # No order is larger, unless the symbol's minimum is.
+  # max_positions: null             # The most positions that the account may have open.
+  # max_open_risk_percent: null     # The most equity that they may lose at their stops.
+  # max_currency_risk_percent: null  # The same for those on one side of one currency.
   # daily_loss_percent: null        # Halt until the next reset when the account loses this.
   # daily_anchor: balance           # Measure the day from the balance at the reset, or from the higher of balance and equity.
   # reset_time: '00:00'             # When the day begins.
   # reset_zone: server              # server, or a zone such as Europe/Prague (with terminal.server_zone).
   # max_drawdown_percent: null      # Halt until `ea resume` this far below the peak of equity.
   # close_on_halt: false            # Also close our positions on a halt.
+  # initial_balance: null           # A prop firm's account size. The daily loss is a share of it.
+  # max_loss_percent: null          # Halt until `ea resume` this far below the initial balance.
+  # profit_target_percent: null     # Close our positions and stop this far above it.
+  # min_trading_days: 0             # The days with an entry that the profit target waits for.
+
+news:
+  # calendar: null                  # A calendar's URL, or its file, relative to this one.
+  # impact: high                    # high, medium or low, and above.
+  # before: 30m                     # No entries for this long before an event on one of the symbol's currencies.
+  # after: 30m                      # Nor for this long after it.
+  # close_positions: false          # Also close our positions before it.
+  # zone: null                      # The clock of the calendar's times, where they have no offset from UTC.
 
 costs:
   # min_spread_points: null         # The floor under bars' spreads. Unset: typical for the symbol.
@@ -103,7 +120,7 @@ costs:
   # slippage_points: 1              # Lost on each market order and stop.
 
 account:
-  # deposit: 10000                  # The opening balance in the demo, backtests and paper trading.
+  # deposit: 10000                  # The balance that replays and paper begin with, or risk.initial_balance.
   # currency: USD                   # The account's currency, for bare bar files.
   # leverage: 100                   # The account's leverage, for bare bar files.
   # hedging: null                   # false for a netting account. Unset: as the terminal's account, else true.

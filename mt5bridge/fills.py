@@ -99,6 +99,19 @@ def exit_fill(
 
 
 @rule
+def floating_at(
+    symbol: Symbol, side: int, volume: float, opened: float, sl: float, tp: float, bid: float, spread: float
+) -> float:
+    """A position's profit when the bid gets to `bid` within a bar, if its stop or its target has not closed it."""
+    price = bid if side > 0 else ask_price(symbol, bid, spread)
+    if sl > 0.0 and side * (price - sl) < 0.0:
+        price = sl
+    elif tp > 0.0 and side * (price - tp) > 0.0:
+        price = tp
+    return profit(symbol, side, volume, opened, price)
+
+
+@rule
 def frozen(symbol: Symbol, sl: float, tp: float, closing: float) -> bool:
     """Whether the closing price is so near a level that the broker will neither change nor close the position."""
     near = (symbol.trade_freeze_level - 0.5) * symbol.point

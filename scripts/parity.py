@@ -22,6 +22,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 
+from ea.data.calendar import Calendar
+from ea.data.calendar_file import Event
 from ea.data.dataset import Dataset, Instrument
 from ea.research.files import trades_text
 from ea.research.forecast import forecasts, start_of
@@ -79,6 +81,11 @@ HALTING = {
     "trade": {"lots": "0.5%", "stop_loss_atr": 1.5, "take_profit_atr": 0, **_HOLDING},
     "risk": {"daily_loss_percent": 1.5, "max_drawdown_percent": 5, "close_on_halt": True},
 }
+PROP_FIRM = {
+    "account": {"deposit": 10_000},
+    "trade": {"lots": "1%"},
+    "risk": {"initial_balance": 10_000, "daily_loss_percent": 3, "max_loss_percent": 4, "profit_target_percent": 2},
+}
 RECKLESS = {
     "account": {"hedging": False},
     "trade": {"lots": "25%", "stop_loss_atr": 3, "take_profit_atr": 0, **_HOLDING},
@@ -132,6 +139,30 @@ def settings_of(draw: random.Random) -> dict[str, Any]:
     return merged(usual, pick({}, {}, {}, HALTING, RECKLESS))
 
 
+def limits_of(draw: random.Random) -> dict[str, Any]:
+    """Blackouts, portfolio limits and a prop firm's rules, in half of the cases."""
+
+    def some(**options: tuple[Any, ...]) -> dict[str, Any]:
+        return {key: draw.choice(values) for key, values in options.items() if draw.random() < 0.35}
+
+    news = some(impact=("low",), before=("0", "7m", "3h"), after=("0", "2h"), close_positions=(True,))
+    limits = {
+        "trade": some(hours=("1-9, 13:30-23:10",), weekdays=("mon-thu", "wed-mon"), close_before_weekend=("20m", "5h")),
+        "news": news | some(calendar=("made up",)),
+        "risk": some(max_positions=(1, 2), max_open_risk_percent=(1.5, 30), max_currency_risk_percent=(1.5, 30)),
+    }
+    prague = {"risk": {"reset_zone": "Europe/Prague"}, "terminal": {"server_zone": "America/New_York+7"}}
+    firm = merged(merged(PROP_FIRM, {"risk": some(min_trading_days=(2, 4))}), draw.choice(({}, prague)))
+    return draw.choice(({}, {}, {}, limits, limits, merged(limits, firm)))
+
+
+def calendar_of(draw: random.Random, since: int, until: int) -> Calendar:
+    """Events on the quarter hour, which may run out before the bars do."""
+    times = sorted(draw.randrange(since - DAY, until + (until - since) // 5) // 900 * 900 for _ in range(16))
+    currencies = ("USD", "EUR", "JPY", "GBP", "ALL")
+    return Calendar(tuple(Event(time, time, draw.choice(currencies), draw.choice((1, 3, 3)), "") for time in times))
+
+
 def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
     """A walk in the kind's sessions, perhaps with a few bars missing, and with gaps that jump over stops."""
     fine = min(period, DAY)
@@ -158,13 +189,16 @@ def case_of(seed: int, changes: dict[str, Any] | None = None) -> Case:
         begins += DAY
     until = begins + max(STEPS * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
     own = {kind.symbol.name: {"timeframe": name} for kind, name in zip(kinds, traded, strict=True)}
-    settings = settings_from(merged(settings_of(draw), changes or {}) | {"symbols": list(own), "overrides": own})
+    apart = random.Random(f"limits {seed}")
+    given = merged(settings_of(draw), {} if changes in (HALTING, RECKLESS) else limits_of(apart))
+    settings = settings_from(merged(given, changes or {}) | {"symbols": list(own), "overrides": own})
     digits, instruments = draw.choice((2, 2, 0, 8)), []
     for kind, name, period in zip(kinds, traded, periods, strict=True):
         late = 3 * DAY * (kind.opens > 1 and longest < HOUR)  # so that its session opens at all
         bars = bars_of(kind, period, until + late, draw)
         instruments.append(Instrument(kind.symbol._replace(currency_digits=digits), bars, PERIODS[name]))
-    dataset = Dataset.of(settings, instruments, "USD", bool(settings.account.hedging), from_server=False)
+    hedging, calendar = bool(settings.account.hedging), calendar_of(apart, begins, until)
+    dataset = Dataset.of(settings, instruments, "USD", hedging, from_server=False, calendar=calendar)
     return Case(dataset, begins, draw.randrange(STEPS))
 
 

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ea.audit.journals import no_decision
+from ea.data.calendar import Calendar
 from ea.data.dataset import Dataset, Instrument, costs_for
 from ea.data.market_data import MarketData
 from ea.data.zones import clock_of
 from ea.journal import JournalReader, reading, tables
 from ea.journal.records import Start, input_series
 from ea.journal.trades import closed_trades
+from ea.live.news import saved_calendar
 from ea.research.forecast import Forecast
 from ea.research.replay import Replay
 from ea.settings import Scope, Settings, sections, settings_from
@@ -47,6 +49,7 @@ class Segment:
     changed: Literal["", "settings", "rules"]  # what differs from the symbol's segment before, if there is one
     first_rules: bool  # whether it ran on rules of release 0.1.0 that have changed since
     others: dict[str, Bars]  # the symbols that were inputs
+    calendar: Calendar  # the news that the run knew of
 
     @property
     def began(self) -> int:
@@ -149,7 +152,7 @@ def replay_of(segments: Sequence[Segment], bars: Sequence[Bars], forecasts: Sequ
     own = {segment.symbol.name: segment.settings.model_dump(include=set(OVERRIDABLE)) for segment in segments}
     instruments = tuple(map(_instrument, segments, bars))
     settings = funded.model_copy(update={"overrides": own})
-    dataset = Dataset.of(settings, instruments, first.account.currency, first.account.hedging)
+    dataset = Dataset.of(settings, instruments, first.account.currency, first.account.hedging, calendar=first.calendar)
     return Replay(dataset, forecasts, any(segment.first_rules for segment in segments))
 
 
@@ -162,6 +165,7 @@ def _instrument(segment: Segment, bars: Bars) -> Instrument:
 
 def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFrame, trusted: Trusted) -> list[Segment]:
     segments: list[Segment] = []
+    calendar = saved_calendar(journal)
     for group in _grouped(starts, set(decisions.start)):
         start, own = group[0], decisions[decisions.start.isin([each.id for each in group])]
         settings = _settings(start).with_strategies(lambda saved: trusted(saved) or saved)
@@ -170,15 +174,21 @@ def _segments(journal: JournalReader, starts: list[Start], decisions: pd.DataFra
         earlier = [number for number, segment in enumerate(segments) if segment.symbol.name == name]
         others = {n: tables.saved_bars(journal, input_series(n), settings.period) for n in settings.input_symbols}
         rules = _on_first_rules(start)
-        segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", rules, others)
+        segment = Segment(0, settings, start.symbol, start.account, own, closed, NEVER, "", rules, others, calendar)
         if earlier:
             before = segments[earlier[-1]]
             segments[earlier[-1]] = replace(before, until=began, closed=before.closed[: before.closed.index(began)])
             segment = replace(segment, changed="settings" if before.first_rules == segment.first_rules else "rules")
         era = max((segment.era for segment in segments), default=0)
-        era += any(s.era == era and (s.symbol.name == name or s.settings.risk != settings.risk) for s in segments)
+        era += any(
+            s.era == era and (s.symbol.name == name or _limits(s.settings) != _limits(settings)) for s in segments
+        )
         segments.append(replace(segment, era=era))
     return segments
+
+
+def _limits(settings: Settings) -> dict[str, object]:
+    return settings.model_dump(include=sections(Scope.LIMITS))
 
 
 def _grouped(starts: list[Start], deciding: set[int]) -> list[list[Start]]:

@@ -2,7 +2,7 @@
 
 import typer
 
-from ea.cli import demo, operate, reports, research, simulate, status, steering, tuning, web
+from ea.cli import challenge, demo, operate, reports, research, simulate, status, steering, tuning, web
 from ea.cli.common import SeveralBars
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     research.train,
     research.backtest,
     tuning.tune,
+    challenge.challenge,
     operate.run,
     status.status,
     web.web,

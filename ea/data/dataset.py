@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ea.data.calendar import Calendar, load_calendar
 from ea.data.clock import USUAL_ZONE, Clock
 from ea.data.examination import lasting_flaws, mend
 from ea.data.findings import BarFinding, Flaw
@@ -16,6 +17,7 @@ from ea.data.spreads import Floors, charged
 from ea.data.zones import clock_of, differ, lateness
 from ea.settings import Settings
 from ea.settings.schema import CostSettings
+from ea.wording import counted
 from mt5bridge.barfile import BarFile, read_bars
 from mt5bridge.bars import Bars
 from mt5bridge.catalog import guess_symbol, name_in, typical_spread
@@ -57,6 +59,7 @@ class Dataset:
     hedging: bool
     notes: list[str] = field(default_factory=list)  # what was assumed or dropped, for the user
     inputs: tuple[Instrument, ...] = ()  # symbols that are read, and not traded
+    calendar: Calendar | None = None  # if the settings name one
 
     @classmethod
     def of(
@@ -69,8 +72,17 @@ class Dataset:
         *,
         inputs: Iterable[Instrument] = (),
         from_server: bool = True,
+        calendar: Calendar | None = None,
     ) -> "Dataset":
-        """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`."""
+        """Completes each instrument. Bars from the server are on `terminal.server_zone`, and others on `data.zone`.
+
+        Unless a `calendar` is given, that of the settings is read.
+        """
+        if not settings.news.source:
+            calendar = None
+        elif calendar is None:
+            calendar = load_calendar(settings)
+            notes = [*notes, *_notes_on_news(calendar)]
         zone = settings.terminal.server_zone if from_server else settings.data.zone
         instruments = tuple(completed(settings, each, zone) for each in given)
         read = tuple(completed(settings, each, zone) for each in inputs)
@@ -79,7 +91,13 @@ class Dataset:
             instruments = (first, *(on_clock_of(first, each) for each in others))
             read = tuple(on_clock_of(first, each) for each in read)
         found = [note for each in instruments + read for note in _notes_on(each)]
-        return cls(settings, instruments, currency, hedging, [*notes, *found], read)
+        return cls(settings, instruments, currency, hedging, [*notes, *found], read, calendar)
+
+    @property
+    def server_zone(self) -> str | None:
+        """The clock on which a day's reset falls, if one is set."""
+        clock = self.instruments[0].clock
+        return clock.zone if clock.source == "set" else self.settings.terminal.server_zone
 
     def settings_of(self, instrument: Instrument) -> Settings:
         own = self.settings.for_symbol(instrument.symbol.name)
@@ -152,6 +170,12 @@ def _notes_on(instrument: Instrument) -> Iterator[str]:
         yield f"{name}'s least spread rises with its price: {floors.first:g} to {floors.most:g} points."
 
 
+def _notes_on_news(calendar: Calendar) -> Iterator[str]:
+    span = f"{stamp(calendar.since)[:10]} to {stamp(calendar.until)[:16]} UTC"
+    undated = f" Left out {counted(calendar.undated, 'event')} with no date." if calendar.undated else ""
+    yield f"The news calendar has {counted(len(calendar.events), 'event')}, and covers {span}.{undated}"
+
+
 def _rollover_hours(clock: Clock, bars: Bars) -> str:
     seconds = np.unique(clock.rollovers(int(bars.time[0]), int(bars.time[-1])) % DAY)
     return " or ".join(stamp(each)[11:16] for each in seconds)
@@ -182,7 +206,9 @@ def dataset_of_files(settings: Settings, paths: Sequence[Path], end: int | None 
     )
 
 
-def dataset_of_sources(settings: Settings, sources: Sequence[BarSource], end: int | None = None) -> Dataset:
+def dataset_of_sources(
+    settings: Settings, sources: Sequence[BarSource], end: int | None = None, calendar: Calendar | None = None
+) -> Dataset:
     """One symbol for each source, without the bars from `end` on."""
     instruments, currencies, hedging, notes = [], set(), True, []
     listed = settings.symbols if len(settings.symbols) == len(sources) else [None] * len(sources)
@@ -218,7 +244,9 @@ def dataset_of_sources(settings: Settings, sources: Sequence[BarSource], end: in
     read = only_read(settings, names)
     traded, inputs = ([each for each in instruments if (each.symbol.name in read) == only] for only in (False, True))
     notes += [f"{name} is an input, and is not traded. List it under `symbols` to trade it too." for name in read]
-    dataset = Dataset.of(settings, traded, currencies.pop(), hedging, notes, inputs=inputs, from_server=False)
+    dataset = Dataset.of(
+        settings, traded, currencies.pop(), hedging, notes, inputs=inputs, from_server=False, calendar=calendar
+    )
     readers = [each for each in dataset.instruments if dataset.settings_of(each).input_symbols]
     lacking = [note for each in readers for note in check_inputs(dataset.market_data(each))]
     return replace(dataset, notes=[*dataset.notes, *lacking])

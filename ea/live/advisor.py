@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from ea.live.blackout_watch import next_blackout
 from ea.live.connection import Connection, Offline, WrongAccount
 from ea.live.controls import Controls
 from ea.live.health import PATIENCE, Clock, Health, alerts, log
@@ -124,6 +125,8 @@ class Advisor:
                 "decisions": {t.name: t.entry.line() for t in traders if t.entry},
                 "stale": {t.name: str(t.feed.stale) for t in traders if t.feed.stale},
             }
+            if blackout := next_blackout([trader.manager.blackouts for trader in traders]):
+                facts["blackout"] = blackout
             if day := portfolio.today():
                 facts |= {"day": list(day), "closed_today": round(portfolio.journal.profit_since(day[0]), 2)}
         return facts

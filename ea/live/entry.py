@@ -6,6 +6,7 @@ from ea.live.connection import Connection
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, log
 from ea.live.loss_limits import LossLimits
+from ea.live.open_risk import exposures
 from ea.live.order_plan import OrderPlan, round_trip
 from ea.live.orders import OrderSender
 from ea.live.positions import PositionManager
@@ -45,6 +46,7 @@ class Entry:
         self._prediction, self._plan = prediction, Plan.of(settings)
         self._began, self._requotes, self._retry = self._clock(), 0, Backoff(self._clock, 2, 120)
         self._shown: set[str] = set()
+        self.queued = False  # whether only its turn was wanting at the last `advance`
         self._due = prediction.time if timing.is_long(feed.period) else prediction.closed_at
         decision = self._journal.decision(feed.name, prediction.time) or self._save()  # an earlier run's, or new
         self._id, self.side, self._state, self._reason = decision.id, decision.signal, decision.state, decision.reason
@@ -57,6 +59,10 @@ class Entry:
     def reason(self) -> Reason | None:
         return self._reason
 
+    @property
+    def merit(self) -> float:
+        return rules.merit(self._plan, self._feed.symbol, self.side, self._prediction.gain, self._prediction.atr)
+
     def _save(self) -> Decision:
         p, quote, account = self._prediction, self._feed.quote, self._reconciler.account
         side = 0 if p.passed else int(rules.signal(p.p_up, self._settings.trade.min_confidence))
@@ -65,9 +71,12 @@ class Entry:
         decision = decision._replace(raw_p_up=p.raw_p_up)
         return decision._replace(id=self._journal.add_decision(decision))
 
-    def advance(self, barred: Reason | None) -> None:
-        """Sends the order, skips it or waits. `barred` is a standing reason for no entries, if there is one."""
-        feed, side = self._feed, self.side
+    def advance(self, barred: Reason | None, its_turn: bool = True) -> None:
+        """Sends the order, skips it or waits. `barred` is a standing reason for no entries, if there is one.
+
+        Unless it is `its_turn`, it goes only as far as closing what the signal closes.
+        """
+        feed, side, self.queued = self._feed, self.side, False
         if self._journal.has_entry(self._id):
             return self._finish(Check.PASSED, Reason("interrupted", side=side))
         self._due = max(self._due, self._manager.timer.due)
@@ -101,7 +110,8 @@ class Entry:
         # With a new journal, only the broker's history knows what this bar has had.
         if self._journal.has_unclaimed_entry(feed.name, self._settings.magic, self._prediction.time):
             return self._finish(Check.SAME_SIDE, Reason("already_entered"))
-        while not self.done and self._retry.due() and self._order(barred or self._loss_limits.halt):
+        self.queued = not its_turn
+        while its_turn and not self.done and self._retry.due() and self._order(barred or self._loss_limits.halt):
             pass
         return None
 
@@ -130,26 +140,35 @@ class Entry:
             return Reason("history_unread")
         if not self._loss_limits.current:
             return Reason("limits_unchecked")
+        if self._loss_limits.limits.on_portfolio and (unlisted := self._unlisted_position()):
+            return unlisted
+        if self._manager.blackouts.awaits_calendar:
+            return Reason("calendar_loading")
         return self._reconciler.unconfirmed(feed.name) or ((feed.stale or disabled) if check == Check.PASSED else None)
+
+    def _unlisted_position(self) -> Reason | None:
+        """Finds a position on any symbol that may be open although the terminal does not list it."""
+        reasons = map(self._reconciler.unconfirmed, self._reconciler.symbols)
+        return next((reason for reason in reasons if reason and reason.code == "position_missing"), None)
 
     def _order(self, halt: Reason | None) -> bool:
         """Sizes, checks and sends the order at a fresh price. Returns whether to do so again at once."""
-        feed, side, plan, trade = self._feed, self.side, self._plan, self._settings.trade
+        feed, side, plan, limits = self._feed, self.side, self._plan, self._loss_limits.limits
         terminal, symbol, quote = self._connection.terminal, feed.symbol, feed.read_quote()
         seen = {position.id for position in self._reconciler.everyone if position.symbol == feed.name}
         if feed.stale or seen != {p.id for p in terminal.positions(feed.name)} or self._age() >= plan.life:
             return False  # the next poll judges the signal again
 
-        check = rules.judge_market(plan, symbol, side, bool(halt), *quote)
+        blackout, why = self._manager.blackouts.barring()
+        check = rules.judge_market(plan, symbol, side, bool(halt), blackout, quote.bid, quote.ask)
         if check != Check.PASSED:
             spread = round((quote.ask - quote.bid) / symbol.point)
             reasons = {
                 Check.HALT: halt,
                 Check.SYMBOL: Reason("symbol", side=side),
-                Check.HOURS: Reason("hours", hours=trade.hours),
                 Check.SPREAD: Reason("spread", spread=spread, most=plan.max_spread),
             }
-            self._finish(check, reasons.get(check) or Reason(check.name.lower()))
+            self._finish(check, reasons.get(check) or why or Reason(check.name.lower()))
             return False
 
         outlook = None
@@ -167,9 +186,8 @@ class Entry:
         if not self._loss_limits.equity.believes(account, self._reconciler.now):
             return False
         draft = OrderPlan.of(terminal, plan, symbol, side, quote, self._prediction.atr, account.equity)
-        check, reason = draft.judge(
-            terminal, plan, account, floor, self._journal.intents_in_doubt() if floor > 0 else ()
-        )
+        held = exposures(terminal, self._journal, terminal.positions()) if floor > 0 or limits.on_portfolio else []
+        check, reason = draft.judge(terminal, plan, account, floor, limits, held)
         if check != Check.PASSED:
             self._finish(check, reason)
             return False
@@ -206,10 +224,17 @@ class Entry:
 
     def _finish(self, check: Check, reason: Reason) -> None:
         state: DecisionState = "sent" if self._journal.has_entry(self._id) else "skipped"
-        checks = [(each.name.lower(), each < check) for each in Check if each <= check and each != Check.PASSED]
+        unused = self._unused_checks() | {Check.PASSED}
+        checks = [(each.name.lower(), each < check) for each in Check if each <= check and each not in unused]
         self._journal.set_outcome(self._id, state, reason, checks)
         self._state, self._reason = state, reason
         log.info(self.line())
+
+    def _unused_checks(self) -> set[Check]:
+        """Those that the settings do not ask for, which would only lengthen the record."""
+        unused = {Check.WEEKDAY, Check.WEEKEND, Check.NEWS, Check.CALENDAR} - self._manager.blackouts.in_use
+        portfolio = {Check.MAX_POSITIONS, Check.MAX_OPEN_RISK, Check.MAX_CURRENCY_RISK}
+        return unused if self._loss_limits.limits.on_portfolio else unused | portfolio
 
     def line(self) -> str:
         p = self._prediction

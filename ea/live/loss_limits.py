@@ -1,7 +1,10 @@
-"""The daily-loss and drawdown halts. They watch the whole account, and survive a restart."""
+"""The halts: the daily loss, the drawdown, and a prop firm's floor and target. They watch the whole account."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import TypedDict
+
+import numpy as np
 
 from ea.journal import Journal
 from ea.live.account_history import AccountHistory
@@ -13,8 +16,8 @@ from ea.live.reconciler import Reconciler
 from ea.live.snapshot import LimitState
 from ea.reasons import Reason
 from ea.settings import Settings
-from ea.strategy.days import day_of
-from ea.strategy.rules import Limits, day_anchor, loss_floor
+from ea.strategy.days import day_of, resets
+from ea.strategy.rules import Limits, daily_floor, day_anchor, loss_floor, target_met
 from mt5bridge.fills import money
 from mt5bridge.timeframes import HOUR
 
@@ -40,6 +43,7 @@ class _State:
     peak: float | None = None
     peak_from: int = 0  # when the watch for it began
     halted_at_resume: str | None = None  # set by a drawdown halt, which lasts until the next `ea resume`
+    lost_at_resume: str | None = None  # likewise, by the floor under the initial balance
     day_before: _Day | None = None  # in case the leap from it proves false
     lacking: float = 0.0  # see `AccountHistory`
 
@@ -63,18 +67,25 @@ class LossLimits:
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
         self.equity = EquityCheck(connection, clock)
         self._updated = float("-inf")
-        self._floors = self.floor, self.floor  # of the day and of the drawdown
+        self._floors = self.floor, self.floor, self.floor  # of the day, the drawdown and the initial balance
+        self.won = False  # whether the profit target is met
+        self._entries: tuple[object, list[int]] = None, []  # the account as last seen, and each day's first entry
         self._now, self._running = 0, False  # market time as last given, and whether it came to that by moving on
 
     @property
     def breached(self) -> bool:
         s, limits = self._state, self.limits
-        return bool((limits.daily and s.halted_for_day) or (limits.drawdown and s.halted_at_resume is not None))
+        lasting = (limits.drawdown, s.halted_at_resume), (limits.max_loss, s.lost_at_resume)
+        return bool(limits.daily and s.halted_for_day) or any(limit and halt is not None for limit, halt in lasting)
 
     @property
     def halt(self) -> Reason | None:
         """Why entries are halted, or nothing."""
         s, limits = self._state, self.limits
+        if limits.max_loss and s.lost_at_resume is not None:
+            return Reason("max_loss", percent=100 * limits.max_loss)
+        if self.won:
+            return Reason("profit_target", level=limits.target)
         if limits.drawdown and s.halted_at_resume is not None:
             return Reason("drawdown", percent=100 * limits.drawdown)
         if limits.daily and s.halted_for_day:
@@ -85,19 +96,32 @@ class LossLimits:
 
     def states(self) -> list[LimitState]:
         """Says how much room is left to each limit whose level is known."""
-        s, (daily, drawdown), states = self._state, self._floors, []
+        s, limits, (daily, drawdown, fixed), states = self._state, self.limits, self._floors, []
         if daily > 0:
-            states.append(self._state_of("daily_loss", "Daily loss", daily, self.limits.daily, s.halted_for_day))
+            whole = limits.daily * (limits.initial or daily / (1 - limits.daily))
+            states.append(self._state_of("daily_loss", "Daily loss", daily, whole, s.halted_for_day))
             states[-1]["until"] = s.day_ends
         if drawdown > 0:
-            reached = s.halted_at_resume is not None
-            states.append(self._state_of("drawdown", "Drawdown", drawdown, self.limits.drawdown, reached))
+            whole = limits.drawdown * drawdown / (1 - limits.drawdown)
+            states.append(self._state_of("drawdown", "Drawdown", drawdown, whole, s.halted_at_resume is not None))
+        if fixed > 0:
+            whole = limits.max_loss * limits.initial
+            states.append(self._state_of("max_loss", "Total loss", fixed, whole, s.lost_at_resume is not None))
+        if limits.target:
+            whole = limits.target - limits.initial
+            state = self._state_of("profit_target", "Profit target", limits.target, whole, self.won)
+            left = max(0.0, round(limits.target - self._reconciler.account.equity, 2))
+            states.append(state | {"room": left, "goal": True})
         return states
 
-    def _state_of(self, code: str, name: str, floor: float, limit: float, reached: bool) -> LimitState:
-        room = 0.0 if reached else max(0.0, round(self._reconciler.account.equity - floor, 2))
-        whole, level = round(floor * limit / (1 - limit), 2), round(floor, 2)
+    def _state_of(self, code: str, name: str, level: float, whole: float, reached: bool) -> LimitState:
+        room = 0.0 if reached else max(0.0, round(self._reconciler.account.equity - level, 2))
+        whole, level = round(whole, 2), round(level, 2)
         return LimitState(code=code, name=name, unit="money", room=room, whole=whole, reached=reached, level=level)
+
+    def passed_through(self, equity: float) -> None:
+        """Holds an equity from between two polls against the limits. A replay has no ticks there to poll."""
+        self._keep(self._halted(self._state, lambda floor: equity <= floor))
 
     def update(self, now: int) -> None:
         """Holds this poll's equity against the limits. `now` is 0 while market time is not known."""
@@ -106,7 +130,7 @@ class LossLimits:
             self._now, self._running = now, 0 < self._now < now
         if not (now and self.equity.believes(account, now)):
             return
-        if not (self.limits.daily or self.limits.drawdown):
+        if not self.limits.on_equity:
             self.current = True
             return
         state = self._for_the_day(self._state, now)
@@ -114,10 +138,12 @@ class LossLimits:
             return
         if state.halted_at_resume is not None and state.halted_at_resume != self._controls.last_resume():
             state = replace(state, halted_at_resume=None, peak=None)
+        if state.lost_at_resume is not None and state.lost_at_resume != self._controls.last_resume():
+            state = replace(state, lost_at_resume=None)
 
         daily = drawdown = loss_floor(0.0, 0.0)
         if state.anchor is not None:
-            daily = loss_floor(state.anchor + self._history.added_since(state.day_began), self.limits.daily)
+            daily = daily_floor(self.limits, state.anchor + self._history.added_since(state.day_began))
         if self.limits.drawdown:
             if state.peak is None or (self._running and now < state.peak_from - _SET_BACK):
                 state = replace(state, peak_from=now)
@@ -125,17 +151,45 @@ class LossLimits:
             level = money(account.equity - funding)
             peak = level if state.peak is None else max(state.peak, level)
             state, drawdown = replace(state, peak=peak), loss_floor(money(peak + funding), self.limits.drawdown)
-        if not state.halted_for_day and self._reaches(daily):
-            state = replace(state, halted_for_day=True)
-        if state.halted_at_resume is None and self._reaches(drawdown):
-            state = replace(state, halted_at_resume=self._controls.last_resume())
+        self._floors = daily, drawdown, loss_floor(self.limits.initial, self.limits.max_loss)
+        self.floor, self._updated = max(self._floors), self._clock()
+        self._keep(self._halted(state, self._reaches))
+        self.won = self._has_won(now)
+        self.current = True
 
-        self._state, self.floor, self._updated = state, max(daily, drawdown), self._clock()
-        self._floors = daily, drawdown
+    def _halted(self, state: _State, reaches: Callable[[float], bool]) -> _State:
+        daily, drawdown, fixed = self._floors
+        if not state.halted_for_day and reaches(daily):
+            state = replace(state, halted_for_day=True)
+        if state.halted_at_resume is None and reaches(drawdown):
+            state = replace(state, halted_at_resume=self._controls.last_resume())
+        if state.lost_at_resume is None and reaches(fixed):
+            state = replace(state, lost_at_resume=self._controls.last_resume())
+        return state
+
+    def _keep(self, state: _State) -> None:
+        self._state = state
         if state != self._saved:
             self._journal.remember("guard", asdict(state))
             self._saved = state
-        self.current = True
+
+    def _has_won(self, now: int) -> bool:
+        """Tells whether the profit target is met, in two readings."""
+        limits, equity = self.limits, self._reconciler.account.equity
+        if not target_met(limits, equity, limits.trading_days):
+            return False
+        equity = equity if self.won else plausible(self._connection.account()).equity
+        return target_met(limits, equity, self._trading_days(now) if limits.trading_days else 0)
+
+    def _trading_days(self, now: int) -> int:
+        """Counts the days on which anyone opened a position. History is read again when the account changes."""
+        seen = self._reconciler.account.balance, [position.id for position in self._reconciler.everyone], now // HOUR
+        if seen != self._entries[0]:
+            deals = self._connection.terminal.deals_since(0)
+            times = sorted(deal.time for deal in deals if deal.kind in ("in", "turn") and deal.reason != "reopening")
+            days = np.searchsorted(resets(self._settings, times[0], times[-1]), times, "right") if times else times
+            self._entries = seen, [times[first] for first in np.unique(days, return_index=True)[1]]
+        return sum(time < now for time in self._entries[1])
 
     def _reaches(self, floor: float) -> bool:
         """Tells whether equity has reached the floor, in two readings."""

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ea.journal.records import Intent
-from ea.live.open_risk import open_risk
+from ea.live.open_risk import Exposure, heaviest_bet
 from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy import rules
-from ea.strategy.plan import Plan
+from ea.strategy.plan import Limits, Plan
 from ea.strategy.rules import Check
 from mt5bridge import orders
 from mt5bridge.errors import TerminalError
@@ -45,12 +44,21 @@ class OrderPlan(NamedTuple):
         return cls(symbol, side, quote, sl, tp, volume, volume * loss_per_lot)
 
     def judge(
-        self, terminal: Terminal, plan: Plan, account: Account, floor: float, in_doubt: Sequence[Intent] = ()
+        self,
+        terminal: Terminal,
+        plan: Plan,
+        account: Account,
+        floor: float,
+        limits: Limits | None = None,
+        exposures: Sequence[Exposure] = (),
     ) -> tuple[Check, Reason]:
         """Returns the first check that it fails and why, or PASSED and the order. A loss limit lies at `floor`."""
         symbol, volume, loss, margin = self.symbol, self.volume, self.loss, 0.0
-        held = open_risk(terminal, in_doubt) if floor > 0 else 0.0
+        held, risk = sum(each.left for each in exposures), sum(each.risk for each in exposures)
+        alike, currency = heaviest_bet(exposures, [Exposure(symbol, self.side, loss, loss)])
         check = rules.judge_size(plan, symbol, self.sl, volume)
+        if check == Check.PASSED and limits:
+            check = rules.judge_portfolio(limits, account.equity, loss, len(exposures), risk, alike)
         if check == Check.PASSED:
             margin = terminal.margin(symbol.name, self.side, volume, self.quote.price(self.side))
             check = rules.judge_funds(loss, margin, account.free_margin, account.equity, floor + held)
@@ -59,6 +67,9 @@ class OrderPlan(NamedTuple):
             Check.STOP: Reason("stop", sl=self.sl),
             Check.VOLUME: Reason("volume", least=symbol.volume_min),
             Check.LOT_CAP: Reason("lot_cap", volume=volume, most=plan.max_lots),
+            Check.MAX_POSITIONS: Reason("max_positions", count=len(exposures)),
+            Check.MAX_OPEN_RISK: Reason("max_open_risk", loss=loss, held=risk),
+            Check.MAX_CURRENCY_RISK: Reason("max_currency_risk", loss=loss, held=alike, currency=currency),
             Check.MARGIN: Reason("margin", margin=margin, loss=loss, free=account.free_margin),
             Check.LOSS_LIMIT: Reason("open_risk", loss=loss, held=held) if held else Reason("loss_limit", loss=loss),
         }[check]

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ea.journal import JournalError
 from ea.journal.fallback import FallbackJournal
+from ea.live.blackout_watch import BlackoutWatch
 from ea.live.close_all import CloseAll
 from ea.live.connection import Connection, WrongAccount
 from ea.live.controls import Controls
@@ -12,6 +13,8 @@ from ea.live.entry import Entry
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, Health, log
 from ea.live.loss_limits import LossLimits
+from ea.live.news import NewsWatch
+from ea.live.open_risk import Exposure, exposures, portfolio_states
 from ea.live.orders import MaySend, OrderSender
 from ea.live.other_advisors import OtherAdvisors
 from ea.live.other_symbols import OtherSymbols
@@ -22,6 +25,7 @@ from ea.live.snapshot import LimitState
 from ea.live.startup import StartupCheck
 from ea.live.trader import Trader
 from ea.live.trainer import Trainer
+from ea.live.turns import Turns
 from ea.live.unlisted import UnlistedSymbols
 from ea.reasons import Reason
 from ea.settings import Settings
@@ -57,6 +61,8 @@ class Portfolio:
             controls, self.reconciler, self._unlisted_manager, self.journal, settings, clock
         )
         self._close_all = CloseAll(controls, self.journal)
+        self._turns = Turns(clock, patient=not replay)
+        self._exposures: tuple[object, list[Exposure]] = None, []  # the positions as last valued, and their risk
         self._retries = {wanted: Backoff(clock) for wanted in settings.symbols}
         self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
         self._failed: set[str] = set()  # the parts of this poll that met trouble
@@ -73,6 +79,7 @@ class Portfolio:
         settings, connection, journal, clock = self._settings, self._connection, self.journal, self._clock
         self.reconciler = Reconciler(connection, journal, settings, clock, account)
         self._limits = LossLimits(settings, connection, journal, self.reconciler, self._controls, clock)
+        self._news = NewsWatch(settings, journal, clock, self._replay)
         self._others = OtherAdvisors(self._controls, journal, self.reconciler, self._health)
 
     def close(self) -> None:
@@ -99,13 +106,20 @@ class Portfolio:
         """Looks after what is open, then makes the entries that are due."""
         if not self.poll_exits():
             return
+        with self._apart("blackouts"):
+            self._watch_calendar()
         # Those yet to start come last, because their training takes time.
-        for trader in sorted(self.traders.values(), key=lambda trader: not trader.started):
-            if trader.name not in self._failed and trader.retry.due():
-                with self._apart(f"{trader.name} entries"), trader.retry:
-                    trader.decide(self._barred) if trader.started else trader.start()
+        traders = sorted(self.traders.values(), key=lambda trader: not trader.started)
+        competing = self._limits.limits.on_portfolio
+        for trader in traders:
+            self._step(trader, its_turn=not competing)
+        for trader in self._turns.order(traders, self.reconciler.now) if competing else ():
+            self._step(trader, its_turn=True)
         for trader in self.traders.values():
             trader.predictor.write_model()
+        if competing:
+            with self._apart("open risk"):
+                self._value_positions()
             trader.watch()
 
     def poll_exits(self) -> bool:
@@ -143,11 +157,36 @@ class Portfolio:
         return self._others.halt or self._limits.halt
 
     def limit_states(self) -> list[LimitState]:
-        return self._limits.states()
+        limits, equity = self._limits.limits, self.reconciler.account.equity
+        return self._limits.states() + (portfolio_states(limits, equity, self._exposures[1]) * limits.on_portfolio)
+
+    def passed_through(self, equity: float) -> None:
+        """Takes the worst equity of a replayed bar, which a live run sees in the bar's ticks."""
+        self._limits.passed_through(equity)
 
     def awaits_stop(self) -> bool:
         """Tells whether a position that was, or may yet be, opened without its stop can still be given one."""
         return any(trader.manager.awaits_stop() for trader in self.traders.values())
+
+    def _step(self, trader: Trader, its_turn: bool) -> None:
+        if not {trader.name, f"{trader.name} entries"} & self._failed and trader.retry.due():
+            with self._apart(f"{trader.name} entries"), trader.retry:
+                trader.decide(self._barred, its_turn) if trader.started else trader.start()
+
+    def _watch_calendar(self) -> None:
+        """Reports a calendar that is missing or has run out, whether or not a signal has come."""
+        now, watches = self.reconciler.now, [trader.manager.blackouts for trader in self.traders.values()]
+        reason = next(filter(None, [watch.calendar_trouble(now) for watch in watches]), None)
+        if self._settings.news.source:
+            self._health.state("news", reason and reason.code, f"No entries: {reason}. {self._news.trouble}".strip())
+            self._news.update(now, in_need=bool(reason))
+
+    def _value_positions(self) -> None:
+        """Works the open risk out for the heartbeat, when the positions have changed."""
+        held = self.reconciler.everyone
+        if (seen := [(p.id, p.volume, p.sl) for p in held]) != self._exposures[0]:
+            with suppress(NoQuote):
+                self._exposures = seen, exposures(self._connection.terminal, self.journal, held)
 
     def _read_market(self) -> bool:
         """Reads prices and then positions, so that a new bar is never judged on positions from before it."""
@@ -176,12 +215,13 @@ class Portfolio:
         self._health.state("halt", halt and halt.code, f"Entries are {halt}.")
 
     def _manage_exits(self, managers: list[PositionManager]) -> None:
-        asked, halted = self._controls.close_all_asked, self._limits.breached and self._limits.limits.close_on_halt
+        asked, limits = self._controls.close_all_asked, self._limits
+        halt = "profit target" if limits.won else "halt" if limits.breached and limits.limits.close_on_halt else ""
         if asked:
             self._close_all.note(self.positions())
         for manager in managers:
             with self._apart(f"{manager.name} exits"):
-                manager.manage_exits("close-all" if asked else "halt" if halted else "")
+                manager.manage_exits("close-all" if asked else halt)
         if asked and self._flat():
             self._others.name_earlier_positions()
             self._close_all.finish()
@@ -243,7 +283,9 @@ class Portfolio:
         trainer, health, clock = self._trainer, self._health, self._clock
         others = OtherSymbols(terminal, journal, settings, feed.name, self._replay)
         predictor = Predictor(settings, feed, others, terminal, journal, trainer, health, clock)
-        startup = StartupCheck(settings, feed, predictor, terminal, journal, reconciler, clock, self._replay)
+        startup = StartupCheck(
+            settings, feed, predictor, terminal, journal, reconciler, self._news, clock, self._replay
+        )
         shared = self._connection, journal, reconciler, self._limits, self._sender, clock
 
         def new_entry(prediction: Prediction) -> Entry:
@@ -254,7 +296,7 @@ class Portfolio:
     def _manager(self, name: str, settings: Settings) -> PositionManager:
         feed = Feed(settings, name, self._connection.terminal, self._health, self._clock, lambda: self.reconciler.now)
         parts = self._connection, self.journal, self.reconciler, self._sender, self._health, self._clock
-        return PositionManager(settings, feed, *parts)
+        return PositionManager(settings, feed, BlackoutWatch(settings, feed, self._news), *parts)
 
     def _unlisted_manager(self, name: str, settings: Settings) -> PositionManager:
         self._connection.terminal.select(name)

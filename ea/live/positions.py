@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ea.journal import Journal
 from ea.journal.records import Intent
 from ea.live.bar_timer import BarTimer
+from ea.live.blackout_watch import BlackoutWatch
 from ea.live.connection import Connection
 from ea.live.feed import Feed
 from ea.live.health import PATIENCE, Backoff, Clock, Health, alerts, log
@@ -40,6 +41,7 @@ class PositionManager:
         self,
         settings: Settings,
         feed: Feed,
+        blackouts: BlackoutWatch,
         connection: Connection,
         journal: Journal,
         reconciler: Reconciler,
@@ -47,7 +49,7 @@ class PositionManager:
         health: Health,
         clock: Clock,
     ) -> None:
-        self.name, self.feed = feed.name, feed
+        self.name, self.feed, self.blackouts = feed.name, feed, blackouts
         self.trailed = 0  # the last bar at whose opening stops were moved
         self.timer = BarTimer(settings, feed, connection.terminal, clock)
         self._timed = 0  # the last bar at which positions were held against `max_bars`
@@ -78,6 +80,10 @@ class PositionManager:
             if not position.sl:  # even if it is being closed, which can take long
                 self._restore(position)
         ready = self.timer.ready()
+        staying = [position for position in reconciler.ours(self.name) if position.id not in self._closing]
+        if staying and (blackout := self.blackouts.closing(ready)):
+            for position in staying:
+                self.close(position, blackout)
         if ready and self._patience[0] != feed.forming:
             self._patience = feed.forming, self._clock() + reconciler.settle * self._plan.holds_on
         if ready and self._clock() >= self._patience[1]:

@@ -6,8 +6,12 @@ from mt5bridge.timeframes import WEEK
 
 # With no position open, time does not cure these: the settings or the account must change.
 _STANDING = {*NO_EDGE, "stop", "volume", "lot_cap", "margin", "loss_limit", "stops_rejected"}
+_STANDING |= {"max_open_risk", "max_currency_risk"}
 # These come and go, and are a trouble only if nothing else happens for long.
-_PASSING = {"symbol", "hours", "spread", "foreign_position", "open_risk", "rejected", "expired"}
+_PASSING = {
+    *("symbol", "spread", "foreign_position", "open_risk", "rejected", "expired"),
+    *("hours", "weekday", "weekend", "news", "max_positions"),
+}
 _TRADING = {"order", "order_without_target", "worth_it", "unknown_outcome", "interrupted", "same_side", "other_side"}
 _IN_A_ROW = 2, 5  # signals, for each of the two kinds
 

@@ -1,11 +1,13 @@
 """What the user is told when a symbol starts: its model, how that does on unseen bars, and the verdict."""
 
+from ea.data.calendar import Calendar
 from ea.data.dataset import Dataset, Instrument
 from ea.data.market_data import MarketData
 from ea.journal import Journal
 from ea.journal.records import Start
 from ea.live.feed import Feed
 from ea.live.health import Backoff, Clock, log
+from ea.live.news import NewsWatch
 from ea.live.predictor import Predictor
 from ea.live.reconciler import Reconciler
 from ea.live.standing import Standing
@@ -26,11 +28,12 @@ class StartupCheck:
         terminal: Terminal,
         journal: Journal,
         reconciler: Reconciler,
+        news: NewsWatch,
         clock: Clock,
         replay: bool,
     ) -> None:
         self._terminal, self._journal, self._reconciler = terminal, journal, reconciler
-        self._trainer, self._clock = predictor.trainer, clock
+        self._news, self._trainer, self._clock = news, predictor.trainer, clock
         self._settings, self._feed, self._predictor = settings, feed, predictor
         self._replay = replay
         required = settings.model.require_edge
@@ -108,9 +111,12 @@ class StartupCheck:
     def _backtest(self, instrument: Instrument, data: MarketData) -> Backtest | str:
         """Gives the backtest of the verdict's bars, or why there is none."""
         settings, account = self._settings, self._reconciler.account
-        funded = settings.changed({"account": {"deposit": account.balance}} if account.balance > 0 else {})
+        # A prop firm's fixed levels say nothing of the past, and the balance may be at one of them.
+        unfixed = {"risk": dict.fromkeys(("initial_balance", "max_loss_percent", "profit_target_percent"))}
+        funded = settings.changed(unfixed | ({"account": {"deposit": account.balance}} if account.balance > 0 else {}))
         inputs = self._predictor.others.instruments(data)
-        dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs)
+        calendar = self._news.calendar or Calendar()
+        dataset = Dataset.of(funded, [instrument], account.currency, account.hedging, inputs=inputs, calendar=calendar)
         first = int(instrument.bars.time[-settings.model.verdict_bars :][0])
         try:
             return self._trainer.run(lambda: backtest(dataset, first)).result()

@@ -62,8 +62,11 @@ class Trader:
         """Makes no decision on a bar that opened before `time`, as a backtest that starts then makes none."""
         self._earliest = time
 
-    def decide(self, barred: Callable[[], Reason | None]) -> None:
-        """Carries the newest bar's decision on. `barred` gives the account's reason for no entries, if any."""
+    def decide(self, barred: Callable[[], Reason | None], its_turn: bool = True) -> None:
+        """Carries the newest bar's decision on. `barred` gives the account's reason for no entries, if any.
+
+        Unless it is `its_turn`, an entry stops short of its order.
+        """
         forming = self.feed.forming
         if self.feed.running and forming < self._decided:  # time has gone back; a bar's saved decision still stands
             self._decided = self.manager.trailed = forming - 1
@@ -72,7 +75,7 @@ class Trader:
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
             self._reconciler.refresh()
         if self.entry and not self.entry.done:
-            self.entry.advance(barred() or self._startup.standing.barred)
+            self.entry.advance(barred() or self._startup.standing.barred, its_turn)
             self._note_outcome(self.entry)
             if self._settings.trade.stops_after_fill and self.entry.done and self.name in self._reconciler.sent:
                 self._reconciler.refresh()

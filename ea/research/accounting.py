@@ -9,8 +9,8 @@ from ea.strategy.rules import Check
 from mt5bridge import fills
 from mt5bridge.fills import rule
 
-EXITS = ("", "stop", "target", "reverse", "halt", "end", "time", "stop out")
-REVERSE, HALT, END, TIME, STOP_OUT = 3, 4, 5, 6, 7
+EXITS = ("", "stop", "target", "reverse", "halt", "end", "time", "stop out", "weekend", "news", "profit target")
+REVERSE, HALT, END, TIME, STOP_OUT, WEEKEND, NEWS, PROFIT_TARGET = range(3, 11)
 
 
 def _layout(integers: str, floats: str) -> np.dtype:
@@ -25,11 +25,18 @@ TRADE = _layout(
 )
 # `row` to `end` are the bars still to open, and the signals begin at row `first`. `long` and `short` are rows of the
 # trades, or -1. `bar` is the signal's row: `fresh` in its first step, and `waiting` until it is decided. `live` is
-# whether the bar that opened at `seen` is still going.
-MARKET = _layout("row end first seen live bar fresh waiting long short", "bid ask commission slippage")
-# An `unlimited` account never runs out of money, and sizes trades on its deposit.
+# whether the bar that opened at `seen` is still going. A signal is `queued` while it competes by its `merit`. `base`
+# and `quote` number the currencies.
+MARKET = _layout(
+    "row end first seen live bar fresh waiting queued long short base quote", "bid ask commission slippage merit"
+)
+# An `unlimited` account never runs out of money, and sizes trades on its deposit. The halts are `halted_for_day`,
+# `halted` (the drawdown), `lost` and `won`. `traded_on` is when the last of its `trading_days` began. `refused` counts
+# the signals since the last entry that no day would have had room for, from `refused_at` on. A `challenge` ends the run
+# as soon as it is decided, at `ended`.
 ACCOUNT = _layout(
-    "hedging first_rules unlimited targets_first day_began trades halted_for_day halted",
+    "hedging first_rules unlimited targets_first challenge day_began trades halted_for_day halted lost won "
+    "trading_days traded_on refused refused_at ended",
     "deposit balance today anchor peak",
 )
 
@@ -128,33 +135,23 @@ def profit_per_lot(symbol: Any, side: int, opened: float, closed: float) -> floa
 
 
 @rule
-def floor(account: Any, markets: Any, symbols: Any, limits: Any, trades: Any) -> float:
-    """The equity at which the nearer loss limit is reached, plus what the open positions still have at risk."""
-    total = max(rules.loss_floor(account.anchor, limits.daily), rules.loss_floor(account.peak, limits.drawdown))
-    if account.first_rules:
-        return total
-    for m in range(len(markets)):
-        market, symbol = markets[m], symbols[m]
-        for held, price in ((market.long, market.bid), (market.short, market.ask)):
-            if held >= 0:
-                trade = trades[held]
-                now = profit_per_lot(symbol, trade.side, trade.open_price, price)
-                at_stop = profit_per_lot(symbol, trade.side, trade.open_price, trade.sl)
-                total += trade.volume * rules.still_at_risk(now, at_stop)
-    return total
-
-
-@rule
 def enter(
-    account: Any, market: Any, symbol: Any, plan: Any, trade: Any, atr: float, equity: float, used: float, floor: float
+    account: Any, market: Any, symbol: Any, plan: Any, limits: Any, trade: Any, atr: float, funds: Any, held: Any
 ) -> Check:
-    """Fills in `trade`, whose side and time are set, if the account can take it."""
+    """Fills in `trade`, whose side and time are set, if the account can take it.
+
+    `funds` are the equity, the margin in use and the floor, and `held` is as `judge_portfolio` takes it.
+    """
+    equity, used, floor = funds
+    capital = account.deposit if account.unlimited else equity
     side, bid, ask = trade.side, market.bid, market.ask
     asked = ask if side > 0 else bid
     sl, tp = rules.levels(plan, symbol, side, asked, bid, ask, atr)
     loss_per_lot = -profit_per_lot(symbol, side, asked, sl)
-    volume = rules.size(plan, symbol, account.deposit if account.unlimited else equity, loss_per_lot)
+    volume = rules.size(plan, symbol, capital, loss_per_lot)
     check = rules.judge_size(plan, symbol, sl, volume)
+    if check == Check.PASSED and limits.on_portfolio:
+        check = rules.judge_portfolio(limits, capital, volume * loss_per_lot, held[0], held[1], held[2])
     if check == Check.PASSED and not account.unlimited:
         needed, free = fills.margin(symbol, volume, asked), fills.money(equity - used)
         check = rules.judge_funds(volume * loss_per_lot, needed, free, equity, floor)

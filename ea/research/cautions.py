@@ -28,6 +28,8 @@ class Cause(StrEnum):
     ENDED = "ended"
     MOSTLY_SKIPPED = "mostly_skipped"
     STOPS_ASSUMED = "stops_assumed"
+    CALENDAR_BEGINS = "calendar_begins"
+    CALENDAR_ENDS = "calendar_ends"
 
 
 class Caution(NamedTuple):
@@ -75,6 +77,8 @@ _WORDS = {
     ),
     Cause.ENDED: "Trading ended on {time}, and {signals:,} later signals were skipped: {why}.",
     Cause.MOSTLY_SKIPPED: "{signals:,} signals were skipped, against {traded:,} traded: {why}.",
+    Cause.CALENDAR_BEGINS: "The news calendar covers {since} to {until}. Before that, the run trades through the news.",
+    Cause.CALENDAR_ENDS: "The news calendar covers {since} to {until}. After that, it has run out and bars entries.",
     Cause.STOPS_ASSUMED: (
         "{trades:,} trades met both stop and target in one bar, and count as stopped. The result lies between "
         "{if_stops:,.2f} and, had the targets come first, {if_targets:,.2f}. For a truer one, give finer bars or "
@@ -89,13 +93,22 @@ _SKIPS = {
     "close_first": "the opposite position could not be closed",
     "same_side": "a position on that side was open",
     "other_side": "an opposite position was open",
-    "halt": "a loss limit had halted entries",
+    "halt": "a limit had halted entries",
+    "max_loss": "the loss reached risk.max_loss_percent",
+    "profit_target": "the profit target was reached",
     "symbol": "the symbol allows no such entry",
     "hours": "outside trade.hours",
+    "weekday": "outside trade.weekdays",
+    "weekend": "too near the weekend",
+    "news": "too near the news",
+    "calendar": "the news calendar had run out",
     "spread": "spread over trade.max_spread_points",
     "stop": "no valid stop could be set",
     "volume": "the size is under the least lot",
     "lot_cap": "the size is over risk.max_lots",
+    "max_positions": "risk.max_positions were open",
+    "max_open_risk": "over risk.max_open_risk_percent",
+    "max_currency_risk": "over risk.max_currency_risk_percent",
     "margin": "not enough money for the margin and the stop",
     "loss_limit": "the stop would have broken a loss limit",
 }

@@ -10,6 +10,7 @@ from numba import njit
 
 from ea.compiling import source_version
 from ea.research import accounting
+from ea.research import limits as guard
 from ea.strategy import rules
 from ea.strategy.rules import Check
 from mt5bridge import fills, orders
@@ -18,6 +19,7 @@ from mt5bridge.timeframes import DAY
 
 _index: Any = np.uint64  # an unsigned index spares numba the test for a negative one
 _NEVER = 2**62
+_NOTHING = 0, 0.0, 0.0
 _ACTIONS = (Check.PASSED, Check.CLOSE_FIRST)
 
 
@@ -32,6 +34,8 @@ class BarArrays(NamedTuple):
     close: np.ndarray
     spread: np.ndarray
     signal_row: np.ndarray  # -1 unless this is the first bar on which a signal can be acted on
+    blackout: np.ndarray  # the `Check` of the one that bars entries, or 0
+    closing: np.ndarray  # the exit that a blackout forces, or 0
     side: np.ndarray
     due: np.ndarray  # when the signal's life begins
     atr: np.ndarray
@@ -79,23 +83,13 @@ def _on_bar_open(account: Any, market: Any, symbol: Any, trade: Any, now: int, p
 
 
 @rule
-def _watch_limits(account: Any, limits: Any, equity: float, new_day: bool) -> bool:
-    """Whether entries are halted."""
-    if new_day:
-        began = fills.money(account.balance - account.today)
-        account.anchor = rules.day_anchor(limits, began, equity - account.balance)
-    account.peak = max(account.peak, equity)
-    account.halted_for_day |= equity <= rules.loss_floor(account.anchor, limits.daily)
-    account.halted |= equity <= rules.loss_floor(account.peak, limits.drawdown)
-    return account.halted + account.halted_for_day > 0
-
-
-@rule
 def _manage_exits(
-    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: bool
+    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trade: Any, now: int, close_all: int
 ) -> None:
     if close_all and trade.exit == 0:
-        trade.exit = accounting.HALT
+        trade.exit = close_all
+    if plan.closes and trade.exit == 0:
+        trade.exit = arrays.closing[_index(market.row - 1)]
     if trade.exit != 0:
         accounting.close_at_market(account, market, symbol, trade, now)
     elif market.fresh and not plan.holds_on:
@@ -137,7 +131,7 @@ def _decide(
         check = rules.judge_signal(plan, side, age, same >= 0, False, account.hedging != 0)
     market.waiting, bid, ask = 0, market.bid, market.ask
     if check == Check.PASSED:
-        check = rules.judge_market(plan, symbol, side, halted, now, bid, ask)
+        check = rules.judge_market(plan, symbol, side, halted, arrays.blackout[_index(market.row - 1)], bid, ask)
     if check == Check.PASSED and plan.min_gain > 0.0:
         value = accounting.profit_per_lot(symbol, 1, bid, 1.01 * bid) / (0.01 * bid)
         cost = rules.round_trip(plan, symbol, side, now, bid, ask, value, arrays.late[_index(market.bar)])
@@ -200,11 +194,16 @@ def _compiled(rules_version: int) -> Any:
         markets: Any, account: Any, trades: Any, curve: Any, checks: Any,
     ) -> int:  # fmt: skip
         """Writes the equity at each step and at the end to `curve`, and signals' fates to `checks` if it has rows."""
-        guarded = not account.unlimited and (limits.daily > 0.0 or limits.drawdown > 0.0)
-        skips = len(markets) == 1 and not guarded and not len(checks)
-        step, day, halted = 0, 0, False
+        guarded = limits.on_equity and not account.unlimited
+        skips = len(markets) == 1 and not (guarded or plans[0].closes or len(checks))
+        step, day, halted, close_all = 0, 0, False, 0
         while True:
             now, new_day = steps[step] if step < len(steps) else _NEVER, False  # a last step ends every bar
+            if guarded and step and not account.first_rules:
+                guard.hold(account, limits, guard.worst_equity(arrays, account, markets, symbols, trades, now))
+                if account.challenge and guard.decided(account, markets, limits):
+                    account.ended = steps[step - 1]
+                    return rules_version
             while guarded and resets[day] <= now < _NEVER:
                 account.day_began, account.today, account.halted_for_day, new_day = resets[day], 0.0, 0, True
                 day += 1
@@ -217,8 +216,11 @@ def _compiled(rules_version: int) -> Any:
             if account.balance < reserve and not account.unlimited:
                 accounting.stop_out(account, markets, symbols, trades, now)
             curve[step] = accounting.standing(account, markets, symbols, trades)[0]
-            halted = guarded and _watch_limits(account, limits, curve[step], new_day)
-            close_all = halted and limits.close_on_halt
+            if guarded:
+                guard.watch(account, limits, curve[step], new_day)
+                halted = guard.breached(account) or account.won != 0
+                close_all = accounting.HALT * (halted & limits.close_on_halt)
+                close_all = accounting.PROFIT_TARGET if account.won else close_all
 
             for m in range(len(markets)):
                 market, symbol, plan = markets[m], symbols[m], plans[m]
@@ -227,22 +229,33 @@ def _compiled(rules_version: int) -> Any:
                 if market.short >= 0:
                     _manage_exits(arrays, account, market, symbol, plan, trades[market.short], now, close_all)
 
-            for m in range(len(markets)):
-                market, symbol, plan = markets[m], symbols[m], plans[m]
-                if not (market.waiting and market.live):
-                    continue
-                check = _decide(arrays, account, market, symbol, plan, trades, now, halted)
-                market.fresh = 0
+            # Under portfolio limits every symbol first closes what its signal closes, and then they enter by merit.
+            for turn in range(len(markets) * (1 + limits.on_portfolio)):
+                m = turn if turn < len(markets) else guard.next_in_queue(markets)
+                if m < 0:
+                    break
+                market, symbol, plan, check = markets[m], symbols[m], plans[m], Check.PASSED
+                if turn < len(markets):
+                    if not (market.waiting and market.live):
+                        continue
+                    check = _decide(arrays, account, market, symbol, plan, trades, now, halted)
+                    market.fresh = 0
                 if check == Check.PASSED:
+                    side, atr = int(arrays.side[market.bar]), arrays.atr[market.bar]
+                    if limits.on_portfolio and turn < len(markets):
+                        market.queued, market.merit = 1, rules.merit(plan, symbol, side, arrays.gain[market.bar], atr)
+                        continue
                     equity, used = accounting.standing(account, markets, symbols, trades)
-                    floor = accounting.floor(account, markets, symbols, limits, trades) if guarded else -np.inf
-                    held, side = account.trades, arrays.side[market.bar]
-                    trade, atr = trades[held], arrays.atr[market.bar]
+                    floor = guard.floor(account, markets, symbols, limits, trades) if guarded else -np.inf
+                    held = guard.exposure(markets, symbols, trades, market, side) if limits.on_portfolio else _NOTHING
+                    new, trade, funds = account.trades, trades[account.trades], (equity, used, floor)
                     trade.market, trade.side, trade.open_time, trade.bar = m, side, now, market.bar - market.first
-                    check = accounting.enter(account, market, symbol, plan, trade, atr, equity, used, floor)
+                    check = accounting.enter(account, market, symbol, plan, limits, trade, atr, funds, held)
                     if check == Check.PASSED:
                         account.trades += 1
-                        market.long, market.short = (held, market.short) if side > 0 else (market.long, held)
+                        market.long, market.short = (new, market.short) if side > 0 else (market.long, new)
+                    if guarded:
+                        guard.note_entry(account, markets, check, now)
                 if len(checks):
                     checks[market.bar] = check.value
             step += 1
@@ -272,4 +285,4 @@ def _compiled(rules_version: int) -> Any:
     return run
 
 
-run = _compiled(source_version(accounting, rules, fills, orders))
+run = _compiled(source_version(accounting, guard, rules, fills, orders))

@@ -33,7 +33,7 @@ class Outcome:
     trades: pd.DataFrame
     equity: np.ndarray  # at each of the replay's steps, and after the last close
     fates: dict[str, Fates]  # by symbol
-    halted: bool  # by the drawdown limit, for good
+    halted: str  # the code of the limit or the target that halted it for good, if one did
 
     @property
     def skipped(self) -> dict[str, dict[str, int]]:
@@ -53,7 +53,7 @@ class Outcome:
         refused = np.bincount(checks[times >= last], minlength=len(Check))
         refused[[*_ROUTINE, Check.PASSED]] = 0
         if self.halted:
-            return Ending(last, Check.HALT.name.lower(), int(refused[Check.HALT]))
+            return Ending(last, self.halted, int(refused[Check.HALT]))
         lasting = times.max() - last > np.diff(entries).max(initial=0)
         if not lasting or refused.sum() < (_LEAST_REFUSALS if len(entries) else 1):
             return None

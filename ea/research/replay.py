@@ -1,6 +1,6 @@
 """Lays a dataset out as the arrays that the compiled loop takes, and runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 
 import numpy as np
@@ -11,11 +11,14 @@ from ea.data.dataset import Dataset, Instrument
 from ea.research import accounting, loop
 from ea.research.forecast import Forecast
 from ea.research.outcome import Fates, Outcome
-from ea.strategy import days, timing
+from ea.settings import Settings
+from ea.strategy import blackouts, days, timing
 from ea.strategy.indicators import atr
 from ea.strategy.plan import Limits, Plan
 from ea.strategy.rules import Check, signal
 from mt5bridge.fills import spreads
+
+_LASTING_HALTS = {"max_loss": "lost", "halt": "halted", "profit_target": "won"}
 
 
 def first_ticks(instrument: Instrument) -> np.ndarray:
@@ -38,6 +41,20 @@ def _timetable(instrument: Instrument, f: Forecast, opens: np.ndarray, waits: bo
     return due, np.where(acting < np.append(rows[1:], len(opens)), acting, -1)
 
 
+def _blackouts(
+    dataset: Dataset, instrument: Instrument, settings: Settings, f: Forecast, opens: np.ndarray, due: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the bars quoted at `opens`, the blackout that bars an entry, and the exit that one forces."""
+    if not blackouts.in_use(settings):
+        return np.zeros(len(opens), np.int8), np.zeros(len(opens), np.int8)
+    clock, rows = instrument.clock, np.searchsorted(f.times, opens, side="right") - 1
+    kinds = blackouts.periods_of(settings, instrument.symbol, clock, dataset.calendar, f.bars.time, int(opens[-1]))
+    until = blackouts.flat_until(clock, instrument.period, f.times)[rows]
+    closing = blackouts.first_met(kinds, opens, until * (opens >= due[rows]), closing=True)
+    exits = accounting.WEEKEND * (closing == Check.WEEKEND) + accounting.NEWS * (closing == Check.NEWS)
+    return blackouts.first_met(kinds, opens, until), exits.astype(np.int8)
+
+
 class Replay:
     def __init__(self, dataset: Dataset, forecasts: Sequence[Forecast], first_rules: bool = False) -> None:
         """`first_rules` are those of release 0.1.0: no wait for the rollover, and each stop judged on its own."""
@@ -52,6 +69,7 @@ class Replay:
         self._account["hedging"], self._account["first_rules"] = dataset.hedging, first_rules
         self._markets = np.zeros(len(own), accounting.MARKET)
         bar_columns, signal_columns, row, first = [], [], 0, 0
+        currencies: dict[str, int] = {}
         for m, (instrument, settings, f) in enumerate(zip(dataset.instruments, own, forecasts, strict=True)):
             traded, costs = slice(instrument.bars.index(f.times[0]), None), dataset.costs_of(instrument)
             bars = instrument.bars[traded]
@@ -60,7 +78,8 @@ class Replay:
             signal_row = np.full(len(bars), -1)
             signal_row[acting[acting >= 0]] = first + np.flatnonzero(acting >= 0)
             prices = bars.open, bars.high, bars.low, bars.close, spreads(bars, costs)
-            bar_columns.append((opens, bars.time + bars.period, *prices, signal_row))
+            barred = _blackouts(dataset, instrument, settings, f, opens, due)
+            bar_columns.append((opens, bars.time + bars.period, *prices, signal_row, *barred))
             ranges = atr(f.bars, settings.trade.atr_period)[f.first - 1 : -1]
             rollovers = instrument.clock.rollovers(int(f.times[0]), int(f.times[-1]))
             late = timing.closes_at_rollover(plans[m], instrument.period, f.times, rollovers)
@@ -71,11 +90,13 @@ class Replay:
             market["row"], market["end"], market["first"] = row, row + len(bars), first
             market["long"], market["short"] = -1, -1
             market["commission"], market["slippage"] = costs.commission, costs.slippage
+            pair = instrument.symbol.currency_base, instrument.symbol.currency_profit
+            market["base"], market["quote"] = (currencies.setdefault(name, len(currencies)) for name in pair)
             row, first = row + len(bars), first + len(f.times)
         self._arrays = loop.BarArrays(*_joined(bar_columns), *_joined(signal_columns))
         self.steps = self._arrays.time if len(own) == 1 else np.unique(self._arrays.time)
         self._rules = (
-            days.resets(dataset.settings, int(self.steps[0]), int(self.steps[-1])),
+            days.resets(dataset.settings, int(self.steps[0]), int(self.steps[-1]), dataset.server_zone),
             records([each.symbol for each in dataset.instruments]),
             records(plans),
             records([Limits.of(dataset.settings)])[0],
@@ -91,18 +112,51 @@ class Replay:
 
     def run(self) -> Outcome:
         checks = np.full(len(self._arrays.side), Check.AGE, np.int8)  # for a signal that no bar lets us act on
-        rows, equity, halted = self._loop(checks)
+        rows, equity, account = self._loop(checks)
         names = np.array([each.symbol.name for each in self.dataset.instruments], dtype=object)
         trades = pd.DataFrame(rows).drop(columns=["margin", "reserve"])
         trades = trades.assign(
             symbol=names[rows["market"]], exit=np.array(accounting.EXITS)[rows["exit"]], assumed=rows["assumed"] != 0
         )
         parts = zip(names, self._forecasts, np.split(checks, self._markets["first"][1:]), strict=True)
+        halted = next((code for code, field in _LASTING_HALTS.items() if account[field]), "")
         return Outcome(trades, equity, {name: Fates(f.times, own) for name, f, own in parts}, halted)
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""
         return self._loop(np.empty(0, np.int8))[:2]
+
+    @property
+    def resets(self) -> np.ndarray:
+        """When each day begins, from before the first step to after the last."""
+        return self._rules[0]
+
+    def turned(self, signs: Callable[[np.ndarray], np.ndarray]) -> "Replay":
+        """With each signal multiplied by the +1 or -1 that `signs` gives for its bar's time."""
+        other, arrays, sign = copy(self), self._arrays, signs(np.concatenate([f.times for f in self._forecasts]))
+        other._arrays = arrays._replace(side=(arrays.side * sign).astype(np.int8), gain=arrays.gain * sign)
+        return other
+
+    def risking(self, percent: float) -> "Replay":
+        """With every trade sized to lose that share of the equity at its stop, however many lots that takes."""
+        other, (resets, symbols, plans, limits) = copy(self), self._rules
+        plans = plans.copy()
+        plans["risk_percent"], plans["max_lots"] = percent, np.inf
+        other._rules = resets, symbols, plans, limits
+        return other
+
+    def attempts(self, starts: np.ndarray, seconds: int) -> np.ndarray:
+        """Trades a new account from each start, until its challenge is decided or time is up. Returns the accounts."""
+        arrays, steps, (resets, *rules) = self._arrays, self.steps, self._rules
+        accounts, markets = np.repeat(self._account, len(starts)), np.tile(self._markets, (len(starts), 1))
+        accounts["challenge"] = 1
+        for m, market in enumerate(self._markets):
+            markets["row"][:, m] += np.searchsorted(arrays.time[market["row"] : market["end"]], starts)
+        trades, equity = np.empty(len(arrays.side) + 1, accounting.TRADE), np.empty(len(steps) + 1)
+        firsts, ends = np.searchsorted(steps, starts), np.searchsorted(steps, starts + seconds)
+        for account, own, first, end in zip(accounts, markets, firsts, ends, strict=True):
+            loop.run(steps[first:end], arrays, resets, *rules, own, account, trades, equity, np.empty(0, np.int8))
+        return accounts
 
     def _with(self, switch: str) -> "Replay":
         other = copy(self)
@@ -110,11 +164,11 @@ class Replay:
         other._account[switch] = 1
         return other
 
-    def _loop(self, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    def _loop(self, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.void]:
         trades, equity = np.empty(len(self._arrays.side) + 1, accounting.TRADE), np.empty(len(self.steps) + 1)
         account = self._account.copy()[0]
         loop.run(self.steps, self._arrays, *self._rules, self._markets.copy(), account, trades, equity, checks)
-        return trades[: account["trades"]], equity, bool(account["halted"])
+        return trades[: account["trades"]], equity, account
 
 
 def _joined(rows: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.data.dataset import Dataset
 from ea.research.bootstrap import Ranges, ranges
 from ea.research.cautions import Cause, Caution, net_of
 from ea.research.costs import CostSummary, costs_paid
@@ -16,7 +17,12 @@ from ea.research.statistics import Statistics, tester_statistics
 from ea.research.verdict import Verdict
 from mt5bridge.timeframes import NAMES, stamp
 
-_INTENDED = ("confidence", "gain", "direction", "hours", "same_side", "other_side")  # no surprise, however many
+# These are no surprise, however many.
+_INTENDED = (
+    *("confidence", "gain", "direction", "same_side", "other_side", "hours", "weekday", "weekend", "news"),
+    *("max_positions", "max_open_risk", "max_currency_risk"),
+)
+_CHECK_OF = {"max_loss": "halt", "profit_target": "halt"}  # for the reasons why trading ends
 _ASSUMED_SHARE = 0.02  # of the trades
 
 
@@ -51,6 +57,7 @@ class Summary:
     net_profit_if_targets: float  # had the target come first in every such bar
     warnings: list[Caution]
     notes: list[str]
+    calendar: tuple[int, int] | None  # the part of the run that the news calendar covers, if any
 
     def to_dict(self) -> dict[str, object]:
         """Plain values, as `--json` prints them."""
@@ -73,6 +80,7 @@ class Summary:
             "stops_assumed": self.stops_assumed,
             "net_profit_if_targets": self.net_profit_if_targets,
             "statistics": self.statistics,
+            "calendar": self.calendar and {"from": stamp(self.calendar[0]), "to": stamp(self.calendar[1])},
             "notes": self.notes,
         }
 
@@ -87,6 +95,8 @@ def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verd
     traded = equity[: np.searchsorted(times, trades.close_time.max()) + 1] if len(trades) else equity[:0]
 
     warnings = _stoppages(outcome.ending, skipped, verdict)
+    covered, partly = _coverage(dataset, int(times[0]), int(times[-1]))
+    warnings += partly
     if verdict.seen_bars:
         until = stamp(dataset.settings.tuned.period[1])[:16]
         warnings.append(Caution(Cause.TUNED, {"trials": verdict.trials, "until": until, "bars": verdict.seen_bars}))
@@ -111,7 +121,18 @@ def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verd
         net_profit_if_targets=if_targets,
         warnings=[*warnings, *verdict.cautions],
         notes=dataset.notes,
+        calendar=covered if covered and covered[0] < covered[1] else None,
     )
+
+
+def _coverage(dataset: Dataset, since: int, until: int) -> tuple[tuple[int, int] | None, list[Caution]]:
+    """The part of the run that the news calendar covers, and what became of the rest."""
+    if not (calendar := dataset.calendar) or not calendar.events:
+        return None, []
+    begins, ends = dataset.instruments[0].clock.from_utc(np.array([calendar.since, calendar.until])).tolist()
+    span: dict[str, str | int | float] = {"since": stamp(begins)[:16], "until": stamp(ends)[:16]}
+    causes = {Cause.CALENDAR_BEGINS: since < begins, Cause.CALENDAR_ENDS: ends < until}
+    return (max(since, begins), min(until, ends)), [Caution(cause, span) for cause, so in causes.items() if so]
 
 
 def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) -> list[Caution]:
@@ -119,7 +140,7 @@ def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) 
     found = []
     if ended and verdict.trades:
         found.append(Caution(Cause.ENDED, ended._asdict() | {"time": stamp(ended.time)[:16]}))
-    told = ended.reason if found and ended else None
+    told = _CHECK_OF.get(ended.reason, ended.reason) if found and ended else None
     refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
     if refused and (count := skipped[refused[0]]) > verdict.trades:
         found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": refused[0], "signals": count, "traded": verdict.trades}))

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from ea.data.calendar_file import events_json
 from ea.data.dataset import Dataset
 from ea.journal.trades import closed_trades
+from ea.live import turns
 from ea.live.advisor import Advisor
 from ea.live.snapshot import Snapshot
 from ea.research.forecast import start_of
@@ -14,6 +16,7 @@ from ea.research.replay import first_ticks
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
+from ea.strategy.plan import Limits
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.terminal import Terminal
@@ -50,8 +53,13 @@ class Demo:
             for each in dataset.instruments
         }
         changes = {"symbols": tuple(own), "overrides": own, "state_dir": folder}
-        terminal = TerminalSettings(server_zone=dataset.settings.terminal.server_zone)
+        terminal = TerminalSettings(server_zone=dataset.server_zone)
         self.settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
+        if dataset.calendar:  # so that a URL is not fetched again for every hour that is replayed
+            folder.mkdir(parents=True, exist_ok=True)
+            (file := folder / "calendar.json").write_text(events_json(dataset.calendar.events), encoding="utf-8")
+            self.settings = self.settings.model_copy(update={"news": self.settings.news.read_from(file)})
+        self._limits = Limits.of(self.settings)
         self._seconds = 0.0
         self.last_word = Snapshot()  # of the advisor, once it has finished
         self.start_advisor()
@@ -73,6 +81,8 @@ class Demo:
 
     def step(self) -> bool:
         before = self.terminal.now
+        if self._limits.on_equity and self.advisor.portfolio:
+            self.advisor.portfolio.passed_through(self.terminal.worst_equity())
         if not self.terminal.step():
             return False
         gap = self.terminal.now - before
@@ -88,6 +98,8 @@ class Demo:
     def _settle(self) -> None:
         """Gives entries the moment that they wait after a jump in equity, which the entry before them can cause."""
         traders = self.advisor.portfolio.traders.values() if self.advisor.portfolio else ()
+        if any(trader.entry and trader.entry.queued for trader in traders):  # for a symbol whose market has closed
+            self.poll(turns.WAIT)
         for _ in traders:
             reasons = [trader.entry.reason for trader in traders if trader.entry and not trader.entry.done]
             if all(reason and reason.code != "limits_unchecked" for reason in reasons):

@@ -1,11 +1,13 @@
 """Reads a settings file, and turns each mistake into a message that names the key and the cure."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
+from ea.settings.limits import is_url
 from ea.settings.presets import PRESETS
 from ea.settings.schema import OVERRIDABLE, Settings, merged
 from ea.settings.section import NOTHING, named
@@ -63,6 +65,9 @@ def settings_from(given: dict[str, Any], source: str = "settings", folder: Path 
             settings.changed(changes)
     except ValidationError as error:
         raise UserError("\n".join(f"{source}: {where}{_explain(fault)}" for fault in _faults(error))) from None
+    if (calendar := settings.news.source) and not is_url(calendar):
+        file = (folder / os.path.expanduser(calendar)).absolute()
+        return settings.model_copy(update={"news": settings.news.read_from(file)})
     return settings
 
 

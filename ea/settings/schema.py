@@ -10,6 +10,7 @@ from pydantic import Field, field_serializer, model_validator
 from ea.settings import values as v
 from ea.settings.alerts import Alerts
 from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
+from ea.settings.limits import News, Risk
 from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
 from ea.settings.strategy_file import StrategyFile
 from ea.settings.tuned import Tuned
@@ -67,22 +68,12 @@ class Trade(Section):
     )
     min_confidence: float = setting(0.5, "The least probability to act on, from 0.5 to 1.", ge=0.5, le=1)
     max_spread_points: v.Positive | None = setting(None, "No entries while the spread is wider.")
-    hours: v.Hours | None = setting(None, "Entries only in these server hours, such as 08:00-17:00.")
+    hours: v.Hours | None = setting(None, "Entries only in these server hours, such as 08:00-12:00, 14:00-17:00.")
+    weekdays: v.Weekdays | None = setting(None, "Entries only on these days of the server's week, such as mon-thu.")
+    close_before_weekend: v.Duration | None = setting(None, "Be flat this long before Friday's close, such as 2h.")
     signal_life: float = setting(0.5, "The share of a bar for which its signal may be acted on.", gt=0, le=1)
     deviation_points: int = setting(20, "Slippage to accept, where the broker lets us choose.", ge=0, le=10**6)
     stops_after_fill: bool = setting(False, "Set stops by a second request, for servers that refuse them on entry.")
-
-
-class Risk(Section):
-    max_lots: v.Positive = setting(10, "No order is larger, unless the symbol's minimum is.")
-    daily_loss_percent: v.Percent | None = setting(None, "Halt until the next reset when the account loses this.")
-    daily_anchor: Annotated[Literal["balance", "higher"], v.Lower] = setting(
-        "balance", "Measure the day from the balance at the reset, or from the higher of balance and equity."
-    )
-    reset_time: v.TimeOfDay = setting("00:00", "When the day begins.")
-    reset_zone: v.ResetZone = setting("server", "server, or a zone such as Europe/Prague (with terminal.server_zone).")
-    max_drawdown_percent: v.Percent | None = setting(None, "Halt until `ea resume` this far below the peak of equity.")
-    close_on_halt: bool = setting(False, "Also close our positions on a halt.")
 
 
 class CostSettings(Section):
@@ -95,7 +86,7 @@ class CostSettings(Section):
 
 
 class SimulatedAccount(Section):
-    deposit: v.Positive = setting(10_000, "The opening balance in the demo, backtests and paper trading.")
+    deposit: v.Positive = setting(10_000, "The balance that replays and paper begin with, or risk.initial_balance.")
     currency: str = setting("USD", "The account's currency, for bare bar files.", pattern="^[A-Za-z]{3}$")
     leverage: v.Positive = setting(100, "The account's leverage, for bare bar files.")
     hedging: bool | None = setting(None, "false for a netting account. Unset: as the terminal's account, else true.")
@@ -131,6 +122,7 @@ class Settings(Section):
     model: Annotated[ModelSettings, Scope.MODEL] = ModelSettings.model_construct()
     trade: Annotated[Trade, Scope.TRADES] = Trade.model_construct()
     risk: Annotated[Risk, Scope.LIMITS] = Risk.model_construct()
+    news: Annotated[News, Scope.LIMITS] = News.model_construct()
     costs: Annotated[CostSettings, Scope.COSTS] = CostSettings.model_construct()
     account: Annotated[SimulatedAccount, Scope.REPLAY] = SimulatedAccount.model_construct()
     data: Annotated[Data, Scope.OPERATION] = Data.model_construct()
@@ -148,6 +140,10 @@ class Settings(Section):
             raise ValueError("risk.reset_zone needs the server's clock: set terminal.server_zone (see `ea doctor`)")
         if v.lots_and_percent(self.trade.lots)[0] > self.risk.max_lots:
             raise ValueError(f"trade.lots is above risk.max_lots ({self.risk.max_lots:g}): change one of them")
+        if self.risk.initial_balance and "deposit" not in self.account.model_fields_set:
+            # Left unset, so that it follows the initial balance through later changes.
+            values = dict(self.account) | {"deposit": self.risk.initial_balance}
+            self.__dict__["account"] = SimulatedAccount.model_construct(self.account.model_fields_set, **values)
         return self
 
     @property

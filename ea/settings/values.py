@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -10,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mt5bridge.timeframes import DAY, HOUR, MINUTE, PERIODS, WEEK
 
 _UNITS = {"h": HOUR, "d": DAY, "w": WEEK}
+_DURATIONS = {"s": 1, "m": MINUTE, **_UNITS}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 def _lower(value: Any) -> Any:
@@ -21,6 +24,11 @@ def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _joined(value: Any) -> Any:
+    """A list as one text, with commas between its items."""
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 def _timeframe(value: str) -> str:
@@ -57,12 +65,32 @@ def time_of_day(value: str) -> int:
     return seconds
 
 
-def hours(value: str) -> tuple[int, int]:
-    """A span of the day as seconds after midnight. It may pass midnight."""
-    ends = value.split("-")
-    if len(ends) != 2 or time_of_day(ends[0]) == time_of_day(ends[1]):
+def hours(value: str) -> list[tuple[int, int]]:
+    """Spans of the day, with commas between them, as seconds after midnight. A span may pass midnight."""
+    spans = [[time_of_day(end) for end in span.split("-")] for span in value.split(",")]
+    if any(len(ends) != 2 or ends[0] == ends[1] for ends in spans):
         raise ValueError("write two different times of day, such as 08:00-17:00")
-    return time_of_day(ends[0]), time_of_day(ends[1])
+    return [(opens, closes) for opens, closes in spans]
+
+
+def weekdays(value: str) -> list[int]:
+    """Days and spans of days, with commas between them, as numbers from Monday's 0."""
+    days = []
+    for span in value.split(","):
+        names = [name.strip() for name in span.split("-", 1)]
+        ends = [day for name in names for day, full in enumerate(_WEEKDAYS) if name[2:] and full.startswith(name)]
+        if len(ends) < len(names):
+            raise ValueError("name days or spans of them, such as mon-thu or [mon, wed]")
+        days += [(ends[0] + later) % 7 for later in range((ends[-1] - ends[0]) % 7 + 1)]
+    return days
+
+
+def duration(value: str) -> int:
+    """A length of time in seconds."""
+    match = re.fullmatch(r"0|(\d{1,5}(?:\.\d+)?) ?(s|m|min|h|d)", value)
+    if not match or (seconds := round(float(match[1] or 0) * _DURATIONS[(match[2] or "s")[0]])) > 3 * DAY:
+        raise ValueError("write a time of up to three days with its unit, such as 30m or 2h")
+    return seconds
 
 
 def zone(value: str) -> tuple[ZoneInfo, int]:
@@ -80,6 +108,12 @@ def _rows_or_share(value: float) -> float:
     return value if value < 1 else int(value)
 
 
+def to_utc(shown: int, clock: str) -> int:
+    """The instant at which the clock, named as for `zone`, shows a time. Both are seconds since 1970."""
+    place, added = zone(clock)
+    return int((datetime(1970, 1, 1) + timedelta(seconds=shown - added)).replace(tzinfo=place).timestamp())
+
+
 def _parsed_by(parse: Any) -> AfterValidator:
     def check(value: str) -> str:
         parse(value)
@@ -94,7 +128,9 @@ Timeframe = Annotated[str, AfterValidator(_timeframe)]
 Interval = Annotated[str, Lower, _parsed_by(interval)]
 Lots = Annotated[str, Lower, _parsed_by(lots_and_percent)]
 TimeOfDay = Annotated[str, _parsed_by(time_of_day)]
-Hours = Annotated[str, _parsed_by(hours)]
+Hours = Annotated[str, BeforeValidator(_joined), _parsed_by(hours)]
+Weekdays = Annotated[str, Lower, BeforeValidator(_joined), _parsed_by(weekdays)]
+Duration = Annotated[str, Lower, _parsed_by(duration)]
 Zone = Annotated[str, _parsed_by(zone)]
 ResetZone = Annotated[str, _parsed_by(lambda value: value == "server" or zone(value))]
 SymbolName = Annotated[str, Field(min_length=1, max_length=29)]

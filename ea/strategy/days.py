@@ -1,26 +1,20 @@
 """When the trading day begins, on the server's clock."""
 
-from datetime import UTC, datetime, timedelta
-
 import numpy as np
 
+from ea.data.clock import Clock
 from ea.settings import Settings
-from ea.settings.values import time_of_day, zone
+from ea.settings.values import time_of_day, to_utc
 from mt5bridge.timeframes import DAY
 
 
-def resets(settings: Settings, since: int, until: int) -> np.ndarray:
-    """Every reset from before `since` to after `until`."""
+def resets(settings: Settings, since: int, until: int, server_zone: str | None = None) -> np.ndarray:
+    """Every reset from before `since` to after `until`. `server_zone` stands in for that of the settings."""
     days = np.arange(since // DAY - 3, until // DAY + 4) * DAY + time_of_day(settings.risk.reset_time)
-    if settings.risk.reset_zone == "server" or not settings.terminal.server_zone:
+    here, server = settings.risk.reset_zone, server_zone or settings.terminal.server_zone
+    if here == "server" or not server:
         return days
-    (here, added_here), (server, added_server) = zone(settings.risk.reset_zone), zone(settings.terminal.server_zone)
-
-    def on_server(wall: int) -> int:
-        instant = (datetime(1970, 1, 1) + timedelta(seconds=wall - added_here)).replace(tzinfo=here)
-        return int(instant.astimezone(server).replace(tzinfo=UTC).timestamp()) + added_server
-
-    return np.array([on_server(int(day)) for day in days])
+    return Clock(server).from_utc(np.array([to_utc(day, here) for day in days.tolist()]))
 
 
 def day_of(settings: Settings, time: int) -> tuple[int, int]:

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from ea.settings import Settings
 from ea.settings.schema import STOP_ATRS
-from ea.settings.values import hours, lots_and_percent
-from mt5bridge.timeframes import DAY
+from ea.settings.values import lots_and_percent
 
 
 class Plan(NamedTuple):
@@ -26,8 +25,7 @@ class Plan(NamedTuple):
     reverse: bool
     only_side: int
     max_spread: float
-    opens: int  # seconds after the server's midnight
-    closes: int
+    closes: bool  # for a blackout
     life: float  # seconds
     min_gain: float
     horizon: int  # the seconds of trading for which a position is expected to be held
@@ -39,7 +37,6 @@ class Plan(NamedTuple):
     def of(cls, settings: Settings) -> "Plan":
         t, label = settings.trade, settings.label
         lots, risk_percent = lots_and_percent(t.lots)
-        opens, closes = hours(t.hours) if t.hours else (0, DAY)
         stop = _distance(t.stop_loss_points, t.stop_loss_atr) or (0.0, STOP_ATRS)
         target = _distance(t.take_profit_points, t.take_profit_atr) or stop
         own_label = settings.defines("label")
@@ -60,8 +57,7 @@ class Plan(NamedTuple):
             reverse=t.on_opposite == "reverse",
             only_side={"both": 0, "long": 1, "short": -1}[t.sides],
             max_spread=t.max_spread_points or 0.0,
-            opens=opens,
-            closes=closes,
+            closes=bool(t.close_before_weekend or (settings.news.source and settings.news.close_positions)),
             life=t.signal_life * settings.period,
             min_gain=float(own_label or label.kind != "direction") if t.min_gain is None else t.min_gain,
             horizon=(max_bars or label.bars) * settings.period,
@@ -79,15 +75,40 @@ def _distance(points: float | None, atrs: float | None) -> tuple[float, float] |
 
 
 class Limits(NamedTuple):
-    """The account's loss limits as fractions, with 0 for none."""
+    """The account's limits, with percentages as fractions, and 0 for none."""
 
     daily: float
     drawdown: float
     from_higher: bool
     close_on_halt: bool
+    initial: float  # a prop firm's balance
+    max_loss: float
+    target: float  # an equity
+    trading_days: int
+    positions: int
+    open_risk: float
+    currency_risk: float
+    on_equity: bool  # whether any limit watches the equity
+    on_portfolio: bool  # whether any limits the positions, so that signals compete
 
     @classmethod
     def of(cls, settings: Settings) -> "Limits":
-        r = settings.risk
-        daily, drawdown = (r.daily_loss_percent or 0) / 100, (r.max_drawdown_percent or 0) / 100
-        return cls(daily, drawdown, r.daily_anchor == "higher", r.close_on_halt)
+        r, initial = settings.risk, settings.risk.initial_balance or 0.0
+        on_equity = r.daily_loss_percent, r.max_drawdown_percent, r.max_loss_percent, r.profit_target_percent
+        on_portfolio = r.max_open_risk_percent, r.max_currency_risk_percent
+        daily, drawdown, max_loss, profit, open_risk, currency_risk = ((x or 0) / 100 for x in on_equity + on_portfolio)
+        return cls(
+            daily=daily,
+            drawdown=drawdown,
+            from_higher=r.daily_anchor == "higher",
+            close_on_halt=r.close_on_halt,
+            initial=initial,
+            max_loss=max_loss,
+            target=round(initial * (1 + profit), 8) if profit else 0.0,
+            trading_days=r.min_trading_days,
+            positions=r.max_positions or 0,
+            open_risk=open_risk,
+            currency_risk=currency_risk,
+            on_equity=any(on_equity),
+            on_portfolio=bool(r.max_positions or any(on_portfolio)),
+        )

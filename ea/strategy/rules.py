@@ -1,4 +1,4 @@
-"""The trade rule, sizing and halts, as pure functions on numbers.
+"""The trade rule, sizing, limits and halts, as pure functions on numbers.
 
 The live loop runs them as Python and the backtest compiles the same ones. `side` is +1 for a buy and -1 for a sell.
 """
@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from ea.strategy.plan import Limits, Plan
-from mt5bridge.fills import SWAP_IN_DEPOSIT, frozen, rule, swap_amount, swap_nights
+from mt5bridge.fills import SWAP_IN_DEPOSIT, frozen, money, rule, swap_amount, swap_nights
 from mt5bridge.orders import fit_volume, may_open, snap
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY
@@ -25,14 +25,24 @@ class Check(IntEnum):
     HALT = 6
     SYMBOL = 7
     HOURS = 8
-    SPREAD = 9
-    GAIN = 10
-    STOP = 11
-    VOLUME = 12
-    LOT_CAP = 13
-    MARGIN = 14
-    LOSS_LIMIT = 15
-    PASSED = 16
+    WEEKDAY = 9
+    WEEKEND = 10
+    NEWS = 11
+    CALENDAR = 12
+    SPREAD = 13
+    GAIN = 14
+    STOP = 15
+    VOLUME = 16
+    LOT_CAP = 17
+    MAX_POSITIONS = 18
+    MAX_OPEN_RISK = 19
+    MAX_CURRENCY_RISK = 20
+    MARGIN = 21
+    LOSS_LIMIT = 22
+    PASSED = 23
+
+
+_BLACKOUTS = (Check.HOURS, Check.WEEKDAY, Check.WEEKEND, Check.NEWS, Check.CALENDAR)
 
 
 def signal(p_up: Any, min_confidence: float) -> Any:
@@ -60,15 +70,16 @@ def judge_signal(plan: Plan, side: int, age: float, same: bool, other: bool, hed
 
 
 @rule
-def judge_market(plan: Plan, symbol: Symbol, side: int, halted: bool, time: int, bid: float, ask: float) -> Check:
-    """Whether an entry may be made now. None of these holds up an exit."""
+def judge_market(plan: Plan, symbol: Symbol, side: int, halted: bool, blackout: int, bid: float, ask: float) -> Check:
+    """Whether an entry may be made now. `blackout` is the `Check` of the one that is under way, or 0."""
     if halted:
         return Check.HALT
     if not may_open(symbol, side):
         return Check.SYMBOL
-    after_open, before_close = time % DAY >= plan.opens, time % DAY < plan.closes
-    if not ((after_open and before_close) if plan.opens < plan.closes else (after_open or before_close)):
-        return Check.HOURS
+    if blackout:
+        for check in _BLACKOUTS:
+            if blackout == check.value:
+                return check
     if plan.max_spread > 0.0 and ask - bid > (plan.max_spread + 0.01) * symbol.point:
         return Check.SPREAD
     return Check.PASSED
@@ -112,12 +123,17 @@ def _least_gap(symbol: Symbol, bid: float, ask: float) -> float:
 
 
 @rule
+def _to_stop(plan: Plan, symbol: Symbol, atr: float) -> float:
+    return plan.sl_atr * atr if plan.sl_atr > 0.0 else plan.sl_points * symbol.point
+
+
+@rule
 def levels(
     plan: Plan, symbol: Symbol, side: int, price: float, bid: float, ask: float, atr: float
 ) -> tuple[float, float]:
     """The stop and the target (0 for none) of an entry at `price`, moved outwards where the broker needs more room."""
     closing, gap = (bid if side > 0 else ask), _least_gap(symbol, bid, ask)
-    to_stop = plan.sl_atr * atr if plan.sl_atr > 0.0 else plan.sl_points * symbol.point
+    to_stop = _to_stop(plan, symbol, atr)
     to_target = plan.tp_atr * atr if plan.tp_atr > 0.0 else plan.tp_points * symbol.point
     sl = snap(symbol, price - side * max(to_stop, side * (price - closing) + gap), -side)
     tp = snap(symbol, price + side * max(to_target, side * (closing - price) + gap), side)
@@ -140,6 +156,34 @@ def judge_size(plan: Plan, symbol: Symbol, sl: float, volume: float) -> Check:
         return Check.VOLUME
     if volume > max(plan.max_lots, symbol.volume_min):
         return Check.LOT_CAP
+    return Check.PASSED
+
+
+@rule
+def merit(plan: Plan, symbol: Symbol, side: int, gain: float, atr: float) -> float:
+    """What ranks signals that compete: the expected gain for each unit that is risked at the stop."""
+    to_stop = _to_stop(plan, symbol, atr)
+    return money(side * gain / to_stop) if to_stop > 0.0 and gain == gain else 0.0
+
+
+@rule
+def bet_on(currency: Any, base: Any, quote: Any, side: int) -> int:
+    """+1 if a position gains as the currency rises, -1 as it falls, else 0. An index has one currency, and no bet."""
+    return side * (int(base == currency) - int(quote == currency))
+
+
+@rule
+def judge_portfolio(limits: Limits, equity: float, loss: float, positions: int, risk: float, alike: float) -> Check:
+    """Whether the account may add a trade that loses `loss` at its stop.
+
+    Its `positions` lose `risk` at their stops, and those that share a bet with the trade lose `alike`.
+    """
+    if 0 < limits.positions <= positions:
+        return Check.MAX_POSITIONS
+    if limits.open_risk > 0.0 and money(risk + loss) > money(limits.open_risk * equity):
+        return Check.MAX_OPEN_RISK
+    if limits.currency_risk > 0.0 and money(alike + loss) > money(limits.currency_risk * equity):
+        return Check.MAX_CURRENCY_RISK
     return Check.PASSED
 
 
@@ -201,3 +245,17 @@ def day_anchor(limits: Limits, balance: float, floating: float) -> float:
 def loss_floor(reference: float, limit: float) -> float:
     """The equity at or below which a limit halts trading."""
     return reference * (1.0 - limit) * (1.0 + 1e-10) if limit > 0.0 else -1e300
+
+
+@rule
+def daily_floor(limits: Limits, anchor: float) -> float:
+    """The same for the day. A prop firm allows a share of the initial balance, and otherwise it is of the anchor."""
+    if limits.initial > 0.0 and limits.daily > 0.0:
+        return loss_floor(limits.initial, limits.daily) + (anchor - limits.initial)
+    return loss_floor(anchor, limits.daily)
+
+
+@rule
+def target_met(limits: Limits, equity: float, trading_days: int) -> bool:
+    """Whether to close everything and stop. If the closes leave the balance short of the target, trading goes on."""
+    return limits.target > 0.0 and equity >= limits.target and trading_days >= limits.trading_days

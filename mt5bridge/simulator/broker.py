@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mt5bridge import constants as c
+from mt5bridge import fills
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import dealer
 from mt5bridge.simulator.account import Account
@@ -56,6 +57,18 @@ class Broker:
         self._run_to(opening)
         self._fraction = 0.0
         return True
+
+    def worst_equity(self) -> float:
+        """The least equity that the next step passes through, with each bar that ends in it at its worst price."""
+        equity, until = self.account.balance, self._next_opening()
+        for name, feed in self._feeds.items():
+            if held := self.account.held(name):
+                ending = feed.trading and feed.began + feed.period <= until
+                bids = (feed.bars.low.item(feed.row), feed.bars.high.item(feed.row)) if ending else (feed.bid,)
+                terms = [(p.side, p.volume, p.price_open, p.sl, p.tp) for p in held]
+                equity += min(sum(fills.floating_at(feed.symbol, *t, bid, feed.spread) for t in terms) for bid in bids)
+                equity += sum(p.swap for p in held)
+        return fills.money(equity)
 
     def advance(self, seconds: float) -> bool:
         """Let market time pass. False once the last bar has ended."""

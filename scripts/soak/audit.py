@@ -13,7 +13,7 @@ from scripts.soak.world import MAGIC, World, adds_volume, is_reopening
 
 FINDINGS = (
     *("doubled entries", "foreign positions touched", "positions left without a stop", "journal differences"),
-    *("halts tripped wrongly", "halts lifted wrongly"),
+    *("halts tripped wrongly", "halts lifted wrongly", "entries out of bounds"),
 )
 _GRACE = 30 * MINUTE  # for a position to get its stop, through every outage, kill and refusal
 
@@ -23,6 +23,7 @@ class Audit:
         self._world, self._account = world, world.account
         self.halts = Halts(world)
         self._touched: list[str] = []
+        self._out_of_bounds: list[str] = []
         self._bare_since: dict[int, int] = {}
         self._unprotected: set[str] = set()
 
@@ -31,6 +32,7 @@ class Audit:
         entry = "position" not in request
         if entry:
             self.halts.before_entry()
+            self._check_bounds(-1 if request["type"] else 1)
             met = [] if world.hedging else account.held(request["symbol"])
         else:
             met = [position for ticket, position in account.positions.items() if ticket == request["position"]]
@@ -39,6 +41,13 @@ class Audit:
         needs_stop = not world.terminal.quirks.no_stops_on_open if entry else request["action"] == c.TRADE_ACTION_SLTP
         if needs_stop and not request["sl"]:
             self._unprotected.add(f"at {world.terminal.now}: {request}")
+
+    def _check_bounds(self, side: int) -> None:
+        world, account = self._world, self._account
+        ours = [p for p in account.positions.values() if not world.is_foreign(p.identifier)]
+        held = [(p.side, max(p.side * (p.price_open - p.sl), 0) * p.volume * 100_000 * (p.sl > 0)) for p in ours]
+        if broken := world.bounds.broken(world.terminal.now, side, held, account.funds().equity):
+            self._out_of_bounds.append(f"at {world.terminal.now}: {', '.join(sorted(broken))}")
 
     def holds_ours(self) -> bool:
         return any(not self._world.is_foreign(p.identifier) for p in self._account.positions.values())
@@ -55,7 +64,7 @@ class Audit:
         deals = sorted((deal for deal in self._account.deals.between(0, 2**31) if deal.symbol), key=lambda d: d.ticket)
         found = self._doubles(deals), self._touched, sorted(self._unprotected), self._differences(deals, journal, since)
         halts = list(self.halts.tripped_wrongly.values()), self.halts.lifted_wrongly
-        return dict(zip(FINDINGS, found + halts, strict=True))
+        return dict(zip(FINDINGS, (*found, *halts, self._out_of_bounds), strict=True))
 
     def _doubles(self, deals: list[Any]) -> list[str]:
         found, bars = [], Counter[tuple[str, int]]()

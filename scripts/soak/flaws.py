@@ -7,10 +7,12 @@ FLAWS = {
     "no-reconciliation": "the advisor trusts the position list alone",
     "no-second-reading": "it believes any equity that the terminal shows",
     "no-lasting-halts": "it forgets a halt as soon as the equity has recovered",
+    "no-bounds": "it enters through blackouts and past portfolio limits",
 }
 
 
 def cripple(flaw: str) -> None:
+    from ea.live.blackout_watch import BlackoutWatch
     from ea.live.equity import EquityCheck
     from ea.live.loss_limits import LossLimits
     from ea.live.reconciler import Reconciler
@@ -20,12 +22,15 @@ def cripple(flaw: str) -> None:
         self.current = True
 
     def forget(self: LossLimits, now: int) -> None:
-        self._state = replace(self._state, halted_for_day=False, halted_at_resume=None)
+        self._state = replace(self._state, halted_for_day=False, halted_at_resume=None, lost_at_resume=None)
         update(self, now)
 
     update = LossLimits.update
     if flaw == "no-reconciliation":
         patch.object(Reconciler, "reconcile", trust_the_list).start()
+    elif flaw == "no-bounds":
+        patch.object(BlackoutWatch, "barring", lambda _: (0, None)).start()
+        patch("ea.live.entry.exposures", lambda *_: []).start()
     elif flaw == "no-lasting-halts":
         patch.object(LossLimits, "update", forget).start()
     else:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from mt5bridge import constants as c
 from mt5bridge.timeframes import DAY, MINUTE
-from scripts.soak.world import DAILY_LIMIT, DRAWDOWN_LIMIT, World
+from scripts.soak.world import DAILY_LIMIT, DRAWDOWN_LIMIT, INITIAL, MAX_LOSS, TARGET, World
 
 # As `ea status` words them
 DAILY, DRAWDOWN, SECOND_ADVISOR = "the daily loss reached", "the drawdown reached", "that we did not send"
+LOST, WON = "the loss from the initial balance reached", "the profit target of"
 _GRACE = 30 * MINUTE  # for a halt to end, through every outage and kill
 _CENT = 0.01
 
@@ -24,7 +25,7 @@ class Halts:
         self.tripped_wrongly: dict[str, str] = {}
         self.lifted_wrongly: list[str] = []
         self.count = 0
-        self._world, self._limits = world, {DAILY: _Limit(), DRAWDOWN: _Limit()}
+        self._world, self._limits = world, {DAILY: _Limit(), DRAWDOWN: _Limit(), LOST: _Limit(), WON: _Limit()}
         self._peak = -math.inf  # of the equity, less deposits and withdrawals
         self._day, self._anchor = -1, 0.0  # when the day began, and the result of all trades before it
         self._under_since = math.inf  # when equity fell to the day's floor
@@ -42,12 +43,16 @@ class Halts:
             self._limits[DAILY].binding, self._under_since = False, math.inf
         equity = account.funds().equity
         self._peak = max(self._peak, equity - funded)
-        floor = (self._anchor + funded) * (1 - DAILY_LIMIT / 100)
+        floor = self._anchor + funded - (INITIAL if world.firm else self._anchor + funded) * DAILY_LIMIT / 100
         self._under_since = min(self._under_since, now) if equity < floor - _CENT else math.inf
         if equity <= floor + _CENT:
             self._limits[DAILY].reached_until = began + DAY + _GRACE
         if equity <= (self._peak + funded) * (1 - DRAWDOWN_LIMIT / 100) + _CENT:
             self._limits[DRAWDOWN].reached_until = math.inf
+        if world.firm and equity <= INITIAL * (1 - MAX_LOSS / 100) + _CENT:
+            self._limits[LOST].reached_until = math.inf
+        if world.firm and equity >= INITIAL * (1 + TARGET / 100) - _CENT:
+            self._limits[WON].reached_until = now + _GRACE  # it never binds: it lasts while the equity is there
 
     def reported(self, problems: list[str], saved: bool) -> None:
         """Takes the advisor's status. A halt that could not be `saved` is not held to survive a kill."""
@@ -64,6 +69,7 @@ class Halts:
     def resumed(self) -> None:
         """The user has run `ea resume`."""
         self._limits[DRAWDOWN], self._peak = _Limit(self._world.terminal.now + _GRACE), -math.inf
+        self._limits[LOST] = _Limit(self._world.terminal.now + _GRACE)
 
     def before_entry(self) -> None:
         self.watch()

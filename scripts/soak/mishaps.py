@@ -10,12 +10,12 @@ from pathlib import Path
 from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from mt5bridge.timeframes import MINUTE
-from scripts.soak.halts import DRAWDOWN, Halts
+from scripts.soak.halts import DRAWDOWN, LOST, WON, Halts
 from scripts.soak.world import World
 
 JOURNAL_TROUBLE = "the journal is damaged or cannot be written"
 _TABLES = ("decisions", "positions", "deals", "intents", "bars", "models")
-_NOTICED = 10 * MINUTE  # after which the user moves a damaged journal away, or lifts a drawdown halt
+_NOTICED = 10 * MINUTE  # after which the user moves a damaged journal away, or lifts a halt
 _POSIX = os.name == "posix"  # Windows has no limit on a file's size, and does not move an open file
 
 
@@ -67,9 +67,11 @@ class Mishaps:
         if self._damaged_at is not None and now >= self._damaged_at + _NOTICED:
             self._moved, self._damaged_at, self.journal_since = self._folder.journals()[0], None, now
             self._moved.replace(self._moved.with_suffix(f".damaged-{now}"))
-        halted = any(DRAWDOWN in problem for problem in problems)
+        halted = any(words in problem for problem in problems for words in (DRAWDOWN, LOST, WON))
         self._halted_at = (self._halted_at or now) if halted else None
         if self._halted_at and now >= self._halted_at + _NOTICED and not self._world.calm:
+            if self._world.firm:
+                self._world.begin_again()
             self._folder.resume()
             self._halts.resumed()
             self._halted_at = None

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from ea.settings import Settings, settings_from
+from ea.settings.schema import merged
 from mt5bridge import constants as c
 from mt5bridge.bars import Bars
 from mt5bridge.simulator import Costs, Fault, Faults, Market, Quirks, SimulatedTerminal
 from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR, MINUTE
+from scripts.soak.bounds import Bounds
 
 MAGIC = 4242
 SETTLE = 300  # market seconds
 DAILY_LIMIT, DRAWDOWN_LIMIT = 2, 3  # percent
 _DEPOSIT = 50_000
+INITIAL, MAX_LOSS, TARGET = _DEPOSIT, 5, 5  # a prop firm's balance, and percentages of it
 _MAX_DELAY = 120  # two bars, so that a late fill meets the next signal
 _HISTORY = 600  # bars
 _FIRST_BAR = 1_704_110_400  # a Monday's noon, so that trading begins two hours before midnight
@@ -53,13 +56,16 @@ class World:
         pick, quirks = self.random.choice, Quirks.random(seed, unusual=True)
         self.speed = pick((1, 1, 20))  # market seconds to a second of the advisor's clock
         self.limited = seed % 4 < 2  # whether the loss limits are set
+        self.firm = self.limited and seed % 8 in (1, 4)  # whether a prop firm's are too
         self.reset_time = pick((0, HOUR, 3 * HOUR))  # after midnight
         self.funded = float(_DEPOSIT)  # deposits less withdrawals
         self.calm = False  # no more faults or strangers
         self.standstill = 0.0  # seconds that the advisor's clock has run on since the market stopped
         costs = Costs(commission=pick((0.0, 3.5)))
         count = _HISTORY + 60 * orders + 10_000  # a halt idles the rest of its day
-        bars = [random_bars(count, 4 * seed + i, first=_FIRST_BAR) for i in range(4)]
+        self.bounds = Bounds(seed, _FIRST_BAR, _FIRST_BAR + 4 * DAY + count * MINUTE, folder)
+        first = _FIRST_BAR + 4 * DAY * ("weekend" in self.bounds.drawn)
+        bars = [random_bars(count, 4 * seed + i, first=first) for i in range(4)]
         bars[2] = bars[2][bars[2].time % DAY >= _BREAK]
         markets = [Market(symbol, own, costs) for symbol, own in zip((*_SYMBOLS, _THEIRS), bars, strict=True)]
         self.terminal = SimulatedTerminal(
@@ -77,25 +83,30 @@ class World:
     def _settings(self, folder: Path, quirks: Quirks) -> Settings:
         pick, risk = self.random.choice, {"reset_time": f"{self.reset_time // HOUR:02}:00"}
         limits = {"daily_loss_percent": DAILY_LIMIT, "max_drawdown_percent": DRAWDOWN_LIMIT}
+        if self.firm:
+            limits |= {"initial_balance": INITIAL, "max_loss_percent": MAX_LOSS, "profit_target_percent": TARGET}
         return settings_from(
-            {
-                "symbols": ["EURUSD", "GBPUSD", "AUDUSD"],
-                "timeframe": "M1",
-                "magic": MAGIC,
-                "state_dir": folder,
-                "terminal": {"settle_seconds": SETTLE / self.speed},
-                "features": {"rsi_period": 3},
-                "model": {"train_bars": 100, "verdict_bars": 100, "retrain_every": "4h"},
-                "trade": {
-                    "lots": pick(("0.08", "0.02%")),
-                    "stop_loss_points": 90,
-                    "take_profit_points": pick((90, 150)),
-                    "on_opposite": pick(("reverse", "reverse", "hold")),
-                    "stops_after_fill": quirks.no_stops_on_open,
-                    **pick(({}, {"trailing_points": 40}, {"break_even_points": 35})),
+            merged(
+                self.bounds.settings(),
+                {
+                    "symbols": ["EURUSD", "GBPUSD", "AUDUSD"],
+                    "timeframe": "M1",
+                    "magic": MAGIC,
+                    "state_dir": folder,
+                    "terminal": {"settle_seconds": SETTLE / self.speed},
+                    "features": {"rsi_period": 3},
+                    "model": {"train_bars": 100, "verdict_bars": 100, "retrain_every": "4h"},
+                    "trade": {
+                        "lots": pick(("0.08", "0.02%")),
+                        "stop_loss_points": 90,
+                        "take_profit_points": pick((90, 150)),
+                        "on_opposite": pick(("reverse", "reverse", "hold")),
+                        "stops_after_fill": quirks.no_stops_on_open,
+                        **pick(({}, {"trailing_points": 40}, {"break_even_points": 35})),
+                    },
+                    "risk": risk | limits | {"close_on_halt": pick((True, False))} if self.limited else {},
                 },
-                "risk": risk | limits | {"close_on_halt": pick((True, False))} if self.limited else {},
-            }
+            )
         )
 
     @property
@@ -126,6 +137,7 @@ class World:
         """A day that is `halted` passes quickly."""
         terminal = self.terminal
         step = min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)
+        halted = halted or "weekend" in self.bounds.blackouts(terminal.now - 40 * MINUTE)
         if not terminal.advance(step + (10 * MINUTE if halted else 0)):
             raise RuntimeError("The advisor has stopped trading: the round's bars ran out before its orders.")
         if self.calm or terminal.account is not self.account:
@@ -137,6 +149,10 @@ class World:
             self._broker(self.random.choice(_SYMBOLS).name)
         elif chance < 0.08 and self.limited:
             self._gamble()
+
+    def begin_again(self) -> None:
+        """The firm sets the account back to its size."""
+        self._deposit(round(INITIAL - self.account.funds().equity, 2))
 
     def _deposit(self, amount: float) -> None:
         self.terminal.deposit(amount)

@@ -29,7 +29,7 @@ def soak(arguments, folder):
 
 def test_the_short_soak_finds_nothing(tmp_path):
     done, counts = soak("--rounds 2 --orders 240 --kills 4", tmp_path)
-    assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * 6), done.stderr
+    assert (done.returncode, [counts[name] for name in FINDINGS]) == (0, [0] * len(FINDINGS)), done.stderr
     assert all(counts[f"kills {moment}"] for moment in MOMENTS)
     assert min(counts["orders on hedging accounts"], counts["orders on netting accounts"]) >= 120
     assert counts["orders with a fault"] > 30

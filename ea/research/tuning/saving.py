@@ -6,6 +6,7 @@ from typing import Any
 
 from ea.data.dataset import Dataset
 from ea.settings import Settings
+from ea.settings.limits import is_url
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
 from ea.settings.template import settings_text
@@ -36,7 +37,7 @@ def write(path: Path, command: str, settings: Settings, timeframes: dict[str, st
     check_target(path, command)
     given = _given(settings, timeframes, path.absolute().parent)
     body = f"# {verdict}\n\n{settings_text(given)}"
-    write_file(path, f"{_seal(command, body)}\n{body}", private="alerts" in given)
+    write_file(path, f"{_seal(command, body)}\n{body}", private="alerts" in given or is_url(settings.news.source))
 
 
 def symbols_of(dataset: Dataset) -> list[str]:
@@ -65,6 +66,8 @@ def _given(settings: Settings, timeframes: dict[str, str], folder: Path) -> dict
         given["overrides"] = overrides
     if indicators := settings.features.indicators:
         given["features"]["indicators"] = [{"name": each.name, **dict(each.parameters)} for each in indicators]
+    if calendar := settings.news.source:
+        given["news"]["calendar"] = calendar if is_url(calendar) else _from(folder, Path(calendar))
     if urls := settings.alerts.urls:  # those in the environment stay there
         given["alerts"] = {"urls": [url.get_secret_value() for url in urls]}
     return given

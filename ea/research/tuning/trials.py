@@ -35,8 +35,13 @@ def for_workers(dataset: Dataset) -> Dataset:
 
 
 def shareable(settings: Settings, *more: str) -> Settings:
-    """What a backtest reads, and `more` sections: no alert URL, account number or server name leaves this process."""
+    """What a backtest reads, and `more` sections: no URL, account number or server name leaves this process.
+
+    The news calendar must therefore go along as events.
+    """
     given = settings.model_dump(exclude_unset=True, include={*sections(Scope.BACKTEST), *more})
+    if settings.news.source:
+        given["news"] |= {"calendar": "that of the dataset"}
     return Settings.model_validate(given | {"terminal": {"server_zone": settings.terminal.server_zone}})
 
 

@@ -1,0 +1,134 @@
+"""A prop firm's challenge, begun on each day of the history, beside what luck makes of it.
+
+Luck here is the same signals, turned round or not by a coin toss for each day, and traded anew. Limits act on the path
+of the equity, so unlike the verdict's null runs these cannot be had by turning a finished result over.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ea.data.dataset import Dataset
+from ea.research.backtest import backtest
+from ea.research.cautions import Caution
+from ea.research.limits import NO_ROOM
+from ea.research.replay import Replay
+from ea.settings import Settings
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import DAY, stamp
+
+DAYS = 365
+RISKS = (0.25, 0.5, 1.0, 2.0)  # percent of the equity, for each trade
+RULES = ("max_loss", "drawdown", "daily_loss", "no_room")
+_ENDINGS = (*RULES, "passed", "undecided")
+_MOST_STARTS = 2000
+_NULL_RUNS, _NULL_STARTS = 40, 60  # and the starts of each
+
+
+class Odds(NamedTuple):
+    """How a set of attempts ended, as shares of them."""
+
+    passed: float
+    failed: float
+    undecided: float
+    failed_by: dict[str, float]  # for each of RULES
+    days_to_pass: float | None  # the median, in calendar days
+    days_to_fail: float | None
+
+    @classmethod
+    def of(cls, endings: np.ndarray, days: np.ndarray) -> "Odds":
+        shares = dict(
+            zip(_ENDINGS, (np.bincount(endings, minlength=len(_ENDINGS)) / len(endings)).tolist(), strict=True)
+        )
+        passed, failed = endings == len(RULES), endings < len(RULES)
+        took = (round(float(np.median(days[some])), 1) if some.any() else None for some in (passed, failed))
+        return cls(shares["passed"], float(failed.mean()), shares["undecided"], {r: shares[r] for r in RULES}, *took)
+
+
+class Sizing(NamedTuple):
+    """The challenge at one size of trade."""
+
+    lots: str  # as `trade.lots` is written
+    model: Odds
+    luck: Odds
+    luck_range: tuple[float, float]  # of the share passed, in nine null runs of ten
+
+    def to_dict(self) -> dict[str, object]:
+        luck = self.luck._asdict() | {"passed_range": list(self.luck_range)}
+        return {"lots": self.lots, **self.model._asdict(), "luck": luck}
+
+
+@dataclass(frozen=True)
+class Challenge:
+    starts: np.ndarray  # when each attempt began
+    days: int  # that each had
+    own: Sizing  # as the settings size trades
+    others: list[Sizing]
+    seen_starts: int  # left out, because their bars chose the settings
+    cautions: tuple[Caution, ...] = ()  # flaws in the bars or the inputs, which flatter every figure
+
+    def to_dict(self) -> dict[str, object]:
+        """Plain values, as `--json` prints them."""
+        period = {"starts": len(self.starts), "from": stamp(self.starts[0]), "to": stamp(self.starts[-1])}
+        lists = {"by_risk": [each.to_dict() for each in self.others], "warnings": [c.to_dict() for c in self.cautions]}
+        return {**self.own.to_dict(), **period, "days": self.days, **lists}
+
+
+def check_rules(settings: Settings) -> None:
+    risk = settings.risk
+    if not (
+        risk.profit_target_percent and (risk.max_loss_percent or risk.max_drawdown_percent or risk.daily_loss_percent)
+    ):
+        raise UserError(
+            "A challenge needs the firm's rules. Set risk.initial_balance, risk.profit_target_percent and a loss limit "
+            "such as risk.max_loss_percent. docs/limits.md has an example."
+        )
+
+
+def challenge(
+    dataset: Dataset, start: int | None = None, days: int = DAYS, risks: tuple[float, ...] = RISKS
+) -> Challenge:
+    check_rules(dataset.settings)
+    tested = backtest(dataset, start, runs=2)
+    return replace(challenge_of(tested.replay, days, risks), cautions=tuple(tested.verdict.flaws))
+
+
+def challenge_of(replay: Replay, days: int = DAYS, risks: tuple[float, ...] = RISKS) -> Challenge:
+    """Seeded, so the same bars get the same answer."""
+    settings, steps = replay.dataset.settings, replay.steps
+    every_day = steps[np.unique(np.searchsorted(replay.resets, steps, side="right"), return_index=True)[1]]
+    starts = every_day[every_day >= settings.tuned.period[1]]
+    if not len(starts):
+        raise UserError("These bars chose the settings (tuned.until), so they would flatter them. Give later bars.")
+    seen, starts = len(every_day) - len(starts), starts[:: -(-len(starts) // _MOST_STARTS)]
+    stride = -(-len(starts) // _NULL_STARTS)
+
+    def sizing(lots: str, sized: Replay) -> Sizing:
+        runs = ((sized.turned(_coin(replay.resets, run)), starts[run % stride :: stride]) for run in range(_NULL_RUNS))
+        lucky = [_endings(turned, some, days) for turned, some in runs]
+        least, most = np.quantile([Odds.of(*run).passed for run in lucky], [0.05, 0.95]).tolist()
+        luck = Odds.of(*map(np.concatenate, zip(*lucky, strict=True)))
+        return Sizing(lots, Odds.of(*_endings(sized, starts, days)), luck, (least, most))
+
+    names = [settings.trade.lots, *(f"{risk:g}%" for risk in risks)]
+    with ThreadPoolExecutor() as pool:
+        own, *others = pool.map(sizing, names, [replay, *map(replay.risking, risks)])
+    return Challenge(starts, days, own, others, seen)
+
+
+def _coin(resets: np.ndarray, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    """A sign for each day. All symbols share it, since they may move together."""
+    signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.int8), len(resets) + 1)
+    return lambda times: signs[np.searchsorted(resets, times, side="right")]
+
+
+def _endings(replay: Replay, starts: np.ndarray, days: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each start, how the attempt ended, as a place in `_ENDINGS`, and after how many days."""
+    accounts = replay.attempts(starts, days * DAY)
+    stuck = accounts["refused"] >= NO_ROOM
+    endings = accounts["lost"], accounts["halted"], accounts["halted_for_day"], stuck, accounts["ended"]
+    ended = np.where(stuck, accounts["refused_at"], accounts["ended"])
+    return np.select([each != 0 for each in endings], range(len(endings)), len(endings)), (ended - starts) / DAY

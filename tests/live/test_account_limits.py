@@ -1,0 +1,95 @@
+"""Portfolio limits and a prop firm's rules, as the advisor keeps them. One lot loses a dollar a point."""
+
+from mt5bridge.simulator import Fault, Market
+from mt5bridge.symbol import Symbol
+from tests.live.rig import EURUSD, NAME, signal_bars
+from tests.live.test_halts import LOT, halted, lose
+
+GBPUSD, AUDUSD = Symbol("GBPUSD", currency_base="GBP"), Symbol("AUDUSD", currency_base="AUD")
+THREE = EURUSD, GBPUSD, AUDUSD
+SMALL = LOT | {"stop_loss_points": 100}
+FIRM = {"initial_balance": 10_000, "daily_loss_percent": 5, "max_loss_percent": 10, "profit_target_percent": 10}
+
+
+def held(r):
+    return [position.symbol for position in r.held]
+
+
+def limit(r, code):
+    return next(each for each in r.advisor.snapshot()["limits"] if each["code"] == code)
+
+
+def test_the_best_expected_gain_for_its_risk_takes_the_last_place(rig):
+    r = rig(symbols=THREE, risk={"max_positions": 1}, overrides={"GBPUSD": {"trade": {"stop_loss_points": 100}}})
+    r.bar()
+    r.poll()
+    assert held(r) == ["GBPUSD"] and "risk.max_positions" in r.reason and limit(r, "positions")["reached"]
+
+
+def test_a_signal_waits_a_moment_for_a_better_one_whose_bar_is_late(rig):
+    r = rig(symbols=THREE[:2], risk={"max_positions": 1}, overrides={"EURUSD": {"trade": {"stop_loss_points": 100}}})
+    r.wait(590)
+    r.script("copy_rates_from_pos", Fault(stale=1))
+    r.wait(10, every=10)
+    r.wait(3)
+    assert held(r) == ["EURUSD"]
+
+
+def test_open_risk_counts_everyones_stops(rig):
+    r = rig(symbols=THREE, trade=SMALL, risk={"max_open_risk_percent": 2.5})
+    r.mt5.change_position(r.mt5.open_position("AUDUSD", 1, 1, magic=777), sl=1.099)
+    r.bar()
+    assert len(r.held) == 2 and "risk.max_open_risk_percent" in r.reason
+    assert 30 < limit(r, "open_risk")["room"] < 50
+
+
+def test_only_positions_on_the_same_side_of_a_currency_add_up(rig):
+    markets = [Market(symbol, signal_bars(signals, symbol)) for symbol, signals in zip(THREE, "BSB", strict=True)]
+    r = rig(markets=markets, trade=SMALL, risk={"max_currency_risk_percent": 1.5})
+    r.bar()
+    assert len(r.held) == 2 and "GBPUSD" in held(r) and r.told("on the same side of USD")
+
+
+def test_an_entry_in_doubt_takes_its_place(rig):
+    r = rig(symbols=THREE, risk={"max_positions": 1})
+    r.script("order_send", Fault(delay=60))
+    r.bar()
+    r.wait(90)
+    assert r.kinds == "buy" and len(r.held) == 1
+
+
+def test_the_days_loss_is_a_share_of_the_initial_balance(rig):
+    r = rig(trade=SMALL, risk=FIRM | {"profit_target_percent": None}, deposit=20_000)
+    r.bar()
+    assert limit(r, "daily_loss")["level"] == 19_500 and limit(r, "max_loss")["level"] == 9000
+    lose(r, 500)
+    r.wait(3)
+    assert "daily loss" in r.problems
+
+
+def test_the_floor_halts_through_restarts_and_a_recovery_until_resumed(rig):
+    r = rig(trade=SMALL, risk=FIRM | {"daily_loss_percent": None})
+    lose(r, 1000)
+    r.wait(3)
+    r.mt5.deposit(500)
+    r.restart()
+    r.bar()
+    assert "initial balance reached 10%" in r.problems and not r.held
+    r.folder.resume()
+    r.bar()
+    assert r.held and not halted(r)
+
+
+def test_the_target_closes_everything_and_stops_once_enough_days_are_traded(rig):
+    r = rig(trade=LOT, risk=FIRM | {"min_trading_days": 2}, bars={"hours": [0, 1, 24, 25, 26]})
+    r.bar()
+    r.mt5.deposit(1500)
+    r.bar(2)
+    assert r.held and not halted(r) and limit(r, "profit_target")["room"] == 0
+    r.mt5.close_position(r.held[0].ticket)
+    r.bar()
+    r.wait(3)
+    assert r.kinds == "buy buy close" and "profit target of 11,000.00" in r.problems
+    r.restart()
+    r.bar()
+    assert not r.held and "profit target" in r.reason and NAME in r.advisor.snapshot()["markets"]
