@@ -126,10 +126,14 @@ class Channel:
         return bool(self._apprise.notify(body=text, title=_TITLE, body_format="text"))
 
     def __call__(self, batch: Batch) -> None:
-        """Sends the alerts that are new, in as few messages as the service's limit on their length allows."""
+        """Sends the alerts that are new or marked `always`, in as few messages as the service's limit allows."""
         now = time.monotonic()
         self._sent = {text: at for text, at in self._sent.items() if now - at < _QUIET}
-        texts = [text for text in dict.fromkeys(record.getMessage() for record in batch) if text not in self._sent]
+        texts: list[str] = []
+        for record in batch:
+            text = record.getMessage()
+            if getattr(record, "always", False) or not (text in self._sent or text in texts):
+                texts.append(text)
         if all(self._deliver(message) for message in packed(texts, self._longest)):
             self._sent |= dict.fromkeys(texts, now)
 

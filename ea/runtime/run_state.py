@@ -75,9 +75,9 @@ class RunState:
             return self.heartbeat()
 
     def announce(self, event: str, details: str) -> None:
-        """Alerts a change that the console shows already. Its time tells it from the last one, if it repeats."""
+        """Alerts a change that the console shows already. The last such alert must be the state that holds."""
         when = time.strftime("%H:%M:%S UTC", time.gmtime())
-        alerts.info(f"{event} at {when}: the {self._listing}. {details}", extra={"console": False})
+        alerts.info(f"{event} at {when}: the {self._listing}. {details}", extra={"console": False, "always": True})
 
     def beat(self, heartbeat: Heartbeat) -> None:
         with self.lock:
