@@ -2,7 +2,7 @@
 
 import typer
 
-from ea.cli import challenge, demo, operate, reports, research, simulate, status, steering, tuning, web
+from ea.cli import challenge, demo, operate, reports, research, scan, simulate, status, steering, tuning, web
 from ea.cli.common import SeveralBars
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     research.features,
     research.train,
     research.backtest,
+    scan.scan,
     tuning.tune,
     challenge.challenge,
     operate.run,

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from scripts.bench import backtests, commands, live, own_strategy, trees, web
+from scripts.bench import backtests, commands, live, own_strategy, scans, trees, web
 from scripts.bench.measure import print_table
 
 PARTS: dict[str, Callable[[Path, bool], None]] = {
     "trees": lambda _, quick: print_table(trees.rows(quick)),
     "backtests": lambda folder, quick: print_table(backtests.rows(folder, quick)),
+    "scan": lambda folder, quick: print_table(scans.rows(folder, quick)),
     "live": lambda folder, quick: print_table(live.rows(folder, quick)),
     "web": lambda folder, quick: print_table(web.rows(folder, quick)),
     "own": lambda folder, quick: print_table(own_strategy.rows(folder, quick)),
