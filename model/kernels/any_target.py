@@ -114,7 +114,7 @@ def _scan_runs(
     """Try the cut after each run of equal values, only adding up within a run."""
     _clear(targets)
     best = start = 0
-    left = 0.0
+    left, surplus, mean = 0.0, 0.0, value[0]
     while True:
         cut = run_end(X, feature, column, start)
         if cut > column.shape[0] - min_leaf:
@@ -124,13 +124,40 @@ def _scan_runs(
             weight, y = _weight(run[i], targets), targets.y[row_of(run[i])]
             left += weight
             if targets.criterion == VARIANCE:
-                targets.counts[0] += weight * (y - value[0])
+                surplus += weight * (y - mean)
             else:
                 targets.counts[np.uint32(y)] += weight
+        if targets.criterion == VARIANCE:
+            targets.counts[0] = surplus  # summed outside the array, which is far quicker
         if cut >= min_leaf and left < total and can_cut(X, feature, column, cut):
             fall = _fall(targets, left, total - left, value, loss)
             if fall > bar:
                 best, bar = cut, fall + tie
+    return best, bar
+
+
+@inner
+def _scan_means(
+    X: np.ndarray,
+    feature: int,
+    column: np.ndarray,
+    min_leaf: int,
+    y: np.ndarray,
+    total: float,
+    mean: float,
+    bar: float,
+    tie: float,
+) -> tuple[int, float]:
+    """For the variance of unweighted rows, one side tells the other exactly. Only a new best cut costs a division."""
+    best = 0
+    left = surplus = 0.0
+    for i in range(column.shape[0] - min_leaf):
+        draws = np.float64(draws_of(column[i]))
+        left += draws
+        surplus += draws * (y[row_of(column[i])] - mean)
+        squares, sizes = surplus * surplus * total, left * (total - left)
+        if squares > bar * sizes and i + 1 >= min_leaf and can_cut(X, feature, column, i + 1):
+            best, bar = i + 1, squares / sizes + tie
     return best, bar
 
 
@@ -152,6 +179,8 @@ def best_cut(
     if has_long_runs(X, feature, column, rows // 256 + 2 + min(value.shape[0], rows // 8)):
         return _scan_runs(X, feature, column, min_leaf, targets, weight, value, loss, bar, tie)
     if targets.criterion == VARIANCE:
+        if not targets.weights.shape[0]:
+            return _scan_means(X, feature, column, min_leaf, targets.y, weight, mean, bar, tie)
         loss = 0.0
 
     _clear(targets)
