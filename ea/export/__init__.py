@@ -74,6 +74,8 @@ class Export:
             refusals.append(f"compute the inputs of {', '.join(extra)}")
         unfollowed = ["trade.lots as a percentage"] if plan.risk_percent else []
         unfollowed += self._unfollowed("label") + self._unfollowed("trade") + self._unfollowed("risk")
+        if settings.news.source:
+            unfollowed.append("news.calendar")
         if settings.model.require_edge:
             unfollowed.append("model.require_edge")
         if unfollowed:

@@ -2,17 +2,22 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import ea
+from ea.api.arguments import source_of
 from ea.cli.app import app
 from ea.data.market_data import frame_of
+from ea.export import Export
 from ea.research.accounting import EXITS
 from ea.research.challenge import challenge_of
+from ea.research.scanning.markets import Unread, jobs_for
 from ea.research.tuning.trials import for_workers
+from ea.settings import settings_from
 from ea.strategy.rules import Check
 from mt5bridge.barfile import write_bars
 from mt5bridge.symbol import Symbol
@@ -147,3 +152,15 @@ def test_the_command(tmp_path, monkeypatch):
     assert (facts["passed"], facts["failed"], facts["undecided"]) == (0, 0, 1)  # at the least lot
     assert bold["passed"] + bold["failed"] + bold["undecided"] == pytest.approx(1) and bold["luck"]["passed"] > 0
     assert "by luck" in run().stdout
+
+
+def test_a_scan_fetches_the_calendar_once_and_an_export_refuses_it():
+    frames = {name: frame_of(walk(400, seed)) for seed, name in enumerate(("EURUSD", "GBPUSD"))}
+    with serving(calendar_text((MONDAY + 15 * DAY, "USD", "High"))) as server:
+        settings = settings_from(QUICK | {"news": {"calendar": server.url}})
+        given = [Unread(name, None, partial(source_of, frame, name, None)) for name, frame in frames.items()]
+        datasets = [dataset for job in jobs_for(settings, given, ["H1"], None) for _, dataset in job]
+    assert server.asked == 1 and [len(each.calendar.events) for each in datasets] == [1, 1]
+    assert KEY not in datasets[0].settings.news.source
+    with pytest.raises(ea.UserError, match=r"news\.calendar"):
+        Export(settings, datasets[0].market_data(datasets[0].instruments[0])).mql5()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ea.data.calendar import Calendar, load_calendar
 from ea.data.dataset import BarSource, Dataset, dataset_of_sources
 from ea.data.inputs import only_read
 from ea.research.tuning.trials import shareable
@@ -64,6 +65,7 @@ class Job:
     inputs: list[list[Unread]]  # for each input symbol, the files that hold it
     timeframes: Sequence[str]  # if none, that of the settings or else of the file
     end: int | None
+    calendar: Calendar | None  # read once, for all jobs
 
     def __iter__(self) -> Iterator[Prepared]:
         symbol, path, read = self.traded
@@ -83,7 +85,8 @@ class Job:
                 if period % bars.period:
                     raise UserError(f"Its {NAMES[bars.period]} bars cannot make {timeframe} bars.")
                 own = self.settings.model_dump(exclude_unset=True) | {"symbols": [symbol], "timeframe": timeframe}
-                dataset = dataset_of_sources(settings_from(own), [source, *(each for _, each in chosen)], self.end)
+                sources = [source, *(each for _, each in chosen)]
+                dataset = dataset_of_sources(settings_from(own), sources, self.end, self.calendar)
                 yield Market(symbol, timeframe, files), dataset
             except Exception as error:
                 yield Skipped(symbol, timeframe, path, reason_for(error))
@@ -93,12 +96,13 @@ def jobs_for(settings: Settings, given: Sequence[Unread], timeframes: Sequence[s
     """A job for each symbol's bars, unless they are only an input."""
     names = [each.symbol for each in given]
     inputs_only, jobs = only_read(settings, names), []
+    calendar = load_calendar(settings) if settings.news.source else None
     for traded in given:
         if traded.symbol not in inputs_only:
             own = own_settings(settings, traded.symbol)
             found = dict.fromkeys(name for wanted in own.input_symbols for name in names_for(wanted, names)[:1])
             inputs = [[each for each in given if each.symbol == name] for name in found if name != traded.symbol]
-            jobs.append(Job(own, traded, inputs, timeframes, end))
+            jobs.append(Job(own, traded, inputs, timeframes, end, calendar))
     return jobs
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from ea.data.calendar import load_calendar
 from ea.data.dataset import BarSource
 from ea.data.history import DEFAULT_BARS, connected, history_of, save
 from ea.data.inputs import only_read
@@ -19,6 +20,7 @@ def market_watch(
 ) -> list[Job | list[Skipped]]:
     """Each timeframe has its own history, as `ea backtest` would read it. `progress` is told the count of symbols."""
     jobs: list[Job | list[Skipped]] = []
+    calendar = load_calendar(settings) if settings.news.source else None
     with connected(settings) as (terminal, account):
         served = settings.changed({"data": {"zone": settings.terminal.server_zone}})
 
@@ -39,7 +41,7 @@ def market_watch(
                 try:
                     others = dict.fromkeys(map(terminal.find, own.input_symbols))
                     inputs = [[saved(other, timeframe)] for other in others if other != name]
-                    jobs.append(Job(own, saved(name, timeframe), inputs, [timeframe], end))
+                    jobs.append(Job(own, saved(name, timeframe), inputs, [timeframe], end, calendar))
                 except LinkLost:
                     raise
                 except (TerminalError, UserError) as error:
