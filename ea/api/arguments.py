@@ -46,7 +46,7 @@ def listed(bars: ManyBars, say: Callable[[str], object] | None = None) -> list[t
         given = bars if isinstance(bars, list | tuple) else [bars]
         paths = [each for each in given if isinstance(each, str | os.PathLike)]
         frames = [each for each in given if not isinstance(each, str | os.PathLike)]
-        named = [(None, each) for each in (*bar_files(paths, say), *frames)]  # type: ignore[misc]
+        named = [(None, each) for each in (*bar_files(paths, say), *frames)]
     if not named:
         raise UserError("No bars are given. Give a path, a data frame, or a dict of them by symbol.")
     return named

@@ -39,6 +39,12 @@ class Instrument:
     clock: Clock = field(default_factory=Clock)
     findings: tuple[BarFinding, ...] = ()
     floors: Floors = field(default_factory=Floors)
+    recorded: np.ndarray | None = None  # each bar's own spread, in whole points, kept for a strategy file
+
+    @property
+    def as_recorded(self) -> Bars:
+        """The bars as a terminal gives them, which is how a strategy must see them."""
+        return self.bars if self.recorded is None else replace(self.bars, spread=self.recorded[: len(self.bars)])
 
     def until(self, time: int | None) -> "Instrument":
         """Without the bars that open at or after `time`."""
@@ -111,7 +117,9 @@ class Dataset:
     def market_data(self, instrument: Instrument) -> MarketData:
         """What the instrument's strategy may read."""
         others = {name: self._bars_of(name, instrument.period) for name in self.settings_of(instrument).input_symbols}
-        return MarketData(instrument.symbol, instrument.bars.resample(instrument.period), instrument.clock, others)
+        return MarketData(
+            instrument.symbol, instrument.as_recorded.resample(instrument.period), instrument.clock, others
+        )
 
     def until(self, time: int | None) -> "Dataset":
         """Without the bars that open at or after `time`."""
@@ -120,7 +128,9 @@ class Dataset:
 
     def _bars_of(self, wanted: str, period: int) -> Bars:
         fitting = {
-            each.symbol.name: each.bars for each in self.instruments + self.inputs if not period % each.bars.period
+            each.symbol.name: each.as_recorded
+            for each in self.instruments + self.inputs
+            if not period % each.bars.period
         }
         if not (names := names_for(wanted, fitting)):
             raise UserError(
@@ -135,8 +145,10 @@ def completed(settings: Settings, given: Instrument, zone: str | None) -> Instru
     clock = clock_of(given.bars, zone)
     bars, findings = mend(given.bars, given.symbol, clock)
     findings += lasting_flaws(bars)
+    has_file = settings.strategy or any(own.get("strategy") for own in settings.overrides.values())
+    recorded = np.ceil(bars.spread) if has_file else None
     bars, floors = charged(settings.for_symbol(given.symbol.name).costs, given.symbol, bars, clock)
-    return replace(given, bars=bars, clock=clock, findings=tuple(findings), floors=floors)
+    return replace(given, bars=bars, clock=clock, findings=tuple(findings), floors=floors, recorded=recorded)
 
 
 def on_clock_of(first: Instrument, other: Instrument) -> Instrument:
@@ -149,7 +161,8 @@ def on_clock_of(first: Instrument, other: Instrument) -> Instrument:
     if mended:
         time = bars.time - late
         fresh = np.append(True, time[1:] > np.maximum.accumulate(time)[:-1])  # summer time's end repeats an hour
-        other = replace(other, bars=replace(bars, time=time)[fresh], clock=first.clock)
+        recorded = None if other.recorded is None else other.recorded[: len(bars)][fresh]
+        other = replace(other, bars=replace(bars, time=time)[fresh], clock=first.clock, recorded=recorded)
     return replace(other, findings=(*other.findings, finding))
 
 

@@ -30,7 +30,7 @@ MakeControls = Callable[[Settings], StateDir]
 
 def simulated_terminal(dataset: Dataset, start: int | None) -> SimulatedTerminal:
     markets = [
-        Market(each.symbol, each.bars, dataset.costs_of(each), first_ticks(each))
+        Market(each.symbol, each.bars, dataset.costs_of(each), first_ticks(each), each.recorded)
         for each in dataset.instruments + dataset.inputs
     ]
     deposit, leverage = dataset.settings.account.deposit, int(dataset.settings.account.leverage)

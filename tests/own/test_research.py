@@ -1,13 +1,16 @@
 """A strategy file in backtests, searches and reports."""
 
+import json
 import pickle
 
 import numpy as np
 import pytest
 
 import ea
+from ea.audit.run_history import RunHistory
 from ea.data.market_data import frame_of
 from ea.research.tuning import saving, search
+from ea.runtime.demo import Demo
 from ea.settings import load_settings
 from tests.markets import EURUSD, QUICK, dataset_of, quick, walk
 
@@ -36,6 +39,20 @@ def test_a_signal_that_never_comes_gives_a_verdict_and_a_report(tmp_path):
     result = backtest(tmp_path, ALWAYS.format("bars.close * 0"))
     assert result.trades.empty and "no signal was both given and taken" in result.summary["verdict"]
     assert result.report(tmp_path / "report.html").exists()
+
+
+def test_the_spread_is_the_recorded_one_in_a_backtest_and_live(tmp_path):
+    (tmp_path / "idea.py").write_text("def features(bars, market):\n    return bars.spread", encoding="utf-8")
+    bars = walk(260)
+    dataset = dataset_of(quick(strategy=tmp_path / "idea.py"), (EURUSD, bars))
+    assert (dataset.instruments[0].bars.spread != bars.spread).any()  # more is charged
+    assert (dataset.market_data(dataset.instruments[0]).bars.spread == bars.spread).all()
+    demo = Demo(dataset, int(bars.time[250]), tmp_path)
+    while demo.step():
+        pass
+    journal, _ = demo.journal, demo.finish()
+    seen = [json.loads(inputs)["spread"] for inputs in RunHistory.read(journal).decisions.inputs]
+    assert seen == bars.spread[249:-1].tolist()
 
 
 def test_a_file_that_is_missing_is_refused_only_when_it_is_run(tmp_path):

@@ -63,7 +63,7 @@ LEAKS = {
 
 
 @pytest.mark.parametrize("kind", LEAKS)
-def test_a_leak_is_refused_by_name_with_the_bar_that_shows_it(kind, tmp_path):
+def test_a_leak_is_refused_by_name_with_the_bar_that_shows_it(kind, tmp_path, thorough):
     code, why = LEAKS[kind]
     settings = settings_with(tmp_path, features_text({"sound": "r", "culprit": code}))
     with pytest.raises(StrategyError, match=rf"idea.py, line 3: the column `culprit` of features\(\) {why}.* 2024-"):
@@ -159,7 +159,7 @@ RULE = "def signal(bars, market):\n    c = bars.close\n    rule = np.sign(c - c.
         ("def model(:\n    pass", "line 2: Loading the file failed. SyntaxError"),
     ],
 )
-def test_an_unsound_function_is_refused(text, message, tmp_path):
+def test_an_unsound_function_is_refused(text, message, tmp_path, thorough):
     with pytest.raises(StrategyError, match=message):
         Pipeline(settings_with(tmp_path, text, label={"bars": 2}), DATA)
 
