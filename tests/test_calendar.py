@@ -7,6 +7,7 @@ import pytest
 
 from ea.data.calendar import Calendar, load_calendar
 from ea.data.calendar_file import events_json, parse_events
+from ea.runtime.doctor import examine
 from ea.settings import load_settings, settings_from
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
@@ -110,3 +111,10 @@ def test_the_real_calendars(shared):
     )
     assert week.undated == 1 and week.until == utc("2022-08-21T21:00")
     assert len(years.events) > 890 and years.until - years.since == 476 * DAY
+
+
+@pytest.mark.parametrize(("year", "ok"), [("2024", False), ("2124", True)])
+def test_the_doctor_objects_to_a_calendar_that_has_run_out(tmp_path, year, ok):
+    (tmp_path / "events.csv").write_text(SCRAPED.replace("2024", year))
+    settings = settings_from({"state_dir": tmp_path, "news": {"calendar": tmp_path / "events.csv"}})
+    assert next(each for each in examine(settings, False) if each.check == "news").ok == ok

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from concurrent.futures import Future, wait
 from typing import TypedDict
 
@@ -17,6 +18,7 @@ from mt5bridge.timeframes import HOUR, MINUTE, WEEK
 # Seconds between reads. Public feeds refuse those who ask every few minutes.
 _FILE, _URL, _URL_IN_NEED = MINUTE, HOUR, 10 * MINUTE
 _FILE_WAIT = 5.0  # real seconds, at the start
+_HUNG = 120.0  # real seconds, after which a server that keeps sending a little is given up
 
 
 class _Saved(TypedDict):
@@ -42,7 +44,7 @@ class NewsWatch:
         self._remote = is_url(settings.news.source)
         self._saved: Calendar | None = None
         self._reading: Future[Calendar] | None = None
-        self._read_at = clock()
+        self._read_at, self._deadline = clock(), 0.0
         if settings.news.source:
             if self._remote and journal.recall("calendar", {"source": ""})["source"] == self._source:
                 self.calendar = saved_calendar(journal)
@@ -56,7 +58,7 @@ class NewsWatch:
 
     def update(self, now: int, in_need: bool) -> None:
         """Takes what has been read, and reads again when that is due: sooner if the calendar has run out."""
-        if self._reading and self._reading.done():
+        if self._reading and (self._reading.done() or time.monotonic() > self._deadline):
             self._take(self._reading)
         every = _FILE if not self._remote else _URL_IN_NEED if in_need or self.trouble else _URL
         if not (self._reading or self._replay) and self._clock() >= self._read_at + every:
@@ -66,7 +68,7 @@ class NewsWatch:
 
     def _read(self) -> Future[Calendar]:
         future = self._reading = Future()
-        self._read_at = self._clock()
+        self._read_at, self._deadline = self._clock(), time.monotonic() + _HUNG
 
         def work() -> None:
             try:
@@ -78,7 +80,7 @@ class NewsWatch:
         return future
 
     def _take(self, read: Future[Calendar]) -> None:
-        self._reading, error = None, read.exception()
+        self._reading, error = None, read.exception() if read.done() else TimeoutError()
         if error is None:
             self.calendar, self.trouble = self.calendar if read.result() == self.calendar else read.result(), ""
             return

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ea.data.calendar import load_calendar
 from ea.data.history import DEFAULT_BARS, instrument
 from ea.data.market_data import MarketData
 from ea.journal import JournalReader
@@ -33,7 +34,7 @@ from mt5bridge.replies import Outcome
 from mt5bridge.symbol_names import listed_twice
 from mt5bridge.terminal import Terminal, real_module
 from mt5bridge.time_limit import time_limit
-from mt5bridge.timeframes import DAY, HOUR
+from mt5bridge.timeframes import DAY, HOUR, stamp
 
 _RECENT = 500  # bars
 _TICK_WAIT = 3.0  # seconds
@@ -55,6 +56,8 @@ def examine(settings: Settings, send_alert: bool) -> Iterator[Finding]:
         settings.alerts.check()
     except UserError as error:
         yield Finding("alerts", False, str(error))
+    if settings.news.source:
+        yield _calendar(settings)
     check = "package"
     try:
         module = real_module()
@@ -92,6 +95,17 @@ def _alerts(urls: list[str], send: bool) -> Finding:
     if send and (failed := [each.name for each in known if not each.notify("A test from `ea doctor`.")]):
         return Finding("alerts", False, f"{failed[0]} did not take the test: check alerts.urls and the network")
     return Finding("alerts", True, "a test alert was delivered" if send else "the URLs are valid; --alert sends a test")
+
+
+def _calendar(settings: Settings) -> Finding:
+    try:
+        calendar = load_calendar(settings)
+    except UserError as error:
+        return Finding("news", False, str(error))
+    until = f"{stamp(calendar.until)[:16]} UTC"
+    if calendar.until <= time.time():
+        return Finding("news", False, f"the calendar ran out at {until}, which bars entries: give it later events")
+    return Finding("news", True, f"the calendar lasts until {until}")
 
 
 def _connected(terminal: Terminal, settings: Settings) -> Iterator[Finding]:
