@@ -1,8 +1,11 @@
-"""Each kind of model, and the preset, on real bars. Run as `python -m scripts.results`."""
+"""Each kind of model, and each preset, on real bars. Run as `python -m scripts.results`."""
 
 import argparse
 from datetime import UTC, datetime
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from ea.data.dataset import dataset_of_files
 from ea.research.backtest import backtest
@@ -12,7 +15,7 @@ from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data" / "bars"
-UNSEEN_FROM = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp())  # the preset was chosen on the bars before
+UNSEEN_FROM = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp())  # no preset was chosen on later bars
 SETTINGS = {kind: {"model": {"kind": kind}} for kind in ("tree", "forest", "id3", "c45", "verb")} | PRESETS
 
 
@@ -21,6 +24,18 @@ def print_row(*cells: str, heading: bool = False) -> None:
     print("|", " | ".join(cells), "|", flush=True)
     if heading:
         print("|" + "---|" * len(cells))
+
+
+def forex_files() -> dict[str, Path]:
+    """The eight pairs with ten years of bars."""
+    return {path.name[:6]: path for path in sorted(SHARED.glob("many/*.csv.gz")) if not path.name.startswith("XAU")}
+
+
+def basis_points(trades: pd.DataFrame) -> tuple[float, float]:
+    """The mean trade after spread and slippage, and half its 95% interval, in which a day's trades count as one."""
+    gains = (trades["close_price"] / trades["open_price"] - 1) * np.where(trades["side"] == "buy", 1e4, -1e4)
+    days = (gains - gains.mean()).groupby(trades["open_time"].dt.date).sum()
+    return float(gains.mean()), float(1.96 * np.sqrt((days**2).sum()) / len(gains))
 
 
 def print_results(path: Path) -> None:
