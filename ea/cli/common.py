@@ -108,7 +108,7 @@ def moment(*names: str, help: str) -> Any:
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", is_eager=True, help="Settings. Default: config.yaml, if it is here.")
 ]
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="robust: our best general settings, as the defaults.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="Other defaults: selective (our best) or robust.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 BarFiles = Annotated[
     list[Path] | None, bar_option("Bar files, one for each symbol, or their folder or pattern. `demo` is the demo's.")

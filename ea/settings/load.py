@@ -26,7 +26,7 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
     """The file's settings over the preset's over the defaults. With no path, config.yaml is read if it is there."""
     file = path or DEFAULT_FILE
     given = read_file(file) if path or file.exists() else {}
-    settings = settings_from(merged(preset_named(preset), given), str(file), file.parent)
+    settings = settings_from(over_preset(given, preset), str(file), file.parent)
     if given and settings.tuned.until is None and (verdict := verdict_in(file)) is not None:
         settings = settings.changed({"tuned": undated_search(file, verdict, _bar_seconds(settings)).model_dump()})
     try:
@@ -38,6 +38,20 @@ def load_settings(path: Path | None = None, preset: str | None = None) -> Settin
 def _bar_seconds(settings: Settings) -> float:
     """The least time in which the symbols, taken together, make one bar."""
     return min(settings.for_symbol(name).period for name in settings.symbols) / len(settings.symbols)
+
+
+def over_preset(given: dict[str, Any], name: str | None) -> dict[str, Any]:
+    """`given` over a preset. A distance in ATRs wins over one in points, so the preset's yields to the user's."""
+    preset, trade = preset_named(name), given.get("trade")
+    if "trade" in preset and isinstance(trade, dict):
+        kept = {key: value for key, value in preset["trade"].items() if not _in_points(trade, key)}
+        preset = preset | {"trade": kept}
+    return merged(preset, given)
+
+
+def _in_points(trade: dict[str, Any], key: str) -> bool:
+    """Whether `trade` gives in points the distance that `key` gives in ATRs."""
+    return key.endswith("_atr") and not unset(trade.get(key.replace("_atr", "_points")))
 
 
 def preset_named(name: str | None) -> dict[str, Any]:
