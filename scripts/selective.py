@@ -155,7 +155,7 @@ def print_real() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edges", type=int, default=4, help="markets with each planted edge")
-    parser.add_argument("--walks", type=int, default=40, help="random walks of each kind")
+    parser.add_argument("--walks", type=int, default=20, help="random walks of each kind")
     options = parser.parse_args()
     if options.edges:
         print_planted(options.edges)

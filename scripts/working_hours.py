@@ -21,6 +21,8 @@ def backtest(pair: str, bars: Path) -> BacktestResult:
 def main() -> None:
     print_row("Pair", "Years", "Trades", "Before costs", "After costs", "Net, USD", "p", "Verdict", heading=True)
     for pair, bars in ({"EURUSD": SHARED / "EURUSD_H1.csv"} | forex_files()).items():
+        if pair == "USDCAD":  # both markets keep the same hours
+            continue
         result = backtest(pair, bars)
         facts, trades = result.summary, result.trades
         point = result.backtest.dataset.instruments[0].symbol.point

@@ -15,8 +15,7 @@ from ea.data.dataset import BarSource, Dataset, dataset_of_sources
 from ea.data.folders import bar_files
 from ea.data.market_data import MarketData
 from ea.settings import Settings, load_settings, settings_from
-from ea.settings.load import preset_named
-from ea.settings.schema import merged
+from ea.settings.load import over_preset
 from mt5bridge.barfile import bars_of_table, read_bars
 from mt5bridge.errors import UserError
 
@@ -107,4 +106,4 @@ def settings_of(given: GivenSettings, preset: str | None) -> Settings:
         given = given.model_dump(exclude_unset=True)
     if not isinstance(given, Mapping | None):
         raise UserError(f"Settings must be a path or a dict, not {type(given).__name__}.")
-    return settings_from(merged(preset_named(preset), dict(given or {})))
+    return settings_from(over_preset(dict(given or {}), preset))

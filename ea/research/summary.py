@@ -142,6 +142,7 @@ def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) 
         found.append(Caution(Cause.ENDED, ended._asdict() | {"time": stamp(ended.time)[:16]}))
     told = _CHECK_OF.get(ended.reason, ended.reason) if found and ended else None
     refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
-    if refused and (count := skipped[refused[0]]) > verdict.trades:
+    weighed = verdict.trades and verdict.trades + skipped.get("gain", 0)  # the gate is meant to leave few trades
+    if refused and (count := skipped[refused[0]]) > weighed:
         found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": refused[0], "signals": count, "traded": verdict.trades}))
     return found

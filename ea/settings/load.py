@@ -51,7 +51,7 @@ def over_preset(given: dict[str, Any], name: str | None) -> dict[str, Any]:
 
 def _in_points(trade: dict[str, Any], key: str) -> bool:
     """Whether `trade` gives in points the distance that `key` gives in ATRs."""
-    return key.endswith("_atr") and not unset(trade.get(key.replace("_atr", "_points")))
+    return key.endswith("_atr") and str(trade.get(key.replace("_atr", "_points"))).lower() not in NOTHING
 
 
 def preset_named(name: str | None) -> dict[str, Any]:

@@ -28,10 +28,10 @@ def hourly(count, points, up, down):
 
 
 def test_it_nets_most_of_what_one_who_knew_the_rule_would():
-    bars, drift = hourly(10_000, 30, range(6, 10), range(15, 19))
-    result = backtest(dataset_of(selective(), (EURUSD, bars)), int(bars.time[5000]), runs=200)
-    side = np.sign(drift[5000:])
-    known = side @ (bars.close - bars.open)[5000:] * 1000 - 0.17 * np.count_nonzero(side) / 4
+    bars, drift = hourly(16_000, 30, range(6, 10), range(15, 19))
+    result = backtest(dataset_of(selective(), (EURUSD, bars)), int(bars.time[10_000]), runs=200)
+    side = np.sign(drift[10_000:])
+    known = side @ (bars.close - bars.open)[10_000:] * 1000 - 0.17 * np.count_nonzero(side) / 4
     assert result.verdict.edge and result.verdict.net_profit > 0.6 * known > 0
 
 
@@ -48,8 +48,8 @@ def test_a_few_years_of_daily_bars_are_enough_to_learn_from():
 
 
 def test_it_trades_live_as_in_the_backtest_through_a_restart_and_the_rollover(tmp_path):
-    bars, _ = hourly(1610, 80, range(6, 10), range(18, 23))  # the second quarter begins at bar 1560
-    dataset, start = dataset_of(selective(model={"trees": 4}), (EURUSD, bars)), int(bars.time[1560])
+    bars, _ = hourly(3170, 80, range(6, 10), range(18, 23))  # the third quarter begins at bar 3120
+    dataset, start = dataset_of(selective(model={"trees": 4}), (EURUSD, bars)), int(bars.time[3120])
     demo, step = Demo(dataset, start, tmp_path), 0
     while demo.step():
         if (step := step + 1) == 27:
