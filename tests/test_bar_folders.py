@@ -54,6 +54,12 @@ def test_a_damaged_file_in_a_folder_is_not_passed_over(folder):
         ea.backtest(folder, QUICK)
 
 
+def test_nor_are_bars_that_could_be_read_in_two_ways(folder):
+    rows = "".join(f"2024-01-0{day},1,2,3,4,5,6,7,8\n" for day in range(1, 9))
+    (folder / "two.csv").write_text(f"time,{'open,high,low,close,' * 2}"[:-1] + f"\n{rows}", encoding="utf-8")
+    assert "two.csv" in names(bar_files([folder], print))
+
+
 def test_a_command_takes_a_folder_or_several_words_after_one_option(folder):
     expanded = [folder / "EURUSD_H1.csv", folder / "EURUSD_H1.symbol.json", folder / "more"]
     for bars in ([folder], expanded):

@@ -1,6 +1,6 @@
 """A scan as one HTML file, with no script: a heat map, the ranked table and the correlations of the results."""
 
-from math import log
+from math import ceil, log
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from ea.research.verdict import LEVEL
 from mt5bridge.atomic import write_file
 from mt5bridge.timeframes import PERIODS
 
-_MOST_CORRELATED = 24  # markets, which is as many as a page can show
+_MOST_CORRELATED = 20  # markets, which is as many as a page can show
+_PAGE, _LEAST_ROWS = 1070, 5  # pixels across, and symbols in a part of the heat map
 _POINTS, _HEIGHT = 120, 26  # of each small curve
 
 
@@ -29,6 +30,8 @@ def write(path: Path, scan: Scan) -> None:
     for label, each in zip(labels, results, strict=True):
         shade = 0.0 if each.verdict.flaws else min(1.0, log(each.verdict.p_value) / -log(NULL_RUNS))
         heat.setdefault(label, {})[each.market.timeframe] = Heat(each, shade)
+    timeframes = sorted({each.market.timeframe for each in results}, key=PERIODS.__getitem__)
+    wide = 8 * max(map(len, labels)) + 100 * len(timeframes) + 50  # the heat map, in pixels; its parts go side by side
     trading = [(label, each) for label, each in zip(labels, results, strict=True) if each.verdict.trades]
     shown = trading[:_MOST_CORRELATED]
     html = template("scan.html").render(
@@ -39,7 +42,8 @@ def write(path: Path, scan: Scan) -> None:
         null_runs=correction.NULL_RUNS,
         since=min(each.since for each in results),
         until=max(each.until for each in results),
-        timeframes=sorted({each.market.timeframe for each in results}, key=PERIODS.__getitem__),
+        timeframes=timeframes,
+        abreast=max(1, min(_PAGE // wide, ceil(len(heat) / _LEAST_ROWS))),
         heat=heat,
         rows=list(zip(results, text.cells(scan), map(_curve, results), strict=True)),
         correlated=[f"{label} {each.market.timeframe}" for label, each in shown],

@@ -29,6 +29,10 @@ _TICKS = "it holds ticks, not bars. Export bars instead (in the terminal: View >
 Row = list[str]
 
 
+class NotBars(UserError):
+    """The text holds something else, as against bars that cannot be read."""
+
+
 @dataclass(frozen=True)
 class Layout:
     separator: str
@@ -49,9 +53,9 @@ def find_layout(lines: list[str]) -> Layout:
             if _is_bar(_split(line, separator)):
                 return _layout([_split(line, separator) for line in lines[: skip + 70]], skip, separator)
     if any(re.search(r"bid\b.*ask\b|ask\b.*bid\b", line.lower()) for line in lines[:10]):
-        raise UserError(_TICKS)
+        raise NotBars(_TICKS)
     shown = next((f"It begins {line[:80]!r}." for line in lines if line.strip()), "It is empty.")
-    raise UserError(f"found no bars: rows with a date and open, high, low and close prices, as CSV text. {shown}")
+    raise NotBars(f"found no bars: rows with a date and open, high, low and close prices, as CSV text. {shown}")
 
 
 def _split(line: str, separator: str) -> Row:
@@ -81,7 +85,7 @@ def _layout(rows: list[Row], first: int, separator: str) -> Layout:
     if headers:
         skip, (columns, notes) = headers[-1] + 1, _by_name(rows[headers[-1]], bar)
     elif any({"bid", "ask"} <= {_plain(cell) for cell in row} for row in rows[:first]):
-        raise UserError(_TICKS)
+        raise NotBars(_TICKS)
     else:
         columns, notes = _by_position(bar)
         # A damaged row must be reported, not passed over as a title.
@@ -123,7 +127,7 @@ def _by_name(header: Row, bar: Row) -> tuple[dict[str, int], list[str]]:
     if len(bar) > len(header) and (date in map(columns.get, PRICES) or date - 1 == columns.get("date")):
         return _by_name(["", *header], bar)  # R gives its row names no heading
     if missing := [name for name in PRICES if columns.get(name, len(bar)) >= len(bar)]:
-        raise UserError(f"it has no {' or '.join(missing)} prices. Its columns are {', '.join(header)}.")
+        raise NotBars(f"it has no {' or '.join(missing)} prices. Its columns are {', '.join(header)}.")
     names = [_plain(cell) for cell in header]
     if all(names.count(names[columns[name]]) > 1 for name in PRICES):
         raise UserError("it has several sets of open, high, low and close columns. Keep one symbol in a file.")
@@ -152,7 +156,7 @@ def _by_position(bar: Row) -> tuple[dict[str, int], list[str]]:
     first = date + len(columns)
     rest = len([cell for cell in bar[first:] if cell])
     if rest < 4:
-        raise UserError("its rows have fewer than four prices. If it holds ticks, export bars instead.")
+        raise NotBars("its rows have fewer than four prices. If it holds ticks, export bars instead.")
     names = [*PRICES, "volume"][:rest]
     columns |= {name: first + place for place, name in enumerate(names)}
     if rest == 7 and ("clock" in columns or re.match(r"\d{4}\.", bar[date])):  # the terminal's export, less its header

@@ -18,7 +18,7 @@ import pandas as pd
 import webencodings
 
 from mt5bridge.barfile import times
-from mt5bridge.barfile.layout import Layout, find_layout
+from mt5bridge.barfile.layout import Layout, NotBars, find_layout
 from mt5bridge.barfile.rows import Columns, Findings, read_rows, table_rows
 from mt5bridge.barfile.series import check_count, to_bars
 from mt5bridge.bars import Bars
@@ -70,11 +70,11 @@ def may_hold_bars(path: Path) -> bool:
         return True
     try:
         with open(path, "rb") as file:
-            return _has_bars(
-                _sheet(file) if path.suffix.lower() in WORKBOOKS else next(filter(None, _blocks(file)), "")
-            )
-    except (UserError, ImportError, OSError, *_DAMAGE):
-        return True
+            text = _sheet(file) if path.suffix.lower() in WORKBOOKS else next(filter(None, _blocks(file)), "")
+        find_layout(_head(text))
+    except (UserError, ImportError, OSError, *_DAMAGE) as error:
+        return not isinstance(error, NotBars)
+    return True
 
 
 def bars_of_table(table: pd.DataFrame, day_first: bool | None = None) -> BarFile:

@@ -52,7 +52,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_it_finds_the_planted_edge_alone_and_its_file_remembers_the_scan(folder):
     write_bars(folder / "GBPUSD_H1.csv", by_the_hour(25))
-    for seed, name in enumerate(["EURUSD_H1.csv", "old/EURUSD_H1.csv", "Mine <b>_H1_2024.csv".replace("<b>", "&b")], 1):
+    for seed, name in enumerate(["EURUSD_H1.csv", "old/EURUSD_H1.csv", "Mine &b_H1_2024.csv"], 1):
         write_bars(folder / name, walk(3000, seed))
     write_bars(folder / "USDCAD_H4.csv", walk(3000, 5).resample(DAY // 6))
     (folder / "USDCHF_H1.csv").write_text("time,open\n", encoding="utf-8")
@@ -114,17 +114,23 @@ def test_an_input_symbol_is_read_from_the_file_that_fits_and_not_traded(folder):
     assert found.results[["symbol", "edge"]].values.tolist() == [["EURUSD", True]]
 
 
-def test_copies_of_a_market_count_as_one_whatever_their_clocks_and_periods():
-    bars = by_the_hour(6, seed=2, count=4000)
-    copies = {"A": bars, "B": on_clock(bars, "UTC"), "C": bars[48:-75], "D": on_clock(bars, "Etc/GMT-9")[:-30]}
-    settings = SETTINGS | {
-        "features": {"oscillators": False, "returns": [1]},
-        "model": SETTINGS["model"] | {"retrain_every": "1w"},
-    }
-    found = ea.scan({name: frame_of(each) for name, each in copies.items()}, settings)
-    moves = [each.stretches for each in found.scan.results]
-    assert len({each.width for each in correction.aligned(moves)}) == 1
-    assert found.correlations.to_numpy().min() > 0.5
+def test_copies_of_a_market_share_their_stretches_whatever_their_clocks_and_periods():
+    bars = walk(4000)
+    copies = {"A": bars, "B": on_clock(bars, "UTC"), "C": bars[:-75], "D": on_clock(bars, "Etc/GMT-9")[:-30]}
+    same_trades = {"features": {"oscillators": False, "returns": [1]}, "model": {"retrain_every": "never"}}
+    found = ea.scan({name: frame_of(each) for name, each in copies.items()}, SETTINGS | same_trades)
+    assert found.correlations.to_numpy().min() > 0.97
+    assert found.results.p_value.min() < 1.2 * found.results.p_value_alone.min() + 0.02
+
+
+def test_a_strategy_file_is_scanned_and_stays_with_the_saved_settings(folder):
+    code = (
+        "import numpy as np\n\ndef signal(bars, market):\n    return np.where((bars.index.hour + 1) % 24 < 12, 1, -1)\n"
+    )
+    (folder.parent / "idea.py").write_text(code, encoding="utf-8")
+    write_bars(folder / "GBPUSD.csv", by_the_hour(25))
+    path = ea.scan(folder, SETTINGS | {"strategy": "idea.py"}).save(folder / "mine.yaml")
+    assert load_settings(path).strategy.text == code
 
 
 def stretches(timing, width=DAY, first=0):
@@ -177,7 +183,7 @@ def test_with_no_bars_it_scans_market_watch(monkeypatch):
     assert [each["timeframe"] for each in found["skipped"]] == ["W1", "W1"]
 
 
-def test_a_cluster_gives_the_same_results_and_gets_no_secret(folder):
+def test_a_cluster_gives_the_same_results(folder):
     distributed = pytest.importorskip("distributed")
     for seed in range(6):
         write_bars(folder / f"PAIR{seed}.csv", walk(1500, seed))
