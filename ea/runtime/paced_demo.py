@@ -90,6 +90,7 @@ class PacedDemo:
             if time.monotonic() < due:
                 self.demo.poll(_POLL)
             elif self.demo.step():
+                self.demo.poll(0)  # sees the position that the bar may have opened
                 due = time.monotonic() + pace
             else:
                 return True

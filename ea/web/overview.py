@@ -75,6 +75,8 @@ def _condition(status: AdvisorStatus, warnings: list[str]) -> Condition:
         return Condition("bad", "Restarting", f"Its trading process is being started again. {paused}")
     if beat.get("closing"):
         return Condition("warn", "Closing positions", "It goes on until the broker shows none of its positions.")
+    if beat.get("halt") == "profit_target" and len(status.problems) <= 1:  # that one is the halt's own
+        return Condition("good", "Target reached", f"It makes no more entries. {paused}")
     if beat.get("halt"):
         return Condition("bad", "Halted", f"It makes no entries. {paused}")
     if status.problems:

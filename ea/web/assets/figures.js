@@ -99,7 +99,8 @@ const result = (sum) => figure(sum > 0 ? "up" : sum < 0 ? "down" : "", signed(su
 
 function limitTile({ name, unit, room, whole, reached, level, until, goal }, now) {
   const used = reached ? 1 : Math.max(0, Math.min(1, 1 - room / whole || 0)),
-    tone = goal ? "good" : used >= 0.8 ? "bad" : used >= 0.5 ? "warn" : "idle",
+    danger = level === undefined ? 0 : used, // to fill a limit that only makes entries wait is routine
+    tone = goal ? "good" : danger >= 0.8 ? "bad" : danger >= 0.5 ? "warn" : "idle",
     number = unit === "money" ? amount : count;
   const meter = element(
     "span",
@@ -108,7 +109,9 @@ function limitTile({ name, unit, room, whole, reached, level, until, goal }, now
   );
   const left = [number(room), element("small", {}, goal ? " to go" : " left")];
   const remarks = [
-    level === undefined ? `of ${number(whole)}` : `${goal ? "at" : "floor"} ${amount(level)}`,
+    level === undefined
+      ? `${reached ? "the limit is" : "of"} ${number(whole)}`
+      : `${goal ? "at" : "floor"} ${amount(level)}`,
     until > now && `resets in ${duration(until - now)}`,
   ].map((text) => text && text.replaceAll(" ", "\u00a0"));
   return tile(name, figure(tone, ...(reached ? ["Reached"] : left)), meter, remarks.filter(Boolean).join(", "));
