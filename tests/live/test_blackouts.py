@@ -88,6 +88,7 @@ def test_a_calendar_that_has_run_out_or_is_gone_bars_entries_and_is_unhealthy(ri
 
 
 def test_a_slow_url_holds_up_only_entries_and_is_cached_without_its_key(rig, caplog):
+    rig().stop()  # a first start may compile for longer than a download waits
     with serving(calendar_text((FIRST - AHEAD + HOUR, "USD", "High"), LATER)) as server:
         server.open.clear()
         r = rig("BS" * 9, trade=REVERSE, terminal=SERVER, news={"calendar": server.url})
