@@ -5,11 +5,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
+from numba import njit
 from scipy.stats import kstest
 
 from ea.data.dataset import Dataset, Instrument
@@ -118,16 +119,29 @@ def drifting(bars: Bars, rate: float) -> Bars:
     )
 
 
-def planted(bars: Bars, lean: Callable[[np.ndarray], float], chance: float | np.ndarray, seed: int) -> Bars:
-    """The same bars, each turned upside down if need be so that it goes the way of the lean with this chance."""
+def planted(
+    bars: Bars, lean: Callable[[np.ndarray], float], chance: float | np.ndarray, seed: int, compiled: bool = False
+) -> Bars:
+    """The same bars, each turned upside down if need be so that it goes the way of the lean with this chance.
+
+    To compile it takes seconds, and pays from a few hundred thousand bars on.
+    """
     prices = np.log(np.column_stack([bars.open, bars.high, bars.low, bars.close]))
-    shapes, gaps = prices - prices[:, :1], prices[1:, 0] - prices[:-1, 3]
     obeys = np.random.default_rng([seed, 1]).random(len(bars)) < chance
-    for row in range(1, len(bars)):
-        up = (lean(prices[:row]) > 0) == obeys[row]
-        shape = shapes[row] if up == (shapes[row, 3] > 0) else -shapes[row, [0, 2, 1, 3]]
-        prices[row] = prices[row - 1, 3] + gaps[row - 1] + shape
+    _compiled(_turn)(prices, obeys, _compiled(lean)) if compiled else _turn(prices, obeys, lean)
     return _priced(bars, np.exp(prices))
+
+
+def _turn(prices: np.ndarray, obeys: np.ndarray, lean: Callable[[np.ndarray], float]) -> None:
+    shapes, gaps = prices - prices[:, :1], prices[1:, 0] - prices[:-1, 3]
+    upside_down = -shapes[:, np.array([0, 2, 1, 3])]
+    for row in range(1, len(prices)):
+        up = (lean(prices[:row]) > 0) == obeys[row]
+        shape = shapes[row] if up == (shapes[row, 3] > 0) else upside_down[row]
+        prices[row] = prices[row - 1, 3] + gaps[row - 1] + shape
+
+
+_compiled = cache(njit)
 
 
 def _priced(bars: Bars, prices: np.ndarray) -> Bars:

@@ -46,7 +46,7 @@ def _dataset(edge: Edge, seed: int, lasts: int, years: int) -> Dataset:
     """The bars before the start, which depend on the seed alone, and `years` more. The edge goes after `lasts`."""
     bars = walk(_BEFORE + _LONGEST * YEAR, seed, volatility=edge.volatility)[: _BEFORE + years * YEAR]
     chances = np.where(np.arange(len(bars)) < _BEFORE + lasts * YEAR, edge.chance, 0.5)
-    market = Instrument(EURUSD, planted(bars, LEANS[edge.lean], chances, seed), bars.period)
+    market = Instrument(EURUSD, planted(bars, LEANS[edge.lean], chances, seed, compiled=True), bars.period)
     return Dataset.of(settings_from(edge.settings), [market], "USD", hedging=True)
 
 
@@ -78,7 +78,7 @@ def main() -> None:
         "--years", type=int, default=1, choices=range(1, _LONGEST + 1), help="how long each of those is traded"
     )
     parser.add_argument("--vanishing", type=int, default=31, help="markets in which it vanishes, for each moment")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1000, help="of the first market")
     options, failed = parser.parse_args(), []
     delays = "Median delay: gone at the start", "Gone after a year"
     print_row("Planted edge", "Verdict was an edge", "False alarms", *delays, heading=True)

@@ -1,9 +1,9 @@
 """A sequential test of whether a model still does what its start-up backtest promised.
 
 It is an e-process, which bets before each outcome that this will be under the promise. While the promise holds the bets
-are fair, so by Ville's inequality their capital grows 1 / FALSE_ALARMS times with a chance of at most FALSE_ALARMS,
-however long it runs and however often it is looked at. That is exact for a known mean, and approximate for one that is
-estimated, as here; scripts/decay.py measures it.
+are fair, so by Ville's inequality their capital grows fortyfold with a chance of at most 1 in 40, however long it runs
+and however often it is looked at. That is exact for a known mean. The rest of FALSE_ALARMS is left for the mean and its
+error being estimates; scripts/decay.py measures the whole.
 
 Half of the capital bets on the trades' results, which also show a rise in costs. Half bets on whether each signal calls
 its own bar right, which shows a loss of skill far sooner, because signals are many.
@@ -18,8 +18,9 @@ from ea.live.promise import Promise
 from ea.wording import counted
 
 FALSE_ALARMS = 0.05
+_ALARM = 2 / FALSE_ALARMS  # the capital at which it sounds
 _LUCK = 1.0  # standard errors that are taken off a promise: a backtest that is traded on has had some luck
-_DOUBT = 2.5  # standard errors by which live outcomes may lower it, so that a slow decline cannot become the promise
+_DOUBT = 3.0  # standard errors by which live outcomes may lower it, so that a slow decline cannot become the promise
 _BOLDEST = 0.25  # of the capital, for each deviation; a win of four deviations then loses it all
 _AT_ONCE = 0.25  # of the capital, the part that bets on a promise that never held. The rest joins bit by bit
 _MEMORY = 30  # bets, over which the deviation follows the market's
@@ -96,7 +97,7 @@ class DecayTest:
         outcomes = [(*each, self.results) for each in results] + [(*each, self.calls) for each in calls]
         for time, outcome, bets in sorted(outcomes, key=itemgetter(0)):
             bets.add(outcome)
-            if sum(self.results.capitals + self.calls.capitals) / 2 >= 1 / FALSE_ALARMS:
+            if sum(self.results.capitals + self.calls.capitals) / 2 >= _ALARM:
                 return time
         return 0
 

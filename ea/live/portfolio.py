@@ -117,10 +117,10 @@ class Portfolio:
             self._step(trader, its_turn=True)
         for trader in self.traders.values():
             trader.predictor.write_model()
+            trader.watch()
         if competing:
             with self._apart("open risk"):
                 self._value_positions()
-            trader.watch()
 
     def poll_exits(self) -> bool:
         """Reads the market and the account, then closes, protects and trails. False if positions cannot be read."""

@@ -187,7 +187,7 @@ def decay_test(result: Backtest, promise: Promise, edge: bool) -> DecayTest:
 
 def _recipe(settings: Settings) -> str:
     """Names what a verdict is about. A setting that a later release adds leaves it as it is."""
-    own = settings.model_dump(mode="json", include=sections(Scope.SYMBOL), exclude_defaults=True)
+    own = settings.model_dump(mode="json", include={*sections(Scope.SYMBOL), "tuned"}, exclude_defaults=True)
     if settings.strategy:
         own["strategy"] = settings.strategy.text
     for section, names in _BESIDE_THE_POINT.items():

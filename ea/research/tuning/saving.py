@@ -68,8 +68,8 @@ def _given(settings: Settings, timeframes: dict[str, str], folder: Path) -> dict
         given["features"]["indicators"] = [{"name": each.name, **dict(each.parameters)} for each in indicators]
     if calendar := settings.news.source:
         given["news"]["calendar"] = calendar if is_url(calendar) else _from(folder, Path(calendar))
-    if urls := settings.alerts.urls:  # those in the environment stay there
-        given["alerts"] = {"urls": [url.get_secret_value() for url in urls]}
+    if alerts := settings.alerts.revealed():  # what is in the environment stays there
+        given["alerts"] = alerts
     return given
 
 
