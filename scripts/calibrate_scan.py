@@ -3,7 +3,7 @@
 import argparse
 import sys
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -57,7 +57,7 @@ def planted_scan(seed: int) -> Scan:
     return scan(settings_from(FOLLOW), (_job(number, bars, FOLLOW) for number, bars in enumerate(walks)))
 
 
-def _job(number: int, bars: Bars, given: dict[str, object]) -> list[Prepared]:
+def _job(number: int, bars: Bars, given: dict[str, Any]) -> list[Prepared]:
     symbol = EURUSD._replace(name=f"M{number}", swap_mode=0)
     dataset = Dataset.of(settings_from(given), [Instrument(symbol, bars, bars.period)], "USD", True, from_server=False)
     return [
