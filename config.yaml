@@ -130,7 +130,7 @@ data:
   # zone: null                      # The bar files' clock, such as UTC. Unset: worked out from the bars.
 
 tuned:
-  # since: null                     # The first bar that chose these settings. `ea tune` sets all three.
+  # since: null                     # The first bar that chose these settings. Set by a search or a scan.
   # until: null                     # The first bar after those. Verdicts leave out the bars between.
   # trials: 1                       # How many settings were tried on them.
 

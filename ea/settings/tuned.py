@@ -15,7 +15,7 @@ _FOREVER = 2**62
 
 
 class Tuned(Section):
-    since: NaiveDatetime | None = setting(None, "The first bar that chose these settings. `ea tune` sets all three.")
+    since: NaiveDatetime | None = setting(None, "The first bar that chose these settings. Set by a search or a scan.")
     until: NaiveDatetime | None = setting(None, "The first bar after those. Verdicts leave out the bars between.")
     trials: int = setting(1, "How many settings were tried on them.", ge=1, le=10**9)
 
