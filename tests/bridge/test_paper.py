@@ -48,7 +48,7 @@ def test_no_order_reaches_a_real_account_that_may_not_trade(start):
         real.faults.script(function, Fault())
     paper = start(real)
     account, status = Terminal(paper).account(), Terminal(paper).status()
-    assert account == (5, "Live/1", "demo", False, "USD", 30, 10_000, 10_000, 10_000, "")
+    assert account[:10] == (5, "Live/1", "demo", False, "USD", 30, 10_000, 10_000, 10_000, "")
     assert (status.connected, status.trading_disabled, paper.positions_get()) == (True, "", ())
     assert paper.order_check(order()).retcode == 0
     assert send(paper, volume=0.001).retcode == c.TRADE_RETCODE_INVALID_VOLUME

@@ -76,7 +76,7 @@ def test_a_bar_that_opens_between_pages_leaves_no_gap_and_no_repeat():
     mt5, terminal = connected(count=120_000)
     mt5.faults.script("copy_rates_from_pos", Fault(after=mt5.step))
     bars = terminal.bars("EURUSD", MINUTE, 60_000)
-    assert len(bars) >= 59_999 and np.array_equal(bars.time, BARS.time[:120_000][-len(bars) :])
+    assert np.array_equal(bars.time, BARS.time[:120_001][-60_000:])
 
 
 def test_a_page_that_fails_fails_the_read():

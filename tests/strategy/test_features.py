@@ -8,7 +8,6 @@ from ea.strategy import schedule
 from ea.strategy.days import day_of
 from ea.strategy.features import Features
 from ea.strategy.indicators import atr, rsi, stochastic
-from ea.strategy.labels import Direction
 from ea.strategy.pipeline import Pipeline
 from mt5bridge.bars import Bars
 from mt5bridge.timeframes import DAY, HOUR, stamp
@@ -81,7 +80,8 @@ def test_a_few_bars_give_empty_rows(count):
 def test_a_row_is_labelled_with_the_next_bar():
     bars = walk(50)
     bars.close[11], bars.close[21], bars.close[31] = bars.open[11] + 1, bars.open[21], bars.open[31] - 1
-    assert Direction(1).values(MarketData(EURUSD, bars))[[10, 20, 30]].tolist() == [1, -1, -1]
+    data = MarketData(EURUSD, bars)
+    assert Pipeline(quick(), data).rows(data).targets[[10, 20, 30]].tolist() == [1, -1, -1]
 
 
 @pytest.mark.parametrize(
