@@ -129,5 +129,6 @@ def _news(news: News, symbol: Symbol, clock: Clock, calendar: Calendar | None) -
         ends = clock.from_utc(np.array([event.ends for event in events]) + max(duration(news.after), 1))
         # Summer time's end repeats an hour, and an event may fall within another's day.
         begins, ends = np.minimum.accumulate(begins[::-1])[::-1], np.maximum.accumulate(ends)
-        yield Periods(Check.NEWS, begins, ends, news.close_positions, [f"{e.currency} {e.title}" for e in events])
+        titles = [f"{event.currency} {event.title}".strip() for event in events]
+        yield Periods(Check.NEWS, begins, ends, news.close_positions, titles)
         yield Periods(Check.CALENDAR, clock.from_utc(np.array([calendar.until])), np.array([NEVER]))

@@ -66,10 +66,14 @@ class Halts:
         if any(SECOND_ADVISOR in problem for problem in problems):
             self.tripped_wrongly.setdefault(SECOND_ADVISOR, f"at {now}: it took itself for a second advisor")
 
-    def resumed(self) -> None:
-        """The user has run `ea resume`."""
-        self._limits[DRAWDOWN], self._peak = _Limit(self._world.terminal.now + _GRACE), -math.inf
-        self._limits[LOST] = _Limit(self._world.terminal.now + _GRACE)
+    def resumed(self, from_drawdown: bool = True) -> None:
+        """The user has run `ea resume`. Only a drawdown's halt begins a new peak."""
+        for words in (DRAWDOWN, LOST):
+            self._limits[words] = _Limit(self._world.terminal.now + _GRACE)
+        self._peak = -math.inf if from_drawdown else self._peak
+
+    def day_is_lost(self) -> bool:
+        return self._world.terminal.now < self._limits[DAILY].reached_until - _GRACE
 
     def before_entry(self) -> None:
         self.watch()

@@ -73,7 +73,7 @@ class Mishaps:
             if self._world.firm:
                 self._world.begin_again()
             self._folder.resume()
-            self._halts.resumed()
+            self._halts.resumed(from_drawdown=any(DRAWDOWN in problem for problem in problems))
             self._halted_at = None
 
 

@@ -120,6 +120,7 @@ class Round:
             # With the market at a standstill, the advisor comes to see all that the audit will.
             world.standstill += 10
             return world.standstill < 100
-        world.between_polls(halted=any(DAILY in problem for problem in problems) and not self._audit.holds_ours())
+        idle = any(DAILY in problem for problem in problems) and self._audit.halts.day_is_lost()
+        world.between_polls(halted=idle and not self._audit.holds_ours())
         self._audit.watch_stops()
         return DISK_FULL if self._mishaps.disk_full else True

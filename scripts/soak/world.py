@@ -137,7 +137,9 @@ class World:
         """A day that is `halted` passes quickly."""
         terminal = self.terminal
         step = min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)
-        halted = halted or "weekend" in self.bounds.blackouts(terminal.now - 40 * MINUTE)
+        halted = halted or "weekend" in self.bounds.blackouts(terminal.now - 40 * MINUTE) & self.bounds.blackouts(
+            terminal.now
+        )
         if not terminal.advance(step + (10 * MINUTE if halted else 0)):
             raise RuntimeError("The advisor has stopped trading: the round's bars ran out before its orders.")
         if self.calm or terminal.account is not self.account:

@@ -93,3 +93,14 @@ def test_the_target_closes_everything_and_stops_once_enough_days_are_traded(rig)
     r.restart()
     r.bar()
     assert not r.held and "profit target" in r.reason and NAME in r.advisor.snapshot()["markets"]
+
+
+def test_a_trade_that_alone_is_over_the_open_risk_is_unhealthy_and_a_full_account_is_not(rig):
+    r = rig(trade=LOT, risk={"max_open_risk_percent": 2})
+    r.bar(2)
+    assert "risk.max_open_risk_percent" in r.problems
+    r.stop()
+    r = rig(trade=SMALL, risk={"max_open_risk_percent": 2})
+    r.mt5.change_position(r.mt5.open_position(NAME, -1, 1, magic=777), sl=1.1015)
+    r.bar(3)
+    assert "risk.max_open_risk_percent" in r.reason and not r.problems
