@@ -22,6 +22,7 @@ from tests.markets import EURUSD, walk
 from tests.planted import blended
 
 TIMEFRAMES = ("H1", "H4")
+FAINT, CLEAR = 0.59, 0.62  # a backtest finds the first, but among 40 tries it is at the limit of what can be shown
 # With no costs, luck is profitable half of the time, so only the p-value stands between it and an edge.
 NOISE = FOLLOW | FREE | {"model": {"max_depth": 3, "train_bars": 200, "retrain_every": "1mo"}}
 
@@ -50,10 +51,10 @@ NOISES = [
 ]
 
 
-def planted_scan(seed: int) -> Scan:
-    """Twenty symbols, with costs. The first has the edge, at the strength that `scripts.calibrate` gives it."""
+def planted_scan(chance: float, seed: int) -> Scan:
+    """Twenty symbols, with costs. Each bar of the first goes back into its range with this chance."""
     walks = [walk(8272, 1000 * seed + number, volatility=0.002) for number in range(20)]
-    walks[0] = planted(walks[0], LEANS[RANGE], 0.59, seed)
+    walks[0] = planted(walks[0], LEANS[RANGE], chance, seed)
     return scan(settings_from(FOLLOW), (_job(number, bars, FOLLOW) for number, bars in enumerate(walks)))
 
 
@@ -84,18 +85,14 @@ def main() -> None:
         failed += [case.name] if found > 0.05 else []
         print_row(case.name, f"{alone:.0%}", f"{found:.0%}", f"{least:.2f}")
 
-    if options.edges:
-        scans = Parallel(-1)(delayed(planted_scan)(seed) for seed in range(options.edges))
+    print()
+    print_row("One edge in 20 symbols, on H1 and H4", "Found it alone", "Missed it", "Found another", heading=True)
+    for chance in (FAINT, CLEAR) if options.edges else ():
+        scans = Parallel(-1)(delayed(planted_scan)(chance, seed) for seed in range(options.edges))
         passed = [{each.market.symbol for each in done.passed} for done in scans]
-        counts = (
-            passed.count({"M0"}),
-            sum("M0" not in each for each in passed),
-            sum(bool(each - {"M0"}) for each in passed),
-        )
-        print()
-        print_row("One edge in 20 symbols, on H1 and H4", "Found it alone", "Missed it", "Found another", heading=True)
-        print_row(f"{options.edges} scans", *map(str, counts))
-        failed += ["the planted edge"] if counts[0] < 0.8 * options.edges else []
+        missed, others = sum("M0" not in each for each in passed), sum(bool(each - {"M0"}) for each in passed)
+        print_row(f"Worth {chance:.0%}", f"{passed.count({'M0'})} of {len(passed)}", str(missed), str(others))
+        failed += ["the clear edge"] if chance == CLEAR and passed.count({"M0"}) < 0.9 * len(passed) else []
     sys.exit(f"The scan is not calibrated for: {'; '.join(failed)}." if failed else 0)
 
 
