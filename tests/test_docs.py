@@ -9,6 +9,7 @@ import typer
 from ea.cli.app import app
 from ea.settings import Settings, load_settings
 from ea.settings.section import keys_of
+from scripts import reference
 from tests.markets import ROOT, ea
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -19,25 +20,42 @@ def blocks(language, text=MANUAL):
     return re.findall(rf"^```(?:{language})\n(.*?)^```", text, flags=re.S | re.M)
 
 
+def anchors(text):
+    return {re.sub(r"[^\w -]", "", head).lower().replace(" ", "-") for head in re.findall(r"^#+ (.+)", text, re.M)}
+
+
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for path, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
-        assert path.name == "README.md" or f"(docs/{path.name})" in PAGES[ROOT / "README.md"]
+    changelog = ROOT / "CHANGELOG.md"
+    for path, text in (PAGES | {changelog: changelog.read_text(encoding="utf-8")}).items():
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = path.parent / name if name else path
+            assert target.exists(), f"{path.name} links to {name}"
+            assert not anchor or anchor in anchors(target.read_text("utf-8")), f"{path.name} links to {name}#{anchor}"
+        assert path.parent == ROOT or f"(docs/{path.name})" in PAGES[ROOT / "README.md"]
+
+
+def test_the_reference_is_what_the_code_gives():
+    assert PAGES[ROOT / "docs/reference.md"] == reference.page(), "run: python -m scripts.reference"
+
+
+def test_every_file_that_the_manual_names_exists():
+    named = set(re.findall(r"`((?:ea|model|mt5bridge|scripts|tests)/[\w./]*)`", MANUAL))
+    assert len(named) > 20 and not [name for name in named if not (ROOT / name).exists()]
 
 
 def test_every_setting_is_documented_and_every_documented_setting_exists():
-    reference, keys = (ROOT / "config.yaml").read_text(encoding="utf-8"), keys_of(Settings)
+    written, keys = (ROOT / "config.yaml").read_text(encoding="utf-8"), keys_of(Settings)
     for key in keys:
-        assert re.search(rf"# {key.rpartition('.')[2]}: .+ # \S.+\.$", reference, flags=re.M), key
-    sections = "|".join({key.partition(".")[0] for key in keys if "." in key} - {"model"})
+        assert re.search(rf"# {key.rpartition('.')[2]}: .+ # \S.+\.$", written, flags=re.M), key
+        assert f"| `{key}` |" in PAGES[ROOT / "docs/reference.md"], key
+    sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
     named = set(re.findall(rf"`((?:{sections})\.[a-z_]+)[`:]", MANUAL.replace(PAGES[ROOT / "docs/simulator.md"], "")))
-    assert len(named) > 20 and named <= {*keys, "tuned.yaml"}
+    assert named <= {*keys, "tuned.yaml", "model.py", "model.export"}
 
 
 def test_every_command_is_documented_and_every_documented_option_exists():
     commands = typer.main.get_command(app).commands
-    assert all(f"ea {name}" in MANUAL for name in commands)
+    assert all(f"ea {name}" in MANUAL.replace(PAGES[ROOT / "docs/reference.md"], "") for name in commands)
     for name, rest in re.findall(r"\bea ([a-z][a-z-]+)([^`\n#]*)", MANUAL):
         options = {option for parameter in commands[name].params for option in parameter.opts}
         assert set(re.findall(r"--[a-z][a-z0-9-]+", rest)) <= options, f"ea {name}{rest}"

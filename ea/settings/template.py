@@ -29,10 +29,11 @@ def _lines(section: type[Section], given: dict[str, Any], indent: str) -> Iterat
             yield from _lines(type(field.default), given.get(name) or {}, indent + "  ")
         else:
             mark = "" if name in given else "# "
-            line = f"{indent}{mark}{name}: {_spelled(given.get(name, field.default))}"
+            line = f"{indent}{mark}{name}: {spelled(given.get(name, field.default))}"
             yield f"{line:<34}  # {field.description}"
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """Gives a value as a settings file writes it."""
     listed = yaml.safe_dump([to_jsonable_python(value)], default_flow_style=True, width=10**6, allow_unicode=True)
     return listed.strip()[1:-1]
