@@ -1,5 +1,6 @@
 """A journal that goes on in memory while its file cannot be used, so that no exit waits for the disk."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from ea.journal.database import Database, JournalError, read_only_uri
 from ea.journal.reader import JournalReader
 from ea.journal.records import VERSION
 from ea.journal.writer import Journal
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 
 T = TypeVar("T")
@@ -27,6 +29,22 @@ class FallbackJournal(Journal):
     def __init__(self, path: Path, durable: bool) -> None:
         self.file = FallbackDatabase(path, durable)
         JournalReader.__init__(self, path, self.file)
+
+    def remember_halt(self, key: str, value: object, standing: bool) -> None:
+        """Saves a halt's record. While it is `standing` a copy lies beside the journal, so that damage lifts none."""
+        self.remember(key, value)
+        with suppress(OSError, UserError):
+            copy = self._copy_of(key)
+            write_file(copy, json.dumps(value), durable=False) if standing else copy.unlink(missing_ok=True)
+
+    def recall_halt(self, key: str, default: T) -> T:
+        """Returns what `remember_halt` saved under the key."""
+        with suppress(OSError, ValueError):
+            self.remember(key, json.loads(self._copy_of(key).read_bytes()))
+        return self.recall(key, default)
+
+    def _copy_of(self, key: str) -> Path:
+        return self.path.with_name(f"{self.path.stem}-{key.replace(' ', '-')}.json")
 
     def unsettled_symbols(self) -> set[str]:
         """Lists the symbols that have an open position or a request in doubt."""

@@ -35,3 +35,8 @@ class Controls(Protocol):
 
     def claim_symbol(self, identity: str, symbol: str, wait: float = ..., magic: int | None = None) -> Lock:
         """Locks a symbol against other advisors with the magic number. Raises `UserError` if one of them has it."""
+
+
+def resumed_since(controls: Controls, mark: str) -> bool:
+    """Tells whether `ea resume` was given since `last_resume` was `mark`. A mark that has been lost is no resume."""
+    return controls.last_resume() not in (mark, "")

@@ -6,10 +6,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from ea.journal import Journal
+from ea.journal.fallback import FallbackJournal
 from ea.live.account_history import AccountHistory
 from ea.live.connection import Connection
-from ea.live.controls import Controls
+from ea.live.controls import Controls, resumed_since
 from ea.live.equity import EquityCheck, plausible
 from ea.live.health import Clock
 from ea.live.reconciler import Reconciler
@@ -53,7 +53,7 @@ class LossLimits:
         self,
         settings: Settings,
         connection: Connection,
-        journal: Journal,
+        journal: FallbackJournal,
         reconciler: Reconciler,
         controls: Controls,
         clock: Clock,
@@ -63,7 +63,7 @@ class LossLimits:
         self.current = False  # whether this poll's equity has been held against the limits
         self._settings, self._connection, self._journal, self._reconciler = settings, connection, journal, reconciler
         self._controls, self._clock = controls, clock
-        self._state = self._saved = _State(**journal.recall("guard", {}))
+        self._state = self._saved = _State(**journal.recall_halt("guard", {}))
         self._history = AccountHistory(connection, clock, journal.deals_of(0), self._state.lacking)
         self.equity = EquityCheck(connection, clock)
         self._updated = float("-inf")
@@ -136,9 +136,9 @@ class LossLimits:
         state = self._for_the_day(self._state, now)
         if state is None:
             return
-        if state.halted_at_resume is not None and state.halted_at_resume != self._controls.last_resume():
+        if state.halted_at_resume is not None and resumed_since(self._controls, state.halted_at_resume):
             state = replace(state, halted_at_resume=None, peak=None)
-        if state.lost_at_resume is not None and state.lost_at_resume != self._controls.last_resume():
+        if state.lost_at_resume is not None and resumed_since(self._controls, state.lost_at_resume):
             state = replace(state, lost_at_resume=None)
 
         daily = drawdown = loss_floor(0.0, 0.0)
@@ -169,9 +169,12 @@ class LossLimits:
 
     def _keep(self, state: _State) -> None:
         self._state = state
+        standing = state.halted_for_day or state.halted_at_resume is not None or state.lost_at_resume is not None
         if state != self._saved:
-            self._journal.remember("guard", asdict(state))
+            self._journal.remember_halt("guard", asdict(state), standing)
             self._saved = state
+        elif self._journal.file.trouble:  # what it holds in memory may lack this
+            self._journal.remember("guard", asdict(state))
 
     def _has_won(self, now: int) -> bool:
         """Tells whether the profit target is met, in two readings."""

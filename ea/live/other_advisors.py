@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ea.journal.fallback import FallbackJournal
-from ea.live.controls import Controls
+from ea.live.controls import Controls, resumed_since
 from ea.live.health import Health, alerts
 from ea.live.positions import describe
 from ea.live.reconciler import Reconciler
@@ -17,7 +17,7 @@ class OtherAdvisors:
     def __init__(self, controls: Controls, journal: FallbackJournal, reconciler: Reconciler, health: Health) -> None:
         self.halt: Reason | None = None  # why entries are stopped, if they are
         self._controls, self._journal, self._reconciler, self._health = controls, journal, reconciler, health
-        self._found: dict[str, str] = journal.recall(_KEY, {})  # the entry's symbol, and the last resume before it
+        self._found: dict[str, str] = journal.recall_halt(_KEY, {})  # the entry's symbol, and the last resume before it
         self._since: dict[str, int] = {}  # for each symbol that we trade, the time from which its entries are ours
         self._read: set[str] = set()  # those whose history has been read once; what it held then was an earlier run's
         self._named = False
@@ -38,7 +38,7 @@ class OtherAdvisors:
                 self._save({"symbol": deal.symbol, "resume": self._controls.last_resume()})
         if self._reconciler.current:
             self._read.update(self._since)
-        if self._found and self._found["resume"] != self._controls.last_resume():
+        if self._found and resumed_since(self._controls, self._found["resume"]):
             self._save({})
         self.halt = Reason("second_advisor", symbol=self._found["symbol"]) if self._found else None
         self._health.state(_KEY, self.halt and self.halt.code, f"Entries are {self.halt}.")
@@ -58,4 +58,4 @@ class OtherAdvisors:
 
     def _save(self, found: dict[str, str]) -> None:
         self._found = found
-        self._journal.remember(_KEY, found)
+        self._journal.remember_halt(_KEY, found, standing=bool(found))
