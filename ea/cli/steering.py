@@ -50,6 +50,8 @@ def _switch(paused: bool, config: Path | None, preset: str | None, every: bool, 
     else:
         for result in running or results.values():
             print(_switched(result, paused))
+            if not paused and result.reached and control.stays_halted(result.advisor):
+                print("It is still halted, and makes no entries.", *control.status(result.advisor).problems)
     _name_others(missed)
     raise typer.Exit(0 if ok else 1)
 

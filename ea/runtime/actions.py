@@ -1,6 +1,5 @@
 """Pause, resume and close-all for the page and the chat. Each is carried out, and words what really happened."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,8 +8,6 @@ from ea.runtime.control import Switched
 from ea.runtime.registry import Listing
 from ea.wording import counted
 from mt5bridge.errors import UserError
-
-_TWO_BEATS = 2.5  # seconds
 
 
 class Answer(NamedTuple):
@@ -25,16 +22,8 @@ def pause(advisor: Listing) -> Answer:
 
 def resume(advisor: Listing) -> Answer:
     results = control.resume(advisor)
-    stands = results[0].reached and _stays_halted(advisor)
+    stands = results[0].reached and control.stays_halted(advisor)
     return _switched(results, "resume", "It is still halted, for the reason above." if stands else "")
-
-
-def _stays_halted(advisor: Listing) -> bool:
-    """A resume lifts some halts and not others, which shows a heartbeat or two later."""
-    deadline = time.monotonic() + _TWO_BEATS
-    while (halted := bool(control.status(advisor).heartbeat.get("halt"))) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return halted
 
 
 def close_all(advisor: Listing) -> Answer:

@@ -16,6 +16,7 @@ from ea.runtime.state_dir import new_resume_mark
 from mt5bridge.errors import UserError
 
 CLOSE_ALL_WAIT = 30.0  # seconds
+_TWO_BEATS = 2.5  # seconds
 _LATE = 10.0  # seconds after which a heartbeat is overdue
 
 
@@ -113,6 +114,14 @@ def resume(advisor: Listing) -> list[Switched]:
     return _switch(advisor, "resume", new_resume_mark())
 
 
+def stays_halted(advisor: Listing) -> bool:
+    """Tells whether a halt outlasts the resume that was just given, which shows a heartbeat or two later."""
+    deadline = time.monotonic() + _TWO_BEATS
+    while (halted := bool(status(advisor).heartbeat.get("halt"))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return halted
+
+
 def sharing_pause(advisor: Listing) -> list[Listing]:
     """The other advisors with its state folder and magic number, which have one pause between them."""
     other_mode = advisor._replace(mode="paper" if advisor.mode == "live" else "live")
@@ -142,12 +151,11 @@ def close_all(advisor: Listing, seconds: float = CLOSE_ALL_WAIT) -> Closing:
 def _close_by_starting(advisor: Listing, seconds: float) -> Heartbeat:
     """Whatever its settings file says now, the positions are those of the magic number that the advisor had."""
     from ea.runtime.supervisor import Supervisor
-    from ea.settings import load_settings, settings_from
+    from ea.settings.exits import settings_for_exits
 
     if advisor.mode == "demo":  # a supervisor would connect to the real terminal
         raise UserError("The demo has ended.")
-    config, preset = advisor.config, advisor.preset
-    settings = load_settings(config, preset) if config.exists() else settings_from({})
+    settings = settings_for_exits(advisor.config, advisor.preset)
     kept = {"magic": advisor.magic, "symbols": advisor.symbols, "state_dir": advisor.state_dir}
     return Supervisor(settings.model_copy(update=kept), advisor).close_all(seconds)
 

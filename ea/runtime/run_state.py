@@ -20,7 +20,7 @@ from mt5bridge.errors import UserError
 _UPKEEP = 1.0  # seconds
 _ANNOUNCED = {
     "pause": ("Paused", "It makes no entries, and still looks after what is open."),
-    "resume": ("Resumed", "The pause is lifted, and so is a drawdown halt."),
+    "resume": ("Resumed", "The pause is lifted, and so is a drawdown halt. A daily-loss halt is not."),
     "close-all": ("Closing all", "It stays paused afterwards."),
 }
 
@@ -102,11 +102,12 @@ class RunState:
             self.switches.close_alls_asked = self.switches.close_alls_done
             self._save()
 
-    def upkeep(self) -> None:
-        """Once a second: looks at the settings file, and keeps this run on the list of advisors."""
+    def upkeep(self, trading: bool = True) -> None:
+        """Once a second: keeps this run on the list of advisors and, if it is `trading`, looks at the settings."""
         if time.monotonic() >= self._next_upkeep:
             self._next_upkeep = time.monotonic() + _UPKEEP
-            self._watch.look()
+            if trading:
+                self._watch.look()
             with suppress(UserError):  # commands with its settings find it all the same
                 register(self._listing)
 

@@ -1,9 +1,10 @@
-"""Notices when the settings file no longer says what the running advisor does."""
+"""Notices when the settings file, or a strategy file, no longer says what the running advisor does."""
 
 from pathlib import Path
 
 from ea.live.health import log
 from ea.settings import Settings, load_settings
+from ea.settings.strategy_file import StrategyFile
 from mt5bridge.errors import UserError
 
 
@@ -11,16 +12,14 @@ class SettingsWatch:
     def __init__(self, settings: Settings, path: Path, preset: str | None) -> None:
         self.restart_needed = ""  # why, or nothing
         self._in_force, self._path, self._preset = _values(settings), path, preset
-        self._seen: tuple[int, int] | None = None  # as for no file, so that one that is there is compared once
+        strategies = [settings.strategy, *(own.get("strategy") for own in settings.overrides.values())]
+        self._strategies = [file for file in strategies if isinstance(file, StrategyFile)]
+        self._files = [path, *(file.path for file in self._strategies)]
+        self._seen: list[tuple[int, int] | None] = [None]  # as for no file, so that one that is there is compared once
 
     def look(self) -> None:
-        """Reads the file again if it was touched. A change of comments or layout needs no restart."""
-        try:
-            stat = self._path.stat()
-            seen = stat.st_mtime_ns, stat.st_size
-        except OSError:
-            seen = None
-        if seen != self._seen:
+        """Reads the files again if one was touched. A change of the settings' comments or layout needs no restart."""
+        if (seen := [_stamp(file) for file in self._files]) != self._seen:
             self._seen, before = seen, self.restart_needed
             self.restart_needed = self._compare()
             if self.restart_needed and self.restart_needed != before:
@@ -34,7 +33,17 @@ class SettingsWatch:
         changed = [key for key, value in written.items() if value != self._in_force.get(key)]
         if not changed:
             return ""
-        return f"{self._path} has changed ({', '.join(changed)}). Restart the advisor for that to take effect."
+        edited = [file.path for file in self._strategies if StrategyFile.read(file.path) != file]
+        which = edited[0] if edited and {*changed} <= {"strategy", "overrides"} else self._path
+        return f"{which} has changed ({', '.join(changed)}). Restart the advisor for that to take effect."
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_mtime_ns, stat.st_size
 
 
 def _values(settings: Settings) -> dict[str, object]:

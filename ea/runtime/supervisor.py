@@ -90,7 +90,13 @@ class Supervisor:
         with ExitStack() as stack:
             stack.callback(lock.release)
             stack.enter_context(self._stops.listening())
-            stack.enter_context(outputs(folder.log, self._settings.alerts.all_urls()))
+            try:
+                stack.enter_context(outputs(folder.log, self._settings.alerts.all_urls()))
+            except UserError as error:
+                if not self._deadline:
+                    raise
+                stack.enter_context(outputs(folder.log, []))
+                log.warning(f"{error} Closing goes on without alerts.")
             with self._state.lock:  # a command saves before it asks, so none falls between these two
                 stack.enter_context(serving(folder.run.name, self._state.obey))
                 self._state.load()
@@ -140,7 +146,7 @@ class Supervisor:
             raise UserError(self._ending)
 
     def _upkeep(self) -> None:
-        self._state.upkeep()
+        self._state.upkeep(trading=not self._deadline)
         if self._deadline and time.monotonic() > self._deadline:
             self._stops.count = self._stops.count or 1
         if cause := self._stops.take_cause():

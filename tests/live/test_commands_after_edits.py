@@ -1,0 +1,55 @@
+"""Files that were edited, or a halt that stands, neither stop a close-all nor make a command mislead."""
+
+import pytest
+
+from ea.runtime import control
+from ea.runtime.settings_watch import SettingsWatch
+from ea.runtime.supervisor import Supervisor
+from ea.settings import load_settings
+from tests.live.test_operation import advisor, ea  # noqa: F401
+
+EDITS = {
+    "typo": "terminal: {settle_seconds: 77}\ntrade: {lotts: 1}",
+    "no such input": "terminal: {settle_seconds: 77}\nfeatures: {symbols: [NOSUCH]}",
+    "one symbol's input": "terminal: {settle_seconds: 77}\noverrides: {EURUSD: {features: {symbols: [NOSUCH]}}}",
+    "not yaml": "trade: [",
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_close_all_closes_whatever_has_become_of_the_settings_file(rig, advisor, monkeypatch, edit):  # noqa: F811
+    r = rig()
+    r.bar()
+    r.crash()
+    _, listing = advisor("EURUSD", running=False)
+    listing.config.write_text(EDITS[edit], encoding="utf-8")
+
+    def in_this_process(supervisor):
+        r.settings = supervisor._settings
+        r.start()
+
+    monkeypatch.setattr(Supervisor, "_keep_alive", in_this_process)
+    monkeypatch.setenv("EA_ALERT_URLS", "nonsense")
+    control.close_all(listing)
+    assert r.kinds == "buy close" and not r.held
+    assert (r.settings.terminal.settle_seconds == 77) == (edit != "not yaml")
+
+
+def test_an_edited_strategy_file_needs_a_restart(tmp_path):
+    file, idea = tmp_path / "config.yaml", tmp_path / "idea.py"
+    file.write_text("strategy: idea.py", encoding="utf-8")
+    idea.write_text("def features(bars): ...", encoding="utf-8")
+    watch = SettingsWatch(load_settings(file), file, None)
+    watch.look()
+    assert not watch.restart_needed
+    idea.write_text("def signal(bars): ...", encoding="utf-8")
+    watch.look()
+    assert "idea.py has changed" in watch.restart_needed
+
+
+def test_resume_says_that_a_halt_still_stands(advisor, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(control, "_TWO_BEATS", 0)
+    state, _ = advisor("EURUSD")
+    assert "still halted" not in ea("resume")[1]
+    state.beat({"state": "running", "halt": "max_loss", "problems": ["Entries are halted: the total loss."]})
+    assert "still halted, and makes no entries. Entries are halted: the total loss." in ea("resume")[1]
