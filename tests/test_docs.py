@@ -43,6 +43,13 @@ def test_every_file_that_the_manual_names_exists():
     assert len(named) > 20 and not [name for name in named if not (ROOT / name).exists()]
 
 
+def test_the_symptoms_quote_what_the_code_says():
+    source = "".join(file.read_text("utf-8") for name in ("ea", "mt5bridge") for file in (ROOT / name).rglob("*.py"))
+    said = re.sub(r'"\n +f?"', "", source)  # joins a message that runs over several lines
+    quoted = re.findall(r'"([^"\n]+)"', PAGES[ROOT / "docs/troubleshooting.md"])
+    assert len(quoted) > 20 and not [words for words in quoted if words not in said]
+
+
 def test_every_setting_is_documented_and_every_documented_setting_exists():
     written, keys = (ROOT / "config.yaml").read_text(encoding="utf-8"), keys_of(Settings)
     for key in keys:
