@@ -88,15 +88,32 @@ def _by_dips(bars: Bars, rollovers: np.ndarray, by_weekends: int | None) -> int 
         return None
     most = 6 * np.median(np.abs(rise[known]))
     hours = (rollovers - first) // HOUR
-    fall, rise = np.clip(fall, -most, most)[hours], np.clip(rise, -most, most)[hours]
-    evidence = np.where(np.minimum(_t(fall), _t(rise)) > 2, _t(2 * fall + rise) ** 2, 0.0)
+    fall, rise = np.clip(fall, -most, most), np.clip(rise, -most, most)
+    clear = np.minimum(_t(fall[hours]), _t(rise[hours])) > 2
+    evidence = np.where(clear, _t((2 * fall + rise)[hours]) ** 2, 0.0)
     if by_weekends is not None:
         # Against the weekends' word only a common clock is believed: a pattern at noon is the market's own.
         apart = (rollovers[:, 0] - rollovers[by_weekends, 0] + 8 * HOUR) % DAY - 8 * HOUR
         evidence[apart > 2 * HOUR] = 0.0
-    best = int(np.lexsort((_PREFERENCE, -evidence))[0])
     taken = _ZONES.index(USUAL_ZONE) if by_weekends is None else by_weekends
-    return best if evidence[best] > evidence[taken] + _CLEAR and differ(rollovers[best], rollovers[taken]) else None
+    needed = evidence[taken] + _CLEAR
+    evidence[~_brief(fall, rise, hours)] = 0.0
+    best = int(np.lexsort((_PREFERENCE, -evidence))[0])
+    return best if evidence[best] > needed and differ(rollovers[best], rollovers[taken]) else None
+
+
+def _brief(fall: np.ndarray, rise: np.ndarray, hours: np.ndarray) -> np.ndarray:
+    """For each row of `hours`, whether bids come back, and do little in the two hours on either side.
+
+    A wider turn is a drift by time of day. That can be traded, so it must not be charged as a rollover.
+    """
+
+    def usual(leg: np.ndarray, later: int) -> np.ndarray:
+        values = leg.take(hours + later, mode="clip")
+        return np.nansum(values, axis=1) / np.maximum(np.isfinite(values).sum(axis=1), 1)
+
+    down, up, around = usual(fall, 0), usual(rise, 0), usual(fall, -2) + usual(fall, -1) + usual(rise, 2)
+    return (3 * np.minimum(down, up) > np.maximum(down, up)) & (around < 0.75 * (down + up))
 
 
 def differ(rollovers: np.ndarray, others: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from mt5bridge.symbol import Symbol
 from mt5bridge.timeframes import DAY, HOUR
 from tests.flawed import CLOCKS, SERVER, fine_walk, on_clock, widening
 from tests.markets import walk
+from tests.planted import drifting
 
 NO_SWAP = Symbol("EURUSD")
 FREE = {"min_spread_points": 0, "slippage_points": 0}
@@ -98,6 +99,14 @@ def test_a_pattern_at_noon_is_not_taken_for_the_rollover():
     bars = walk(6000)
     noon = widening(replace(bars, time=bars.time - 12 * HOUR), 80)
     assert set(spreads(replace(noon, time=bars.time))) == {10, 40}
+
+
+@pytest.mark.parametrize(("turn", "weekends"), [(17, False), (12, True)])
+def test_nor_is_a_drift_by_time_of_day_that_turns_upwards(turn, weekends):
+    bars = walk(12_000, weekends=weekends)
+    hours = bars.time % DAY // HOUR - turn
+    data = dataset(drifting(bars, 35 * np.isin(hours, range(4)) - 35 * np.isin(hours, range(-4, 0))))
+    assert (data.instruments[0].clock.zone, data.notes) == (Clock().zone, [])
 
 
 def test_a_zone_that_is_set_is_used_and_one_that_the_bars_belie_is_named():
