@@ -84,7 +84,7 @@ def check_rules(settings: Settings) -> None:
     ):
         raise UserError(
             "A challenge needs the firm's rules. Set risk.initial_balance, risk.profit_target_percent and a loss limit "
-            "such as risk.max_loss_percent. docs/limits.md has an example."
+            "such as risk.max_loss_percent. docs/challenge.md has an example."
         )
 
 
