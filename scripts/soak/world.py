@@ -157,7 +157,7 @@ class World:
         self._deposit(round(INITIAL - self.account.funds().equity, 2))
 
     def _deposit(self, amount: float) -> None:
-        self.terminal.deposit(amount)
+        self.account.deposit(amount, self.terminal.now)  # the terminal may be on another account
         self.funded += amount
 
     def _gamble(self) -> None:
