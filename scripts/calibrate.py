@@ -141,7 +141,9 @@ def _turn(prices: np.ndarray, obeys: np.ndarray, lean: Callable[[np.ndarray], fl
         prices[row] = prices[row - 1, 3] + gaps[row - 1] + shape
 
 
-_compiled = cache(njit)
+@cache
+def _compiled(function: Callable[..., object]) -> Callable[..., Any]:
+    return njit(function)
 
 
 def _priced(bars: Bars, prices: np.ndarray) -> Bars:

@@ -154,7 +154,7 @@ def use_the_bridge(terminal, source):
         ("disconnect",),
         ("connect", NOWHERE),
         ("connect", NOWHERE, 1_000_001, "Simulator-Demo", "password", True),
-        *[(method,) for method in ("status", "account", "positions", "orders")],
+        *[(method,) for method in ("status", "account", "positions", "orders", "market_watch")],
         *[(method, NAME) for method in ("find", "select", "symbol", "priced_symbol", "quote", "positions")],
         ("find", NAME.lower()),
         *[(method, NAME) for method in ("price", "builds_bars_on_last", "deletes_stops_daily")],
