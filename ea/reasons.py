@@ -8,13 +8,13 @@ from collections.abc import Callable
 from string import Formatter
 from typing import TypeAlias
 
-from ea.wording import counted
+from ea.wording import amount, counted
 from mt5bridge.replies import Reply
 from mt5bridge.timeframes import date, span, stamp
 
 SIDE_NAMES = {1: "buy", -1: "sell"}
 
-# Templates for `str.format`, with more formats: side, bars, span (seconds), time, date and reply (a code, a comment).
+# Templates for `str.format`, with more formats: side, bars, money, span (seconds), time, date and reply.
 WORDS = {
     # The signal
     "confidence": "below trade.min_confidence ({least:.0%})",
@@ -42,7 +42,7 @@ WORDS = {
     "daily_loss": "halted until {until:time}: the daily loss reached {percent:g}%",
     "no_anchor": "halted until {until:time}: the advisor was off at the reset, so the day's anchor is unknown",
     "max_loss": "halted: the loss from the initial balance reached {percent:g}%; `ea resume` lifts this",
-    "profit_target": "halted: the profit target of {level:,.2f} is reached",
+    "profit_target": "halted: the profit target of {level:money} is reached",
     # The market
     "symbol": "the broker does not allow a {side:side} with a stop on this symbol now",
     "hours": "outside trade.hours ({hours})",
@@ -59,12 +59,12 @@ WORDS = {
     "volume": "trade.lots gives a size under the broker's minimum of {least:g}",
     "lot_cap": "{volume:g} lots is over risk.max_lots ({most:g})",
     "max_positions": "the account has as many positions as risk.max_positions allows ({count})",
-    "max_open_risk": "risking {loss:.2f}, with {held:.2f} on open positions, would pass risk.max_open_risk_percent",
-    "max_currency_risk": "risking {loss:.2f}, with {held:.2f} on the same side of {currency}, would pass "
+    "max_open_risk": "risking {loss:money}, with {held:money} on open positions, would pass risk.max_open_risk_percent",
+    "max_currency_risk": "risking {loss:money}, with {held:money} on the same side of {currency}, would pass "
     "risk.max_currency_risk_percent",
-    "margin": "margin {margin:.2f} and risk {loss:.2f} exceed the {free:.2f} free",
-    "loss_limit": "a loss of {loss:.2f} at the stop would reach a loss limit",
-    "open_risk": "losing {loss:.2f} at the stop, and {held:.2f} more on open positions, would reach a loss limit",
+    "margin": "margin {margin:money} and risk {loss:money} exceed the {free:money} free",
+    "loss_limit": "a loss of {loss:money} at the stop would reach a loss limit",
+    "open_risk": "losing {loss:money} at the stop, and {held:money} more on open positions, would reach a loss limit",
     # Waiting
     "rollover": "the rollover lasts until {until:time}",
     "close_first": "the opposite position is not closed yet",
@@ -182,6 +182,7 @@ def check_words(code: str) -> str:
 _FORMATS: dict[str, Callable[..., str]] = {
     "side": SIDE_NAMES.__getitem__,
     "bars": lambda count: counted(count, "bar"),
+    "money": amount,
     "span": span,
     "time": stamp,
     "date": date,

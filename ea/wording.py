@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 
 
+def amount(value: float, signed: bool = False) -> str:
+    """Words money that is rounded to its account's decimals: with two, or with as many more as it has."""
+    whole, _, decimals = f"{value:{'+' if signed else ''}z,.{8 if abs(value) < 1e5 else 2}f}".partition(".")
+    return f"{whole}.{decimals.rstrip('0'):0<2}" if decimals else whole
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -8,6 +8,7 @@ from ea.journal import JournalReader
 from ea.journal.records import Decision, Intent, ModelRecord, Start, exit_of
 from ea.reasons import INTENT_STATES, SIDE_NAMES, check_words, outcome_words
 from ea.settings.strategy_file import StrategyFile
+from ea.wording import amount
 from model.paths import TreePath
 from mt5bridge.errors import UserError
 from mt5bridge.records import Deal
@@ -58,7 +59,7 @@ class Explanation(NamedTuple):
             "reason_code": d.reason and d.reason.code,
             "requests": [request._asdict() | {"time": stamp(request.time)} for request in self.requests],
             "deals": [
-                deal._asdict() | {"time": stamp(deal.time), "net": round(deal.net, 2), "exit": why}
+                deal._asdict() | {"time": stamp(deal.time), "net": round(deal.net, 8), "exit": why}
                 for deal, why in self.deals
             ],
             "also": self.also,
@@ -70,7 +71,7 @@ class Explanation(NamedTuple):
         quote = f"bid {d.bid}, ask {d.ask} (spread {self.spread:g} points) at {stamp(d.seen)}"
         trained = f"trained on {model.rows:,} bars, {stamp(model.first_bar)[:16]} to {stamp(model.last_bar)[:16]}"
         parts = {
-            "Market": [f"{quote}; equity {d.equity:,.2f}"],
+            "Market": [f"{quote}; equity {amount(d.equity)}"],
             "Inputs": [f"{name:<{width}}  {'missing' if x is None else f'{x:.9g}'}" for name, x in d.inputs.items()],
             "Model": [f"{self.kind}, {trained}"],
             "Path": d.path.lines() if isinstance(d.path, TreePath) else [d.path] if d.path else [],
@@ -157,6 +158,6 @@ def _deal_line(d: Deal, why: str) -> str:
     what = f"closed ({why})" if why else "opened"
     traded = f"{SIDE_NAMES[d.side]} {d.volume:g} at {d.price}" if d.side else "a charge"
     line = f"{stamp(d.time)}  {what if d.side else 'on'} position {d.position}: {traded}"
-    if round(d.net, 2) or why:
-        line += f", {d.net:+z,.2f}"
+    if round(d.net, 8) or why:
+        line += f", {amount(d.net, signed=True)}"
     return f'{line} "{d.comment}"' if d.comment else line

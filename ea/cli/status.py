@@ -6,6 +6,7 @@ import typer
 
 from ea.cli.common import Config, Json, Preset, print_json, print_pairs
 from ea.cli.steering import Every
+from ea.wording import amount
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
@@ -64,12 +65,12 @@ def _print(status: "AdvisorStatus") -> None:
     if status.paused:
         pairs.append(("Paused", "no entries until `ea resume`"))
     if "account" in beat:
-        closed = "unknown" if beat["closed_today"] is None else f"{beat['closed_today']:+,.2f}"
-        money = f"balance {beat['balance']:,.2f}, equity {beat['equity']:,.2f} {beat['currency']}"
+        closed = "unknown" if beat["closed_today"] is None else f"{amount(beat['closed_today'], signed=True)}"
+        money = f"balance {amount(beat['balance'])}, equity {amount(beat['equity'])} {beat['currency']}"
         pairs += [
             ("Account", f"{beat['account']}, {money}"),
             ("Market time", stamp(beat["market_time"])),
-            ("Today", f"closed {closed}, floating {beat['floating']:+,.2f}"),
+            ("Today", f"closed {closed}, floating {amount(beat['floating'], signed=True)}"),
             *(("Position" if status.running else "Position then", text) for text in beat["positions"] or ["none"]),
             *(("Prices", f"{symbol}: {text}") for symbol, text in beat["stale"].items()),
             *(("Last decision", text) for text in beat["decisions"].values()),

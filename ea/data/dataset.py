@@ -100,6 +100,11 @@ class Dataset:
         return cls(settings, instruments, currency, hedging, [*notes, *found], read, calendar)
 
     @property
+    def digits(self) -> int:
+        """The decimals of the account's currency."""
+        return self.instruments[0].symbol.currency_digits
+
+    @property
     def server_zone(self) -> str | None:
         """The clock on which a day's reset falls, if one is set."""
         clock = self.instruments[0].clock

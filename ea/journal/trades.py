@@ -31,7 +31,7 @@ class ClosedTrade(NamedTuple):
 
     @property
     def net(self) -> float:
-        return round(self.profit + self.swap + self.open_commission + self.close_commission, 2)
+        return round(self.profit + self.swap + self.open_commission + self.close_commission, 8)
 
 
 _ALL = "SELECT id FROM positions WHERE state = 'closed'"

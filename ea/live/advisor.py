@@ -11,7 +11,7 @@ from ea.live.health import PATIENCE, Clock, Health, alerts, log
 from ea.live.orders import MaySend
 from ea.live.portfolio import Portfolio
 from ea.live.positions import describe
-from ea.live.snapshot import Holding, Snapshot
+from ea.live.snapshot import OpenPosition, Snapshot
 from ea.live.trainer import Stopping, Trainer
 from ea.settings import Settings
 from ea.settings.strategy_file import StrategyFile
@@ -112,11 +112,12 @@ class Advisor:
                 "account": account.identity,
                 "account_kind": account.kind,
                 "currency": account.currency,
+                "currency_digits": account.digits,
                 "balance": account.balance,
                 "equity": account.equity,
                 "market_time": portfolio.reconciler.now,
                 "closed_today": None,
-                "floating": round(sum(position.profit for position in held), 2),
+                "floating": round(sum(position.profit for position in held), account.digits),
                 "halt": halt.code if (halt := portfolio.halt) else "",
                 "limits": portfolio.limit_states(),
                 "holdings": [_holding(position) for position in held],
@@ -128,7 +129,10 @@ class Advisor:
             if blackout := next_blackout([trader.manager.blackouts for trader in traders]):
                 facts["blackout"] = blackout
             if day := portfolio.today():
-                facts |= {"day": list(day), "closed_today": round(portfolio.journal.profit_since(day[0]), 2)}
+                facts |= {
+                    "day": list(day),
+                    "closed_today": round(portfolio.journal.profit_since(day[0]), account.digits),
+                }
         return facts
 
     def _poll(self, entries: bool) -> None:
@@ -184,8 +188,8 @@ class Advisor:
         return Portfolio(self._settings, *parts, replay=self._replay)
 
 
-def _holding(p: Position) -> Holding:
-    return Holding(
+def _holding(p: Position) -> OpenPosition:
+    return OpenPosition(
         id=p.id,
         symbol=p.symbol,
         side=p.side,
@@ -194,5 +198,5 @@ def _holding(p: Position) -> Holding:
         price=p.price,
         sl=p.sl,
         tp=p.tp,
-        profit=round(p.profit, 2),
+        profit=round(p.profit, 8),
     )

@@ -4,6 +4,7 @@ from ea.journal import Journal
 from ea.live.controls import Controls
 from ea.live.health import alerts
 from ea.reasons import SIDE_NAMES
+from ea.wording import amount
 from mt5bridge.records import Position
 
 
@@ -24,5 +25,9 @@ class CloseAll:
     def _line(self, p: Position) -> str:
         deals = self._journal.deals_of(p.id)
         prices = [deal.price for deal in deals if deal.side == -p.side]
-        end = f"closed at {prices[-1]}, {sum(deal.net for deal in deals):+.2f}" if prices else "not closed by any deal"
+        end = (
+            f"closed at {prices[-1]}, {amount(sum(deal.net for deal in deals), signed=True)}"
+            if prices
+            else "not closed by any deal"
+        )
         return f"{p.symbol} {SIDE_NAMES[p.side]} {p.volume:g} at {p.price}, {end} (position {p.id})"

@@ -7,6 +7,7 @@ from ea.journal import Journal
 from ea.journal.records import Intent, exit_of
 from ea.live.health import alerts
 from ea.reasons import SIDE_NAMES
+from ea.wording import amount
 from mt5bridge.records import Deal, Position
 
 _SERVICE = ("reopening", "broker")  # reasons of deals that bring in nobody's volume
@@ -114,7 +115,7 @@ class Ledger:
         self._journal.set_position_state(position, "closed")
         last, net = [deal for deal in deals if deal.side][-1], sum(deal.net for deal in deals)
         why = exit_of(last, self._journal.why_closing(position))
-        return f"{last.symbol} closed ({why}) at {last.price}: {net:+.2f}, position {position}"
+        return f"{last.symbol} closed ({why}) at {last.price}: {amount(net, signed=True)}, position {position}"
 
 
 def opened_by(magic: int, deals: list[Deal]) -> bool:

@@ -110,14 +110,17 @@ class LossLimits:
         if limits.target:
             whole = limits.target - limits.initial
             state = self._state_of("profit_target", "Profit target", limits.target, whole, self.won)
-            left = max(0.0, round(limits.target - self._reconciler.account.equity, 2))
+            left = max(0.0, self._rounded(limits.target - self._reconciler.account.equity))
             states.append(state | {"room": left, "goal": True})
         return states
 
     def _state_of(self, code: str, name: str, level: float, whole: float, reached: bool) -> LimitState:
-        room = 0.0 if reached else max(0.0, round(self._reconciler.account.equity - level, 2))
-        whole, level = round(whole, 2), round(level, 2)
+        room = 0.0 if reached else max(0.0, self._rounded(self._reconciler.account.equity - level))
+        whole, level = self._rounded(whole), self._rounded(level)
         return LimitState(code=code, name=name, unit="money", room=room, whole=whole, reached=reached, level=level)
+
+    def _rounded(self, amount: float) -> float:
+        return round(amount, self._reconciler.account.digits)
 
     def passed_through(self, equity: float) -> None:
         """Holds an equity from between two polls against the limits. A replay has no ticks there to poll."""

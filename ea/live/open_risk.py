@@ -7,7 +7,7 @@ from ea.journal import Journal
 from ea.live.snapshot import LimitState
 from ea.strategy import rules
 from ea.strategy.plan import Limits
-from mt5bridge.records import Position
+from mt5bridge.records import Account, Position
 from mt5bridge.symbol import Symbol
 from mt5bridge.terminal import Terminal
 
@@ -54,17 +54,17 @@ def heaviest_bet(held: Sequence[Exposure], of: Sequence[Exposure]) -> tuple[floa
     return max(risks, default=(0.0, "a currency"))
 
 
-def portfolio_states(limits: Limits, equity: float, held: Sequence[Exposure]) -> list[LimitState]:
+def portfolio_states(limits: Limits, account: Account, held: Sequence[Exposure]) -> list[LimitState]:
     """Says how much room is left to each portfolio limit that is set."""
     alike, currency = heaviest_bet(held, held)
     states = []
     for code, name, used, whole in (
         ("positions", "Positions", len(held), limits.positions),
-        ("open_risk", "Open risk", sum(each.risk for each in held), limits.open_risk * equity),
-        ("currency_risk", f"Risk on {currency}", alike, limits.currency_risk * equity),
+        ("open_risk", "Open risk", sum(each.risk for each in held), limits.open_risk * account.equity),
+        ("currency_risk", f"Risk on {currency}", alike, limits.currency_risk * account.equity),
     ):
         if whole > 0:
-            room, whole = round(max(whole - used, 0), 2), round(whole, 2)
+            room, whole = round(max(whole - used, 0), account.digits), round(whole, account.digits)
             states.append(LimitState(code=code, name=name, unit="money", room=room, whole=whole, reached=not room))
             states[-1]["unit"] = "count" if code == "positions" else "money"
     return states

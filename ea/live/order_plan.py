@@ -62,6 +62,8 @@ class OrderPlan(NamedTuple):
         if check == Check.PASSED:
             margin = terminal.margin(symbol.name, self.side, volume, self.quote.price(self.side))
             check = rules.judge_funds(loss, margin, account.free_margin, account.equity, floor + held)
+        loss, held, risk, alike, margin = (round(x, account.digits) for x in (loss, held, risk, alike, margin))
+        free = round(account.free_margin, account.digits)
         return check, {
             Check.PASSED: self.summary(),
             Check.STOP: Reason("stop", sl=self.sl),
@@ -70,7 +72,7 @@ class OrderPlan(NamedTuple):
             Check.MAX_POSITIONS: Reason("max_positions", count=len(exposures)),
             Check.MAX_OPEN_RISK: Reason("max_open_risk", loss=loss, held=risk),
             Check.MAX_CURRENCY_RISK: Reason("max_currency_risk", loss=loss, held=alike, currency=currency),
-            Check.MARGIN: Reason("margin", margin=margin, loss=loss, free=account.free_margin),
+            Check.MARGIN: Reason("margin", margin=margin, loss=loss, free=free),
             Check.LOSS_LIMIT: Reason("open_risk", loss=loss, held=held) if held else Reason("loss_limit", loss=loss),
         }[check]
 

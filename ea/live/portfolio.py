@@ -30,6 +30,7 @@ from ea.live.unlisted import UnlistedSymbols
 from ea.reasons import Reason
 from ea.settings import Settings
 from ea.strategy.days import day_of
+from ea.wording import amount
 from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.records import Account, Position
 
@@ -69,7 +70,7 @@ class Portfolio:
         self._connections, self._mending, self._locks = 0, Backoff(clock, 0.5, 10), ExitStack()
         log.info(
             f"Account {account.identity} ({account.kind}, {'hedging' if account.hedging else 'netting'}): "
-            f"balance {account.balance:,.2f} {account.currency}, leverage 1:{account.leverage}."
+            f"balance {amount(account.balance)} {account.currency}, leverage 1:{account.leverage}."
         )
         if account.hedging and not self.reconciler.may_hedge:
             log.info(f"This account {'is FIFO' if account.fifo else 'prohibits hedging'}. {ONE_SIDE_ONLY}")
@@ -157,8 +158,8 @@ class Portfolio:
         return self._others.halt or self._limits.halt
 
     def limit_states(self) -> list[LimitState]:
-        limits, equity = self._limits.limits, self.reconciler.account.equity
-        return self._limits.states() + (portfolio_states(limits, equity, self._exposures[1]) * limits.on_portfolio)
+        limits, account = self._limits.limits, self.reconciler.account
+        return self._limits.states() + (portfolio_states(limits, account, self._exposures[1]) * limits.on_portfolio)
 
     def passed_through(self, equity: float) -> None:
         """Takes the worst equity of a replayed bar, which a live run sees in the bar's ticks."""

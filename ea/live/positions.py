@@ -16,6 +16,7 @@ from ea.settings import Settings
 from ea.strategy import rules
 from ea.strategy.indicators import atr
 from ea.strategy.plan import Plan
+from ea.wording import amount
 from mt5bridge import orders
 from mt5bridge.records import Position, Quote
 from mt5bridge.replies import Outcome, Reply
@@ -269,4 +270,5 @@ class PositionManager:
 
 
 def describe(p: Position) -> str:
-    return f"{p.symbol} {SIDE_NAMES[p.side]} {p.volume:g} at {p.price}, stop {p.sl}, {p.profit:+.2f} (position {p.id})"
+    floating = amount(p.profit, signed=True)
+    return f"{p.symbol} {SIDE_NAMES[p.side]} {p.volume:g} at {p.price}, stop {p.sl}, {floating} (position {p.id})"

@@ -42,7 +42,7 @@ def promise_of(nets: Sequence[float], lots: Sequence[float], since: int) -> Prom
     return Promise(since=since, trades=len(nets), mean=mean, deviation=deviation, steady=steady, error=error)
 
 
-def band(promise: Promise, trades: Iterable[tuple[float, float]]) -> list[BandPoint]:
+def band(promise: Promise, trades: Iterable[tuple[float, float]], digits: int = 2) -> list[BandPoint]:
     """Gives a point after each live trade, which is a net result and a size in lots."""
     points, result, lots, squares = [], 0.0, 0.0, 0.0
     for net, size in trades:
@@ -51,5 +51,7 @@ def band(promise: Promise, trades: Iterable[tuple[float, float]]) -> list[BandPo
         # The newest trade has yet to be offset by any hedge.
         parts = promise["steady"] * sqrt(squares), promise["deviation"] * size, promise["error"] * lots
         reach, squares = _WIDTH * hypot(*parts), squares + size * size
-        points.append(BandPoint(*(round(x, 2) + 0.0 for x in (result, expected - reach, expected, expected + reach))))
+        points.append(
+            BandPoint(*(round(x, digits) + 0.0 for x in (result, expected - reach, expected, expected + reach)))
+        )
     return points

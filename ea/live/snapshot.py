@@ -22,7 +22,7 @@ class LimitState(TypedDict):
     goal: NotRequired[bool]  # reaching it is good, as with a profit target
 
 
-class Holding(TypedDict):
+class OpenPosition(TypedDict):
     """An open position of ours. A level that it lacks is 0."""
 
     id: int
@@ -73,6 +73,7 @@ class Snapshot(TypedDict, total=False):
     account: str
     account_kind: str  # demo, contest or real
     currency: str
+    currency_digits: int
     balance: float
     equity: float
     market_time: int
@@ -82,7 +83,7 @@ class Snapshot(TypedDict, total=False):
     halt: str  # the code of the reason for which the whole account makes no entries, if there is one
     limits: list[LimitState]
     blackout: NextBlackout
-    holdings: list[Holding]
+    holdings: list[OpenPosition]
     positions: list[str]  # the same, in words
     markets: dict[str, MarketState]  # by symbol
     decisions: dict[str, str]

@@ -8,7 +8,7 @@ from ea.reasons import SIDE_NAMES, outcome_words
 from ea.runtime.control import AdvisorStatus
 from ea.runtime.heartbeat import Heartbeat
 from ea.runtime.registry import Listing
-from ea.wording import counted, first_few
+from ea.wording import amount, counted, first_few
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import date, stamp
 
@@ -27,9 +27,9 @@ def health(status: AdvisorStatus) -> list[str]:
     lines += status.problems
     if "account" in beat:
         lines += [
-            f"Account {beat['account']}: balance {beat['balance']:,.2f}, equity {beat['equity']:,.2f} "
+            f"Account {beat['account']}: balance {amount(beat['balance'])}, equity {amount(beat['equity'])} "
             f"{beat['currency']}.",
-            f"{counted(len(beat['positions']), 'position')} open, floating {beat['floating']:+,.2f}.",
+            f"{counted(len(beat['positions']), 'position')} open, floating {amount(beat['floating'], signed=True)}.",
         ]
         for symbol, market in beat["markets"].items():
             found = (monitor for monitor in (market.get("decay"), market.get("drift")) if monitor)
@@ -52,10 +52,11 @@ def today(status: AdvisorStatus) -> list[str]:
     trades = _closed_in(status, beat["day"])
     lines = [f"Since {stamp(beat['day'][0])[:16]}, server time: {_result(beat, trades)}"]
     lines += [
-        f"{stamp(t.close_time)[11:16]} {t.symbol} {SIDE_NAMES[t.side]} {t.volume:g}: {t.net:+,.2f} ({t.exit})"
+        f"{stamp(t.close_time)[11:16]} {t.symbol} {SIDE_NAMES[t.side]} {t.volume:g}: "
+        f"{amount(t.net, signed=True)} ({t.exit})"
         for t in trades[-_LISTED:]
     ]
-    return [*lines, f"Floating {beat['floating']:+,.2f}."]
+    return [*lines, f"Floating {amount(beat['floating'], signed=True)}."]
 
 
 def day_summary(status: AdvisorStatus, day: list[int]) -> list[str]:
@@ -106,4 +107,6 @@ def _result(beat: Heartbeat, trades: list[ClosedTrade]) -> str:
     if not trades:
         return "no trade closed."
     won, net = sum(trade.net > 0 for trade in trades), sum(trade.net for trade in trades)
-    return f"{counted(len(trades), 'trade')} closed, {won} won, {net:+,.2f} {beat['currency']} after costs."
+    return (
+        f"{counted(len(trades), 'trade')} closed, {won} won, {amount(net, signed=True)} {beat['currency']} after costs."
+    )

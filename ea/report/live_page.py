@@ -18,7 +18,7 @@ from ea.research.training import Training
 from ea.research.verdict import judge
 from ea.strategy.features import Features
 from ea.strategy.rules import signal
-from ea.wording import counted
+from ea.wording import amount, counted
 from model import metrics
 from mt5bridge import fills
 from mt5bridge.errors import UserError
@@ -117,7 +117,7 @@ def _verdict(history: RunHistory, page: Page, calls: list[Forecast]) -> tuple[Ve
 
 def _so_far(page: Page) -> str:
     net, count = float(page.net.sum()), len(page.trades)
-    made = f"{'made' if net >= 0 else 'lost'} {abs(net):,.2f} {page.currency} after costs"
+    made = f"{'made' if net >= 0 else 'lost'} {amount(abs(net))} {page.currency} after costs"
     traded = f"{counted(count, 'closed trade')} {made}" if count else "no trade has closed"
     if not len(page.p_up):
         return f"No predicted bar has closed yet, and {traded}."
@@ -172,7 +172,7 @@ def _equity(history: RunHistory) -> tuple[np.ndarray, np.ndarray]:
             lots = (own.side * own.volume).where(held == side, 0.0)
             floating = (total(own, lots) * price - total(own, lots * paid)) * symbol.trade_contract_size
             equity += fills.in_account_currency(symbol, floating, price)
-    return times, equity.round(2)
+    return times, equity.round(history.account.digits)
 
 
 def _quotes(history: RunHistory, name: str) -> pd.DataFrame:

@@ -84,6 +84,11 @@ class Page:
     audit: Audit | None = None
 
     @property
+    def digits(self) -> int:
+        """The decimals of the account's currency."""
+        return max((market.symbol.currency_digits for market in self.markets), default=2)
+
+    @property
     def open_positions(self) -> list[str]:
         return [
             f"{d.symbol} {SIDE_NAMES[d.side]} {d.volume:g} at {d.price}, since {stamp(d.time)[:16]}" for d in self.held
@@ -92,4 +97,4 @@ class Page:
     @property
     def net(self) -> pd.Series:
         t = self.trades
-        return (t.profit + t.swap + t.open_commission + t.close_commission).astype(float).round(2)
+        return (t.profit + t.swap + t.open_commission + t.close_commission).astype(float).round(self.digits)

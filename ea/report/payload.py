@@ -109,13 +109,16 @@ def _drawdown(equity: np.ndarray, deposit: float) -> np.ndarray:
 
 def _curves(page: Page) -> dict[str, Any]:
     curves: dict[str, Any] = {"deposit": page.deposit}
-    for name, values, digits in (("equity", page.equity, 2), ("drawdown", _drawdown(page.equity, page.deposit), 4)):
+    for name, values, digits in (
+        ("equity", page.equity, page.digits),
+        ("drawdown", _drawdown(page.equity, page.deposit), 4),
+    ):
         rows = thinning.extremes(values)
         curves[name] = {"time": page.times[rows].tolist(), "value": values[rows].round(digits).tolist()}
     if page.null:
         curves["band"] = {
             "time": [*page.null.times.tolist(), int(page.times[-1])],
-            "equity": np.percentile(page.null.equity, _BAND, axis=0).round(2).tolist(),
+            "equity": np.percentile(page.null.equity, _BAND, axis=0).round(page.digits).tolist(),
             "drawdown": np.percentile(_drawdown(page.null.equity, page.deposit), _BAND, axis=0).round(4).tolist(),
         }
     return curves
@@ -189,8 +192,8 @@ def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, Any]:
         "target": t.tp,
         "gap": _gap(page, t),
         "net": t.net,
-        "swap": round(t.swap, 2),
-        "commission": round(t.open_commission + t.close_commission, 2),
+        "swap": round(t.swap, page.digits),
+        "commission": round(t.open_commission + t.close_commission, page.digits),
         "first": t.first,
         "span": t.last - t.first,
         "chance": None if pd.isna(t.p_up) else round(t.p_up, 3),

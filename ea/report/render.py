@@ -19,7 +19,7 @@ from ea.research.account_text import account_lines
 from ea.research.statistics import Statistics, statistics_lines, tester_statistics
 from ea.strategy.models import CLASSES
 from ea.strategy.rules import signal
-from ea.wording import counted, first_few
+from ea.wording import amount, counted, first_few
 from model import metrics
 from mt5bridge.atomic import write_file
 
@@ -43,7 +43,7 @@ def write(path: Path, page: Page) -> None:
 
 
 def _figures(page: Page) -> dict[str, Any]:
-    statistics = tester_statistics(page.trades, page.deposit, page.equity, page.times)
+    statistics = tester_statistics(page.trades, page.deposit, page.equity, page.times, page.digits)
     names = [f"{market.symbol.name} {market.settings.timeframe}" for market in page.markets]
     by_symbol = page.net.groupby(page.trades.symbol).agg(["count", "sum"])
     called = signal(page.p_up, 0.5)
@@ -52,7 +52,7 @@ def _figures(page: Page) -> dict[str, Any]:
         "mark": MARK,
         "heading": first_few(names, _NAMED),
         "tiles": _tiles(page, statistics),
-        "statistics": statistics_lines(statistics) if len(page.trades) else [],
+        "statistics": statistics_lines(statistics, page.digits) if len(page.trades) else [],
         "equity_moves": len(page.times) > 1 and bool(np.any(page.equity != page.deposit)),
         "years": _years(page),
         "account": account_lines(page.summary) if page.summary else [],
@@ -65,18 +65,24 @@ def _figures(page: Page) -> dict[str, Any]:
 
 def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
     """Each is a name, a figure and a remark."""
-    tiles = [(f"Net profit, {page.currency}", signed(page.net.sum()), f"on a balance of {page.deposit:,.0f}")]
+    tiles = [
+        (
+            f"Net profit, {page.currency}",
+            signed(page.net.sum(), page.digits),
+            f"on a balance of {amount(page.deposit).removesuffix('.00')}",
+        )
+    ]
     if page.open_positions:
-        tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit)} with open ones")
+        tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit, page.digits)} with open ones")
     won = f"{statistics['Profit Trades %']:.1f}% won" if len(page.trades) else "none closed"
     tiles.append(("Trades", f"{len(page.trades):,}", won))
-    fall = f"{statistics['Equity Drawdown Relative %']:.2f}%", f"{statistics['Equity Drawdown Relative']:,.2f}"
+    fall = f"{statistics['Equity Drawdown Relative %']:.2f}%", amount(statistics["Equity Drawdown Relative"])
     tiles.append(("Largest drawdown", fall[0], f"{fall[1]} {page.currency}"))
     if len(page.p_up):
         score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
         tiles.append(("Called right", f"{score.value:.1%}", f"{score.low:.1%} to {score.high:.1%}"))
     if page.null and page.verdict.p_value is not None:
-        median = signed(np.median(page.null.equity[:, -1]) - page.deposit)
+        median = signed(np.median(page.null.equity[:, -1]) - page.deposit, page.digits)
         tiles.append(("p-value", f"{page.verdict.p_value:.3f}", f"null median {median}"))
     if page.audit and page.audit.compared:
         tiles.append(("Match the backtest", page.audit.percent, f"of {counted(page.audit.compared, 'decision')}"))
@@ -87,7 +93,7 @@ def _years(page: Page) -> list[dict[str, Any]]:
     """The net result of the trades that closed in each month, with a shade from 0 to 1."""
     months = page.trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     sums: pd.Series = page.net.groupby(months).sum()
-    largest = max(float(sums.abs().max()), 0.01) if len(sums) else 1.0
+    largest = max(float(sums.abs().max()), 10.0**-page.digits) if len(sums) else 1.0
     return [
         {
             "year": 1970 + year,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
+from ea.wording import amount
 from mt5bridge.timeframes import stamp
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -21,5 +22,5 @@ def asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 
 
-def signed(amount: float) -> str:
-    return f"{amount:+,.2f}" if round(amount, 2) else "0.00"
+def signed(value: float, digits: int = 8) -> str:
+    return amount(round(value, digits), signed=True) if round(value, digits) else "0.00"

@@ -3,7 +3,7 @@
 from ea.research.cautions import skip_words
 from ea.research.statistics import statistics_lines
 from ea.research.summary import Part, Summary
-from ea.wording import counted
+from ea.wording import amount, counted
 from mt5bridge.timeframes import stamp
 
 Lines = list[tuple[str, str]]
@@ -20,11 +20,12 @@ def headline(summary: Summary) -> str:
 
 def result_lines(summary: Summary, every_statistic: bool) -> Lines:
     verdict = summary.verdict
-    pairs = [pair for pair in statistics_lines(summary.statistics) if every_statistic or pair[0].startswith(_HEADLINES)]
+    lines = statistics_lines(summary.statistics, summary.currency_digits)
+    pairs = [pair for pair in lines if every_statistic or pair[0].startswith(_HEADLINES)]
     if verdict.accuracy_away_from_midnight is not None:
         pairs.append(("Accuracy away from the rollover", f"{verdict.accuracy_away_from_midnight:.1%}"))
     pairs.append(("Log loss", f"{verdict.log_loss:.4f} (a coin scores 0.6931)"))
-    pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{verdict.null_median:,.2f}"))
+    pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{amount(verdict.null_median)}"))
     return pairs
 
 
@@ -32,16 +33,19 @@ def account_lines(summary: Summary) -> Lines:
     """How sure the result is, and what became of the signals that were not traded."""
     lines = []
     if summary.ranges:
-        lines.append(("Net profit, 95% range", "{:,.2f} to {:,.2f}".format(*summary.ranges.net_profit)))
-        lines.append(("Drawdown, 95% range", "{:,.2f} to {:,.2f}".format(*summary.ranges.drawdown)))
+        for name, ends in (("Net profit", summary.ranges.net_profit), ("Drawdown", summary.ranges.drawdown)):
+            lines.append((f"{name}, 95% range", " to ".join(f"{end:,.{summary.currency_digits}f}" for end in ends)))
     if summary.stops_assumed:
-        other = f"had the targets come first, the net profit would be {summary.net_profit_if_targets:,.2f}"
+        other = f"had the targets come first, the net profit would be {amount(summary.net_profit_if_targets)}"
         lines.append(("Stops assumed", f"{summary.stops_assumed:,}; {other}"))
     verdict = summary.verdict
     if verdict.bars and (verdict.tested_trades, verdict.tested_profit) != (verdict.trades, verdict.net_profit):
         how = "on unseen bars" if verdict.seen_bars else "with no limit to money or losses, and sized on the deposit"
         lines.append(
-            ("Tested for skill", f"{verdict.tested_profit:,.2f} from {counted(verdict.tested_trades, 'trade')}, {how}")
+            (
+                "Tested for skill",
+                f"{amount(verdict.tested_profit)} from {counted(verdict.tested_trades, 'trade')}, {how}",
+            )
         )
     if ended := summary.ended:
         lines.append(("Trading ended", f"{stamp(ended.time)[:16]}: {skip_words(ended.reason)}"))
@@ -54,8 +58,8 @@ def part_lines(parts: dict[str, Part]) -> Lines:
     """The results by symbol or by year. One part alone would only repeat the whole."""
     if len(parts) < 2:
         return []
-    width = max(len(f"{part.net_profit:+,.2f}") for part in parts.values())
+    width = max(len(amount(part.net_profit, signed=True)) for part in parts.values())
     return [
-        (name, f"{part.net_profit:+{width},.2f} from {counted(part.trades, 'trade')}, {part.won:,} won")
+        (name, f"{amount(part.net_profit, True):>{width}} from {counted(part.trades, 'trade')}, {part.won:,} won")
         for name, part in parts.items()
     ]

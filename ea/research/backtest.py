@@ -57,6 +57,7 @@ def backtest(dataset: Dataset, start: int | None = None, runs: int = NULL_RUNS, 
     outcome, null = replay.run(), null_runs(replay, runs)
     trades, steps, settings = outcome.trades, replay.steps, dataset.settings
     verdict = judge(dataset, predicted, len(trades), float(outcome.equity[-1]), null)
-    rests_on = concentration(trades[unseen(settings, trades.open_time.to_numpy())], steps[unseen(settings, steps)])
+    judged = trades[unseen(settings, trades.open_time.to_numpy())]
+    rests_on = concentration(judged, steps[unseen(settings, steps)], dataset.digits)
     times = np.append(steps, steps[-1] + dataset.instruments[0].bars.period - 1)
     return Backtest(predicted, replay, outcome, times, null, replace(verdict, cautions=(*verdict.cautions, *rests_on)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ea.wording import counted
+from ea.wording import amount, counted
 from mt5bridge.timeframes import stamp
 
 _FEW_TRADES = 10
@@ -41,12 +41,14 @@ class Caution(NamedTuple):
             "why": skip_words(str(self.values.get("reason"))),
             "best": counted(int(self.values.get("trades", 0)), "best trade"),
         }
-        return _WORDS[self.code].format(**self.values, **words)
+        words |= {name: amount(float(self.values[name])) for name in _AMOUNTS if name in self.values}
+        return _WORDS[self.code].format_map({**self.values, **words})
 
     def to_dict(self) -> dict[str, str | int | float]:
         return {"code": self.code.value, "text": str(self), **self.values}
 
 
+_AMOUNTS = ("rest", "if_stops", "if_targets")
 _WORDS = {
     Cause.FLAWED_BARS: "{symbol}'s bars cannot show an edge: {finding}",
     Cause.STALE_OPENS: (
@@ -69,8 +71,8 @@ _WORDS = {
         "{accuracy:.1%} right is more than liquid markets are known to allow. No cause was found in {symbol}'s bars, "
         "but confirm it on bars from another source."
     ),
-    Cause.FEW_TRADES: "The profit rests on its {best}: the rest of the run made {rest:,.2f}.",
-    Cause.ONE_PERIOD: "The profit rests on one period, {since} to {until}: the rest of the run made {rest:,.2f}.",
+    Cause.FEW_TRADES: "The profit rests on its {best}: the rest of the run made {rest}.",
+    Cause.ONE_PERIOD: "The profit rests on one period, {since} to {until}: the rest of the run made {rest}.",
     Cause.TUNED: (
         "These settings were chosen from {trials:,} trials on bars before {until} (tuned.until). {bars:,} "
         "bars of this run are among those, and flatter its profit and statistics. The verdict leaves them out."
@@ -81,7 +83,7 @@ _WORDS = {
     Cause.CALENDAR_ENDS: "The news calendar covers {since} to {until}. After that, it has run out and bars entries.",
     Cause.STOPS_ASSUMED: (
         "{trades:,} trades met both stop and target in one bar, and count as stopped. The result lies between "
-        "{if_stops:,.2f} and, had the targets come first, {if_targets:,.2f}. For a truer one, give finer bars or "
+        "{if_stops} and, had the targets come first, {if_targets}. For a truer one, give finer bars or "
         "wider levels (trade.stop_loss_atr, trade.take_profit_atr)."
     ),
 }
@@ -124,12 +126,12 @@ def net_of(trades: pd.DataFrame) -> pd.Series:
     return trades.profit + trades.swap + trades.open_commission + trades.close_commission
 
 
-def concentration(trades: pd.DataFrame, times: np.ndarray) -> list[Caution]:
+def concentration(trades: pd.DataFrame, times: np.ndarray, digits: int = 2) -> list[Caution]:
     """Whether a few trades, or a quarter of the run's `times`, make the profit."""
     net, closed = net_of(trades).to_numpy(), trades.close_time.to_numpy()
-    if (total := net.sum()) < 0.005:
+    if (total := net.sum()) < 0.5 / 10**digits:
         return []
-    rests = (total - np.cumsum(np.sort(net)[::-1][:_FEW_TRADES])).round(2) + 0.0
+    rests = (total - np.cumsum(np.sort(net)[::-1][:_FEW_TRADES])).round(digits) + 0.0
     if rests.min() <= 0:
         best = int(np.argmax(rests <= 0)) + 1
         return [Caution(Cause.FEW_TRADES, {"trades": best, "rest": float(rests[best - 1])})]
@@ -141,4 +143,6 @@ def concentration(trades: pd.DataFrame, times: np.ndarray) -> list[Caution]:
     if made[first] < _PERIOD_SHARE * total:
         return []
     since, until = stamp(closed[first])[:10], stamp(closed[stops[first] - 1])[:10]
-    return [Caution(Cause.ONE_PERIOD, {"since": since, "until": until, "rest": round(float(total - made[first]), 2)})]
+    return [
+        Caution(Cause.ONE_PERIOD, {"since": since, "until": until, "rest": round(float(total - made[first]), digits)})
+    ]

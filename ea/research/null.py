@@ -59,10 +59,10 @@ def null_runs(replay: Replay, runs: int = NULL_RUNS, stretches: int | None = Non
     turned = np.random.default_rng(0).integers(0, 2, (runs, len(rows)), dtype=bool)
     actual = equity[np.append(rows, -1)]
     curves = np.tile(actual, (runs, 1))
-    curves[:, 1:] -= np.cumsum(turned * (2 * gains.round(2)), axis=1)
+    curves[:, 1:] -= np.cumsum(turned * (2 * gains.round(dataset.digits)), axis=1)
     profit = np.diff(equity[1:], prepend=dataset.settings.account.deposit)[judged].sum()
     opened = int(unseen(dataset.settings, trades["open_time"]).sum())
-    return Null(steps[rows], curves, actual, opened, round(float(profit), 2))
+    return Null(steps[rows], curves, actual, opened, round(float(profit), dataset.digits))
 
 
 def _spaced(rows: np.ndarray, count: int) -> np.ndarray:

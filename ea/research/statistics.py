@@ -63,7 +63,11 @@ _FIELD = re.compile(r"\{(.*?):(.*?)\}")
 
 
 def tester_statistics(
-    trades: pd.DataFrame, deposit: float, equity: np.ndarray | None = None, times: np.ndarray | None = None
+    trades: pd.DataFrame,
+    deposit: float,
+    equity: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+    digits: int = 2,
 ) -> Statistics:
     """`trades` has a row for each closed position. Holding times come out in seconds, without weekends.
 
@@ -71,21 +75,22 @@ def tester_statistics(
     bars' `times` too.
     """
     opened, closed, side = (trades[name].to_numpy(np.int64) for name in ("open_time", "close_time", "side"))
-    entries = _cents(trades["open_commission"])
-    results = _cents(trades["profit"]) + _cents(trades["swap"]) + _cents(trades["close_commission"])
-    balance = deposit + np.append(0, np.cumsum(_deals(opened, entries, closed, results))) / 100
+    unit = 10**digits  # money is summed in whole cents, or whatever the smallest amount is
+    entries = _units(trades["open_commission"], unit)
+    results = _units(trades["profit"], unit) + _units(trades["swap"], unit) + _units(trades["close_commission"], unit)
+    balance = deposit + np.append(0, np.cumsum(_deals(opened, entries, closed, results))) / unit
     by_close = np.argsort(closed, kind="stable")
-    by_trade = deposit + np.append(0, np.cumsum((entries + results)[by_close])) / 100
+    by_trade = deposit + np.append(0, np.cumsum((entries + results)[by_close])) / unit
 
     won, count, held = results >= 0, len(trades), _weekday_seconds(closed) - _weekday_seconds(opened)
-    gross_profit, gross_loss = results[won].sum() / 100, (results[~won].sum() + entries.sum()) / 100
-    net = (results.sum() + entries.sum()) / 100
+    gross_profit, gross_loss = results[won].sum() / unit, (results[~won].sum() + entries.sum()) / unit
+    net = (results.sum() + entries.sum()) / unit
     stats = {
         "Initial Deposit": float(deposit),
         "Total Net Profit": net,
         "Gross Profit": gross_profit,
         "Gross Loss": gross_loss,
-        **_drawdowns("Balance", balance),
+        **_drawdowns("Balance", balance, digits),
         "Profit Factor": _ratio(gross_profit, -gross_loss),
         "Expected Payoff": _ratio(net, count),
         **_holding_period_returns(by_trade),
@@ -100,38 +105,38 @@ def tester_statistics(
         "Profit Trades %": _percent(won),
         "Loss Trades": (~won).sum(),
         "Loss Trades %": _percent(~won),
-        "Largest profit trade": results.max(initial=0) / 100,
-        "Largest loss trade": results.min(initial=0) / 100,
+        "Largest profit trade": results.max(initial=0) / unit,
+        "Largest loss trade": results.min(initial=0) / unit,
         "Average profit trade": _ratio(gross_profit, won.sum()),
-        "Average loss trade": _ratio(results[~won].sum() / 100, (~won).sum()),
-        **_streaks(results[by_close]),
+        "Average loss trade": _ratio(results[~won].sum() / unit, (~won).sum()),
+        **_streaks(results[by_close], unit),
         "Minimal position holding time": held.min() if count else None,
         "Maximal position holding time": held.max() if count else None,
         "Average position holding time": held.sum() // count if count else None,
     }
     if equity is not None:
         curve = np.append(float(deposit), equity)
-        stats |= _drawdowns("Equity", curve)
+        stats |= _drawdowns("Equity", curve, digits)
         stats["Recovery Factor"] = _ratio(net, stats["Equity Drawdown Maximal"])
         if times is not None:
             stats["Sharpe Ratio"] = _sharpe(curve[1:], times)
     return {name: _plain(value) for name, value in stats.items()}
 
 
-def statistics_lines(stats: Statistics) -> list[tuple[str, str]]:
+def statistics_lines(stats: Statistics, digits: int = 2) -> list[tuple[str, str]]:
     """Each statistic's name and text, as the tester prints them. One that has no value reads "n/a"."""
     lines = []
     for name, template in _LINES.items():
         fields = [(re.sub(r"^\+|^$", f"{name} ", key).strip(), form) for key, form in _FIELD.findall(template)]
         if fields[0][0] in stats:
-            texts = [_text(value, form) for key, form in fields if (value := stats[key]) is not None]
+            texts = [_text(value, form, digits) for key, form in fields if (value := stats[key]) is not None]
             lines.append((name, _FIELD.sub("{}", template).format(*texts) if len(texts) == len(fields) else "n/a"))
     return lines
 
 
-def _text(value: float, form: str) -> str:
+def _text(value: float, form: str, digits: int) -> str:
     if form == "money":
-        return f"{value:z,.2f}".replace(",", " ")
+        return f"{value:z,.{max(2, digits)}f}".replace(",", " ")
     if form == "clock":
         return f"{value // 3600}:{value // 60 % 60:02}:{value % 60:02}"
     return format(value, form if form == "d" else f"z{form}")
@@ -143,8 +148,8 @@ def _plain(value: float | np.number | None) -> float | int | None:
     return int(value) if isinstance(value, int | np.integer) else float(value) + 0.0
 
 
-def _cents(column: pd.Series) -> np.ndarray:
-    return np.rint(column.to_numpy(np.float64) * 100).astype(np.int64)
+def _units(column: pd.Series, unit: int) -> np.ndarray:
+    return np.rint(column.to_numpy(np.float64) * unit).astype(np.int64)
 
 
 def _weekday_seconds(times: np.ndarray) -> np.ndarray:
@@ -167,14 +172,14 @@ def _deals(opened: np.ndarray, entries: np.ndarray, closed: np.ndarray, results:
     return np.column_stack([entries, results]).ravel()[order]
 
 
-def _drawdowns(name: str, curve: np.ndarray) -> dict:
+def _drawdowns(name: str, curve: np.ndarray, digits: int) -> dict:
     """Maximal is the largest fall in money, and relative the largest as a share of the peak that it fell from."""
     peaks = np.maximum.accumulate(curve)
     falls = peaks - curve
     shares = np.divide(falls, peaks, out=peaks, where=peaks > 0)
-    stats = {f"{name} Drawdown Absolute": round(curve[0] - curve.min(), 2)}
+    stats = {f"{name} Drawdown Absolute": round(curve[0] - curve.min(), digits)}
     for kind, row in (("Maximal", falls.argmax()), ("Relative", shares.argmax())):
-        stats |= {f"{name} Drawdown {kind}": round(falls[row], 2), f"{name} Drawdown {kind} %": 100 * shares[row]}
+        stats |= {f"{name} Drawdown {kind}": round(falls[row], digits), f"{name} Drawdown {kind} %": 100 * shares[row]}
     return stats
 
 
@@ -195,10 +200,10 @@ def _regression(balance: np.ndarray) -> dict:
     return {"LR Correlation": correlation, "LR Standard Error": math.sqrt(unexplained / (len(balance) - 2))}
 
 
-def _streaks(results: np.ndarray) -> dict:
+def _streaks(results: np.ndarray, unit: int) -> dict:
     won = results >= 0
     starts = np.flatnonzero(np.diff(won, prepend=~won[:1]))
-    lengths, sums = np.diff(starts, append=len(won)), np.add.reduceat(results, starts) / 100
+    lengths, sums = np.diff(starts, append=len(won)), np.add.reduceat(results, starts) / unit
     stats = _z_score(int(won.sum()), int((~won).sum()), len(starts))
     for plural, total, chosen in (("wins", "profit", won[starts]), ("losses", "loss", ~won[starts])):
         # A streak of nothing stands in where there is none. Money breaks ties of length, and length those of money.

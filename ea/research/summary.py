@@ -34,8 +34,8 @@ class Part(NamedTuple):
     net_profit: float
 
     @classmethod
-    def of(cls, net: pd.Series) -> "Part":
-        return cls(len(net), int((net.round(2) >= 0).sum()), round(float(net.sum()), 2) + 0.0)
+    def of(cls, net: pd.Series, digits: int) -> "Part":
+        return cls(len(net), int((net.round(digits) >= 0).sum()), round(float(net.sum()), digits) + 0.0)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Summary:
     since: int
     until: int
     deposit: float
+    currency_digits: int
     hedging: bool
     statistics: Statistics
     costs: list[CostSummary]
@@ -87,11 +88,13 @@ class Summary:
 
 def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verdict) -> Summary:
     dataset, trades, equity = replay.dataset, outcome.trades, outcome.equity
-    deposit, net = dataset.settings.account.deposit, net_of(trades)
+    deposit, net, digits = dataset.settings.account.deposit, net_of(trades), dataset.digits
     skipped = dict(sum(map(Counter, outcome.skipped.values()), Counter[str]()).most_common())
     years = trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[Y]")
     assumed = int(trades.assumed.sum())
-    if_targets = round(float(replay.targets_first().trade()[1][-1]) - deposit, 2) if assumed else verdict.net_profit
+    if_targets = (
+        round(float(replay.targets_first().trade()[1][-1]) - deposit, digits) if assumed else verdict.net_profit
+    )
     traded = equity[: np.searchsorted(times, trades.close_time.max()) + 1] if len(trades) else equity[:0]
 
     warnings = _stoppages(outcome.ending, skipped, verdict)
@@ -109,13 +112,16 @@ def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verd
         since=int(times[0]),
         until=int(times[-1]),
         deposit=deposit,
+        currency_digits=digits,
         hedging=dataset.hedging,
-        statistics=tester_statistics(trades, deposit, equity, times),
+        statistics=tester_statistics(trades, deposit, equity, times, digits),
         costs=[costs_paid(dataset, each, trades[trades.market == m]) for m, each in enumerate(dataset.instruments)],
         skipped=skipped,
         ended=outcome.ending,
-        by_symbol={each.symbol.name: Part.of(net[trades.market == m]) for m, each in enumerate(dataset.instruments)},
-        by_year={str(year): Part.of(net[years == year]) for year in np.unique(years)},
+        by_symbol={
+            each.symbol.name: Part.of(net[trades.market == m], digits) for m, each in enumerate(dataset.instruments)
+        },
+        by_year={str(year): Part.of(net[years == year], digits) for year in np.unique(years)},
         ranges=ranges(np.append(deposit, traded)),
         stops_assumed=assumed,
         net_profit_if_targets=if_targets,

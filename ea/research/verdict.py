@@ -11,7 +11,7 @@ from ea.research.cautions import Cause, Caution
 from ea.research.forecast import Forecast
 from ea.research.null import Null, unseen
 from ea.strategy.rules import signal
-from ea.wording import counted
+from ea.wording import amount, counted
 from model import metrics
 
 LEVEL = 0.025  # one side of a 95% interval, as for the accuracy
@@ -88,7 +88,8 @@ class Verdict:
         corrected = f", corrected for {self.trials:,} trials" if self.trials > 1 else ""
         luck = "better than luck" if self.p_value <= LEVEL else "no better than luck"
         return (
-            f"{counted(trades, 'trade')} {'made' if profit >= 0 else 'lost'} {abs(profit):,.2f} {self.currency} after "
+            f"{counted(trades, 'trade')} {'made' if profit >= 0 else 'lost'} {amount(abs(profit))} "
+            f"{self.currency} after "
             f"costs, {luck} ({chance}{corrected}){self._doubt if self.p_value <= LEVEL else ''}"
         )
 
@@ -117,10 +118,10 @@ def judge(dataset: Dataset, forecasts: Sequence[Forecast], trades: int, balance:
         accuracy_away_from_midnight=float(np.mean(called[away] == outcomes[away])) if away.any() else None,
         log_loss=float(metrics.log_loss(outcomes, np.column_stack([1 - p_up, p_up]), labels=[-1, 1], eps=_CERTAINTY)),
         trades=trades,
-        net_profit=round(balance - deposit, 2),
+        net_profit=round(balance - deposit, dataset.digits),
         currency=dataset.currency,
         null_runs=len(null.equity),
-        null_median=round(float(np.median(null.equity[:, -1])) - deposit, 2),
+        null_median=round(float(np.median(null.equity[:, -1])) - deposit, dataset.digits),
         p_value=null.p_value,
         tested_trades=null.trades,
         tested_profit=null.profit,

@@ -27,6 +27,7 @@ from ea.strategy import rules
 from ea.strategy.indicators import atr
 from ea.strategy.pipeline import Pipeline
 from ea.strategy.plan import Plan
+from ea.wording import amount
 from mt5bridge import orders
 from mt5bridge.errors import NoQuote, TerminalError, UserError
 from mt5bridge.records import Account
@@ -137,7 +138,7 @@ def _account(terminal: Terminal, settings: Settings, account: Account) -> Iterat
         yield Finding("account", False, str(error))
         return
     terms = f"{account.kind}, {'hedging' if account.hedging else 'netting'}"
-    yield Finding("account", True, f"{account.identity}, {terms}, {account.balance:,.2f} {account.currency}")
+    yield Finding("account", True, f"{account.identity}, {terms}, {amount(account.balance)} {account.currency}")
 
 
 def _input(terminal: Terminal, name: str, wanted: str) -> Finding:
@@ -202,7 +203,7 @@ def _symbol(terminal: Terminal, settings: Settings, name: str, account: Account)
         yield Finding(f"{name} order", False, f"it would not be sent: {reason}. Check trade.lots and the stop")
         return
     reply = terminal.check(draft.request(settings))
-    risk = f"{draft.volume:g} lots would lose {draft.loss:.2f} {account.currency} at the stop"
+    risk = f"{draft.volume:g} lots would lose {draft.loss:.{account.digits}f} {account.currency} at the stop"
     yield Finding(f"{name} order", reply.outcome == Outcome.ACCEPTED, f"{risk}; order_check answers {reply}")
 
 

@@ -24,6 +24,7 @@ from ea.runtime.run_state import RunState
 from ea.runtime.state_dir import LOCK_WAIT
 from ea.runtime.stopping import StopRequests
 from ea.settings import Settings
+from ea.wording import amount
 from mt5bridge.errors import UserError
 from mt5bridge.time_limit import CONNECTING
 
@@ -43,7 +44,7 @@ def _work(assignment: Assignment) -> None:
 def _found(beat: Heartbeat) -> str:
     paused = " It is paused." if beat["paused"] else ""
     held = "; ".join(beat["positions"]) or "none"
-    return f"Account {beat['account']}, equity {beat['equity']:,.2f} {beat['currency']}. Open: {held}.{paused}"
+    return f"Account {beat['account']}, equity {amount(beat['equity'])} {beat['currency']}. Open: {held}.{paused}"
 
 
 def _left(beat: Heartbeat, sure: bool) -> str:

@@ -57,7 +57,7 @@ def _history(journal: JournalReader, beat: Heartbeat, symbol: str) -> History:
         "marks": [_trade(trade) for trade in own if bars and trade.open_time >= bars[0][0]],
         "recent": [_trade(trade) for trade in reversed(newest_trades(journal, list(markets), _RECENT))],
         "equity": journal.newest_equity(symbol, _BARS),
-        "band": _band(promise, own) if promise else [],
+        "band": _band(promise, own, beat.get("currency_digits", 2)) if promise else [],
     }
 
 
@@ -88,7 +88,7 @@ def _trade(t: ClosedTrade) -> dict[str, object]:
     }
 
 
-def _band(promise: Promise, trades: list[ClosedTrade]) -> list[dict[str, float]]:
+def _band(promise: Promise, trades: list[ClosedTrade], digits: int) -> list[dict[str, float]]:
     held_to = [trade for trade in trades if trade.open_time >= promise["since"]]
-    points = band(promise, [(trade.net, trade.volume) for trade in held_to])
+    points = band(promise, [(trade.net, trade.volume) for trade in held_to], digits)
     return [point._asdict() | {"time": trade.close_time} for point, trade in zip(points, held_to, strict=True)]

@@ -25,8 +25,14 @@ const stamp = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).r
 const when = (seconds) => stamp(seconds).slice(0, 16);
 const count = (number) => number.toLocaleString("en-US");
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
+// Amounts come rounded to their account's decimals, which may be more than two.
+const decimals = (amount) => (Math.abs(amount) < 1e5 ? 8 : 2);
 const signed = (amount) =>
-  amount.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2, signDisplay: "exceptZero" });
+  amount.toLocaleString("en-US", {
+    minimumFractionDigits: 2,
+    maximumFractionDigits: decimals(amount),
+    signDisplay: "exceptZero",
+  });
 
 function pairs(entries) {
   const known = entries.filter(([, text]) => text);
