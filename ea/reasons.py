@@ -106,7 +106,7 @@ NO_EDGE = ("no_edge", "no_edge_until", "edge_gone")  # the ways in which model.r
 
 # What passing each `rules.Check` means. One that is not listed is shown by its code.
 _CHECKS = {
-    "confidence": "there is a signal, and the model is confident enough",
+    "confidence": "the model is confident enough",
     "age": "the signal is fresh",
     "close_first": "our exposure is known, and no close is outstanding",
     "direction": "trade.sides allows this side",
