@@ -16,8 +16,11 @@ from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
 from mt5bridge.symbol_names import ACCOUNT_TYPES
+from mt5bridge.timeframes import PERIODS
 
 UNNAMED = "UNKNOWN"
+_FROM_TIMEFRAME = re.compile(rf"(?i)[\W_]+({'|'.join(PERIODS)}|daily|weekly)(?![^\W_]).*")
+_LONGEST_NAME = 29  # of a symbol
 _SAMPLE = 1000  # bars; later ones never change a guess
 _FOREX_MODE, _CFD_MODE = 0, 4  # trade_calc_mode
 _YEARLY_PERCENT = 5  # swap_mode
@@ -155,6 +158,11 @@ def name_in(path: Path) -> str | None:
     if not found:
         return None
     return "".join(filter(None, found.group("alias", "base", "quote", "coin"))).upper() + (found["suffix"] or "")
+
+
+def name_after(path: Path) -> str:
+    """What to call a symbol that we do not know: the file's name, up to its timeframe."""
+    return (_FROM_TIMEFRAME.sub("", bare_name(path)) or path.name)[:_LONGEST_NAME].strip()
 
 
 def typical_spread(symbol: Symbol, price: float) -> float:

@@ -18,6 +18,7 @@ from ea.research.scanning import scan as scanning
 from ea.research.scanning.markets import Prepared, Unread
 from ea.research.scanning.scan import Scan, Tested
 from ea.settings import Settings, settings_from
+from mt5bridge.catalog import name_after
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -122,15 +123,18 @@ def _timeframes(given: str | Sequence[str] | None) -> list[str]:
 
 
 def _unread(bars: ManyBars, settings: Settings) -> list[Unread]:
-    """Bars that name no symbol take it from `symbols` if that lists one for each, as in a backtest."""
+    """Bars that name no symbol take it from `symbols` if that lists one for each.
+
+    A file never takes the default one, or the settings that the scan saves would trade that in its place.
+    """
     named, unread = listed(bars), []
     for number, (symbol, each) in enumerate(named):
         origin = each.attrs.get("path") if isinstance(each, pd.DataFrame) else each
         path = Path(origin) if isinstance(origin, str | os.PathLike) else None
-        symbol = symbol or (markets.symbol_in(path) if path else None)
-        if not symbol and len(settings.symbols) == len(named):
+        symbol = symbol or (markets.symbol_in(path, settings) if path else None)
+        if not symbol and len(settings.symbols) == len(named) and ("symbols" in settings.model_fields_set or not path):
             symbol = settings.symbols[number]
-        symbol = symbol or (markets.name_after(path) if path else f"bars {number + 1}")
+        symbol = symbol or (name_after(path) if path else f"bars {number + 1}")
         unread.append(Unread(symbol, path, partial(source_of, each, None, settings.data.day_first)))
     return unread
 

@@ -20,11 +20,11 @@ from ea.settings.schema import CostSettings
 from ea.wording import counted
 from mt5bridge.barfile import BarFile, read_bars
 from mt5bridge.bars import Bars
-from mt5bridge.catalog import guess_symbol, name_in, typical_spread
+from mt5bridge.catalog import UNNAMED, guess_symbol, name_after, name_in, typical_spread
 from mt5bridge.errors import UserError
 from mt5bridge.fills import Costs
 from mt5bridge.symbol import Symbol
-from mt5bridge.symbol_names import names_for, same_symbol
+from mt5bridge.symbol_names import listed_as, names_for, same_symbol
 from mt5bridge.symbolfile import Terms, load_symbol
 from mt5bridge.timeframes import DAY, NAMES, stamp
 
@@ -235,7 +235,7 @@ def dataset_of_sources(
         notes += [f"{source.name}: {note}" for note in file.notes]
         terms = load_symbol(source.path) if source.path else None
         if not terms or (source.symbol and not same_symbol(source.symbol, terms.symbol.name)):
-            terms, note = _usual_terms(settings, source, wanted)
+            terms, note = _usual_terms(settings, source, wanted, alone=len(sources) == 1)
             notes.append(note)
         currencies.add(terms.currency)
         hedging &= terms.hedging
@@ -270,13 +270,26 @@ def dataset_of_sources(
     return replace(dataset, notes=[*dataset.notes, *lacking])
 
 
-def _usual_terms(settings: Settings, source: BarSource, wanted: str | None) -> tuple[Terms, str]:
+def symbol_named_by(path: Path, settings: Settings) -> str | None:
+    """The symbol in a file's name, if it is one that we know or one that the settings mention."""
+    mentioned = *settings.symbols, *settings.input_symbols, *settings.overrides
+    return name_in(path) or listed_as(name_after(path), mentioned)
+
+
+def _usual_terms(settings: Settings, source: BarSource, wanted: str | None, alone: bool) -> tuple[Terms, str]:
     """For a bare bar file. `wanted` is the symbol that the settings list in its place."""
-    file, currency = source.file, settings.account.currency.upper()
-    name = source.symbol or (name_in(source.path) if source.path else None)
-    symbol, note = guess_symbol(name or wanted, file.bars, currency, settings.account.leverage, file.decimals)
+    file, path, currency = source.file, source.path, settings.account.currency.upper()
+    name = source.symbol or (symbol_named_by(path, settings) if path else None)
+    if path and not (name or wanted or alone):
+        name = name_after(path)
+    terms = file.bars, currency, settings.account.leverage, file.decimals
+    symbol, note = guess_symbol(name or wanted, *terms)
     if not name and symbol.name == wanted:
         note = f"{source.name} names no symbol, so it is taken for {wanted}, the one under `symbols`. {note}"
+    elif not name and "symbols" not in settings.model_fields_set:  # nobody said that it is the default one
+        symbol, note = guess_symbol(None, *terms)
+    elif name and symbol.name == UNNAMED and (source.symbol or not alone):  # results and inputs go by that name
+        symbol = symbol._replace(name=name)
     return Terms(symbol, currency, hedging=True), note
 
 

@@ -88,7 +88,10 @@ _WORDS = {
     ),
 }
 _SKIPS = {
-    "confidence": "no signal, or under trade.min_confidence",
+    "input_lacking": "an input symbol lacks the bar",
+    "no_signal": "signal() gave 0",
+    "declined": "the model declined what signal() asked for",
+    "confidence": "under trade.min_confidence",
     "gain": "expected gain under trade.min_gain",
     "direction": "a side that trade.sides leaves out",
     "age": "older than trade.signal_life",

@@ -14,6 +14,8 @@ from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
+WITHHELD = ("confidence", "input_lacking", "no_signal", "declined")  # the first is for a bar that has a prediction
+
 
 class Forecast(NamedTuple):
     bars: Bars  # in the timeframe that is traded, history included
@@ -22,6 +24,7 @@ class Forecast(NamedTuple):
     gain: np.ndarray | None = None  # likewise: a buy's expected gain, in price
     horizon: int = 1  # how many bars each prediction is about
     clock: Clock = Clock()
+    withheld: np.ndarray | None = None  # likewise: why a bar has no prediction, as a place in WITHHELD
 
     @property
     def times(self) -> np.ndarray:
@@ -35,7 +38,8 @@ class Forecast(NamedTuple):
     def since(self, first: int) -> "Forecast":
         """Without the predictions for the bars before `first`."""
         kept = slice(first - self.first, None)
-        return self._replace(first=first, p_up=self.p_up[kept], gain=None if self.gain is None else self.gain[kept])
+        gain, withheld = (None if each is None else each[kept] for each in (self.gain, self.withheld))
+        return self._replace(first=first, p_up=self.p_up[kept], gain=gain, withheld=withheld)
 
 
 def start_of(dataset: Dataset, wanted: int | None) -> int:
@@ -68,7 +72,15 @@ def forecasts(dataset: Dataset, start: int, jobs: int = -1) -> list[Forecast]:
 
 
 def forecast(settings: Settings, data: MarketData, start: int, jobs: int = -1) -> Forecast:
-    first = data.bars.index(start)
-    return Forecast(
-        data.bars, first, *Pipeline(settings, data).walk(data, first, jobs), settings.label.bars, data.clock
-    )
+    first, pipeline = data.bars.index(start), Pipeline(settings, data)
+    p_up, gain = pipeline.walk(data, first, jobs)
+    withheld = _withheld(pipeline, data, first, p_up)
+    return Forecast(data.bars, first, p_up, gain, settings.label.bars, data.clock, withheld)
+
+
+def _withheld(pipeline: Pipeline, data: MarketData, first: int, p_up: np.ndarray) -> np.ndarray | None:
+    signal, rows = pipeline.features.own.signal, slice(first - 1, -1)
+    if not (signal or data.others):
+        return None
+    causes = [data.late()[rows], *([signal.values(data)[0][rows] == 0, np.isnan(p_up)] if signal else [])]
+    return np.select(causes, range(1, len(causes) + 1), 0)

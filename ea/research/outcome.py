@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ea.research.forecast import WITHHELD
 from ea.strategy.rules import Check
 
 # These are the strategy at work. Any other check keeps it from a trade that it wanted.
@@ -26,6 +27,17 @@ class Fates(NamedTuple):
 
     times: np.ndarray
     checks: np.ndarray  # the `Check` that stopped each, or `PASSED`
+    withheld: np.ndarray | None = None  # as in the forecast
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many each check stopped. The loop counts bars with no prediction under the first check; this says why."""
+        counts = np.bincount(self.checks, minlength=len(Check))
+        found = {check.name.lower(): counts[check] for check in Check if check != Check.PASSED}
+        if self.withheld is not None:
+            causes = np.bincount(self.withheld[self.checks == Check.CONFIDENCE], minlength=len(WITHHELD))
+            found |= zip(WITHHELD, causes, strict=True)
+        return {code: int(count) for code, count in found.items() if count}
 
 
 @dataclass(frozen=True)
@@ -38,16 +50,13 @@ class Outcome:
     @property
     def skipped(self) -> dict[str, dict[str, int]]:
         """For each symbol, how many signals each check stopped."""
-        counts = {name: np.bincount(checks, minlength=len(Check)) for name, (_, checks) in self.fates.items()}
-        return {
-            name: {check.name.lower(): int(count[check]) for check in Check if check != Check.PASSED and count[check]}
-            for name, count in counts.items()
-        }
+        return {name: fates.skipped for name, fates in self.fates.items()}
 
     @property
     def ending(self) -> Ending | None:
         """Trading has ended if it is halted, or if signals are refused for longer than any pause before."""
-        times, checks = (np.concatenate(column) for column in zip(*self.fates.values(), strict=True))
+        times = np.concatenate([each.times for each in self.fates.values()])
+        checks = np.concatenate([each.checks for each in self.fates.values()])
         entries = np.sort(times[checks == Check.PASSED])
         last = int(entries[-1] if len(entries) else times.min())
         refused = np.bincount(checks[times >= last], minlength=len(Check))

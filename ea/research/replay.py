@@ -120,7 +120,7 @@ class Replay:
         )
         parts = zip(names, self._forecasts, np.split(checks, self._markets["first"][1:]), strict=True)
         halted = next((code for code, field in _LASTING_HALTS.items() if account[field]), "")
-        return Outcome(trades, equity, {name: Fates(f.times, own) for name, f, own in parts}, halted)
+        return Outcome(trades, equity, {name: Fates(f.times, own, f.withheld) for name, f, own in parts}, halted)
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""

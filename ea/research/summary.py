@@ -20,7 +20,7 @@ from mt5bridge.timeframes import NAMES, stamp
 # These are no surprise, however many.
 _INTENDED = (
     *("confidence", "gain", "direction", "same_side", "other_side", "hours", "weekday", "weekend", "news"),
-    *("max_positions", "max_open_risk", "max_currency_risk"),
+    *("max_positions", "max_open_risk", "max_currency_risk", "no_signal", "declined"),
 )
 _CHECK_OF = {"max_loss": "halt", "profit_target": "halt"}  # for the reasons why trading ends
 _ASSUMED_SHARE = 0.02  # of the trades
@@ -148,6 +148,7 @@ def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) 
         found.append(Caution(Cause.ENDED, ended._asdict() | {"time": stamp(ended.time)[:16]}))
     told = _CHECK_OF.get(ended.reason, ended.reason) if found and ended else None
     refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
+    refused.sort(key=lambda code: (code == "no_signal", code == "declined"))  # what stopped the rest says more
     weighed = verdict.trades and verdict.trades + skipped.get("gain", 0)  # the gate is meant to leave few trades
     if refused and (count := skipped[refused[0]]) > weighed:
         found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": refused[0], "signals": count, "traded": verdict.trades}))

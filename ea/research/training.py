@@ -42,7 +42,9 @@ class Training:
         return picture
 
     def facts(self) -> dict[str, Any]:
-        def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
+        def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, Any] | None:
+            if not len(part[0]):
+                return None
             matrix = metrics.confusion_matrix(*part, CLASSES).tolist()
             return {"confusion_matrix": matrix, **metrics.class_report(*part, CLASSES).to_dict(CLASS_NAMES)}
 
@@ -56,7 +58,7 @@ class Training:
             "training": scores(self.holdout.training),
             "held_out": scores(self.holdout.held_out),
             "calibration": self.model.calibration.facts(),
-            "baseline": self.holdout.baseline,
+            "baseline": self.holdout.baseline if len(self.holdout.held_out[0]) else None,
         }
 
     def __str__(self) -> str:
@@ -73,6 +75,8 @@ class Training:
             "\nTo score it, the same model is fitted on the older 80% of those bars alone.",
         ]
         for title, part in (("Training rows", self.holdout.training), ("Held-out rows", self.holdout.held_out)):
+            if not len(part[0]):
+                continue
             matrix = metrics.confusion_matrix(*part, CLASSES)
             lines += [f"\n{title:<13}{'called down':>13}{'called up':>13}"]
             lines += [

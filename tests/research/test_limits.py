@@ -41,7 +41,7 @@ def test_news_at_half_past_eight_in_new_york_before_and_after_its_clocks_change(
     (tmp_path / "news.csv").write_text(calendar_text(*events))
     news = {"calendar": tmp_path / "news.csv"}
     replay = replay_of((EURUSD, walk(1300)), trade=EACH_BAR, news=news, terminal={"server_zone": zone})
-    times, checks = replay.run().fates["EURUSD"]
+    times, checks, _ = replay.run().fates["EURUSD"]
     assert times[checks == Check.NEWS].tolist() == [day + hour * HOUR for day, hour in zip(days, hours, strict=True)]
     assert set(checks[times > days[1] + 28 * HOUR]) <= {Check.CALENDAR, Check.AGE}
 

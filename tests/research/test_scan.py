@@ -12,10 +12,10 @@ import ea
 from ea.cli.app import app
 from ea.data.market_data import frame_of
 from ea.research.scanning import correction
-from ea.research.scanning.markets import name_after
 from ea.research.scanning.stretches import Stretches
 from ea.settings import load_settings
 from mt5bridge.barfile import write_bars
+from mt5bridge.catalog import name_after
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.timeframes import DAY
 from tests.flawed import on_clock

@@ -1,6 +1,5 @@
 """The markets of a scan: one symbol on one timeframe each, read only when its turn comes."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,20 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ea.data.calendar import Calendar, load_calendar
-from ea.data.dataset import BarSource, Dataset, dataset_of_sources
+from ea.data.dataset import BarSource, Dataset, dataset_of_sources, symbol_named_by
 from ea.data.inputs import only_read
 from ea.research.tuning.trials import shareable
 from ea.settings import Settings, settings_from
-from mt5bridge.barfile import bare_name
 from mt5bridge.bars import Bars
-from mt5bridge.catalog import name_in
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import names_for
 from mt5bridge.symbolfile import load_symbol
 from mt5bridge.timeframes import NAMES, PERIODS
-
-_FROM_TIMEFRAME = re.compile(rf"(?i)[\W_]+({'|'.join(PERIODS)}|daily|weekly)(?![^\W_]).*")
-_LONGEST_NAME = 29  # of a symbol
 
 
 class Unread(NamedTuple):
@@ -111,17 +105,12 @@ def own_settings(settings: Settings, symbol: str) -> Settings:
     return shareable(settings.for_symbol(symbol).model_copy(update={"overrides": {}}), "data", "tuned")
 
 
-def symbol_in(path: Path) -> str | None:
+def symbol_in(path: Path, settings: Settings) -> str | None:
     """The symbol that the file's symbol file or its name gives."""
     with suppress(UserError):  # its job says what is wrong with the symbol file
         if terms := load_symbol(path):
             return terms.symbol.name
-    return name_in(path)
-
-
-def name_after(path: Path) -> str:
-    """What to call a symbol that we do not know: the file's name, up to its timeframe."""
-    return (_FROM_TIMEFRAME.sub("", bare_name(path)) or path.name)[:_LONGEST_NAME].strip()
+    return symbol_named_by(path, settings)
 
 
 def reason_for(error: Exception) -> str:

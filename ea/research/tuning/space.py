@@ -51,6 +51,7 @@ class _Draw:
         self._period, self._bars = period, bars
         # So that every model is ready about as early as the present one, however long its window.
         self._least = present.model.least_train_bars
+        self._candles = [] if present.features.oscillators else list(present.features.candles)  # may be its only inputs
 
     def models(self) -> Iterator[Changes]:
         """The present one, the presets', and then by turns one like the article's and one that learns gains."""
@@ -123,7 +124,7 @@ class _Draw:
         return {
             "rsi_period": self._pick(2, 3, 5, 9, 14),
             "stochastic": {"k": k, "d": d, "slowing": slowing},
-            "candles": self._pick([], [1], [1, 3], [1, 2, 12, 24]),
+            "candles": self._pick([], [1], [1, 3], [1, 2, 12, 24]) or self._candles,
             **self._pick(*({"lags": a, "changes": b} for a, b in (([], []), ([], []), ([1], []), ([], [1])))),
         }
 

@@ -1,0 +1,49 @@
+"""Bars that give nothing to trade or to score say why."""
+
+import json
+
+import ea
+from ea.data.market_data import frame_of
+from ea.research.tuning.space import families
+from ea.settings import settings_from
+from ea.strategy.features import Features
+from mt5bridge.timeframes import HOUR
+from tests.markets import QUICK, walk
+
+EVERY_THIRD_HOUR = "def signal(bars, market):\n    return 1 * (bars.index.hour % 3 == 0)\n"
+
+
+def backtest_with(tmp_path, **settings):
+    (tmp_path / "idea.py").write_text(EVERY_THIRD_HOUR, encoding="utf-8")
+    return ea.backtest(frame_of(walk(600)), QUICK | {"strategy": tmp_path / "idea.py", **settings})
+
+
+def test_no_signal_and_a_declined_one_are_counted_apart(tmp_path):
+    result = backtest_with(tmp_path)
+    skipped, bars = result.summary["skipped"], len(result.signals)
+    assert "confidence" not in skipped and skipped["no_signal"] == bars * 2 // 3
+    assert skipped["declined"] == result.signals.p_up.isna().sum() - skipped["no_signal"] > 0
+    assert sum(skipped.values()) + len(result.trades) == bars
+
+
+def test_bars_with_no_signal_do_not_hide_why_none_was_traded(tmp_path):
+    [warning] = backtest_with(tmp_path, trade={"lots": "5%"}, risk={"max_lots": 0.01}).summary["warnings"]
+    assert warning["reason"] == "lot_cap"
+
+
+def test_a_bar_that_an_input_lacks_is_counted_as_that():
+    bars = {"EURUSD": frame_of(walk(600)), "GBPUSD": frame_of(walk(600, 1, price=1.3)[:550])}
+    skipped = ea.backtest(bars, QUICK | {"features": {"rsi_period": 3, "symbols": ["GBPUSD"]}}).summary["skipped"]
+    assert "confidence" not in skipped and skipped["input_lacking"] == 49
+
+
+def test_a_model_is_shown_even_if_no_held_out_bar_can_be_scored():
+    bars = walk(1442, period=60)  # the last hour lies at the rollover
+    result = ea.train(frame_of(bars), QUICK | {"label": {"kind": "move", "bars": 2}})
+    assert json.loads(json.dumps(result.summary, allow_nan=False))["held_out"] is None
+    assert "no held-out bar can be scored" in repr(result)
+
+
+def test_every_trial_of_a_search_has_an_input():
+    present = settings_from({"features": {"oscillators": False, "candles": [2]}})
+    assert all(Features(present.changed(family.model)).names for family in families(present, HOUR, 9000, 200, 0))

@@ -1,0 +1,44 @@
+"""Symbols that the catalog does not know keep their own names."""
+
+import pytest
+
+import ea
+from ea.data.market_data import frame_of
+from mt5bridge.barfile import write_bars
+from tests.markets import QUICK, walk
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shares")
+    write_bars(folder / "ACME_H1.csv", walk(400, price=60, digits=2))
+    write_bars(folder / "Step Index_H1.csv", walk(400, 1, price=8000, digits=1))
+    return folder
+
+
+def test_several_files_are_named_after_themselves(folder):
+    assert ea.backtest(folder, QUICK).summary["symbols"] == ["ACME", "Step Index"]
+
+
+def test_the_order_of_symbols_does_not_swap_them(folder):
+    settings = QUICK | {"symbols": ["Step Index", "ACME"]}
+    assert ea.backtest(folder, settings).trades.groupby("symbol").open_price.max()["ACME"] < 100
+    files = ea.scan(folder, settings).results.set_index("symbol").file
+    assert files["ACME"].endswith("ACME_H1.csv")
+
+
+def test_one_can_be_an_input(folder):
+    settings = QUICK | {"features": {"rsi_period": 3, "symbols": ["ACME"]}}
+    assert ea.backtest(folder, settings).summary["symbols"] == ["Step Index"]
+
+
+def test_a_lone_file_is_not_said_to_be_the_default_symbol(folder):
+    file = folder / "Step Index_H1.csv"
+    assert "EURUSD" not in " ".join(ea.backtest(file, QUICK).summary["notes"])
+    assert list(ea.scan(file, QUICK).results.symbol) == ["Step Index"]
+
+
+def test_frames_keep_the_names_that_they_are_given_whatever_their_prices():
+    summary = ea.backtest({"USDJPY": frame_of(walk(400)), "XAUUSD": frame_of(walk(400, 1))}, QUICK).summary
+    assert list(summary["by_symbol"]) == ["USDJPY", "XAUUSD"]
+    assert "cannot be USDJPY's" in summary["notes"][0]
