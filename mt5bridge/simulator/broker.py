@@ -13,7 +13,7 @@ from mt5bridge import fills
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import dealer
 from mt5bridge.simulator.account import Account
-from mt5bridge.simulator.market import NEVER, Feed, Market
+from mt5bridge.simulator.market import NEVER, Ticker, Market
 from mt5bridge.simulator.quirks import Quirks
 from mt5bridge.simulator.records import Request
 from mt5bridge.timeframes import DAY, stamp
@@ -40,7 +40,7 @@ class Broker:
         self._quirks = quirks
         self.now = _first_opening(markets, start)
         self.accounts: dict[tuple[int, str], Account] = {}  # by login and server
-        self._feeds = {market.symbol.name: Feed(market, self.now) for market in markets}
+        self._feeds = {market.symbol.name: Ticker(market, self.now) for market in markets}
         self._end = max(int(market.bars.time[-1]) + market.bars.period for market in markets)
         self._fraction = 0.0  # of a second, past `now`
         self._events: list[tuple[int, int, Callable[[], object], bool]] = []
@@ -145,7 +145,7 @@ class Broker:
             for account in self.accounts.values():
                 dealer.stop_out(account)
 
-    def _finish_bar(self, feed: Feed) -> None:
+    def _finish_bar(self, feed: Ticker) -> None:
         bids = feed.finish_bar()
         for account in self.accounts.values():
             dealer.on_bar(account, feed, feed.time, bids, feed.spread)
@@ -205,7 +205,7 @@ class Broker:
             for position in account.held(symbol):
                 position.sl = position.tp = 0.0
 
-    def _trading(self, symbol: str) -> Feed:
+    def _trading(self, symbol: str) -> Ticker:
         feed = self._feeds[symbol]
         if not feed.trading:
             raise ValueError(f"The {symbol} market is closed at {stamp(self.now)}. Call step() to open its next bar.")

@@ -63,7 +63,7 @@ def _chart(bars: Bars, period: int) -> Chart:
     return Chart(period, longer.time, bars.first_rows(grouping), rates)
 
 
-class Feed(Quote):
+class Ticker(Quote):
     def __init__(self, market: Market, start: int) -> None:
         """Stands after the last bar that opens before `start`, or inside it if it lasts that long."""
         super().__init__(market.symbol, market.costs)

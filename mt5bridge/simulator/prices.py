@@ -11,7 +11,7 @@ from mt5bridge.simulator import arguments
 from mt5bridge.simulator.arguments import Failure, date, in_group, index, name, number, order_type, positional
 from mt5bridge.simulator.checks import ABSURD
 from mt5bridge.simulator.faults import Fault
-from mt5bridge.simulator.market import NEVER, QUOTE_FLAGS, Chart, Feed
+from mt5bridge.simulator.market import NEVER, QUOTE_FLAGS, Chart, Ticker
 from mt5bridge.simulator.module import Module, function
 from mt5bridge.simulator.records import RATES, Tick
 from mt5bridge.timeframes import DAY
@@ -110,13 +110,13 @@ class Prices(Module):
         _calculable(kind, c.ORDER_TYPE_SELL, volume, opened, closed)
         return fills.profit(self._feed(symbol).symbol, -1 if kind else 1, volume, opened, closed)
 
-    def _feed(self, symbol: str) -> Feed:
+    def _feed(self, symbol: str) -> Ticker:
         feed = self._view.account.quotes.get(symbol)
         if feed is None:
             raise Failure(c.RES_E_NOT_FOUND)
-        return cast(Feed, feed)
+        return cast(Ticker, feed)
 
-    def _watched(self, symbol: str) -> Feed:
+    def _watched(self, symbol: str) -> Ticker:
         if symbol in self.hidden:
             raise Failure(c.RES_E_NOT_FOUND)
         return self._feed(symbol)
