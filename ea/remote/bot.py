@@ -36,7 +36,7 @@ def listening(access: TelegramAccess, advisor: Listing, clock: Clock = time.time
         logging.getLogger(name).propagate = False
         logging.getLogger(name).handlers = [logging.NullHandler()]
     loop = asyncio.new_event_loop()
-    task = loop.create_task(_Listener(access, advisor, clock).run())
+    task = loop.create_task(_ChatListener(access, advisor, clock).run())
 
     def work() -> None:
         with suppress(asyncio.CancelledError):
@@ -53,7 +53,7 @@ def listening(access: TelegramAccess, advisor: Listing, clock: Clock = time.time
         thread.join(1)
 
 
-class _Listener:
+class _ChatListener:
     def __init__(self, access: TelegramAccess, advisor: Listing, clock: Clock) -> None:
         self._access, self._chat, self._clock = access, access.chat, clock
         self._commands = Commands(advisor, clock)
