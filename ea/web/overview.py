@@ -12,7 +12,7 @@ _NAMED = 3  # symbols in an advisor's name
 _OLD = 10.0  # seconds
 
 
-class Condition(NamedTuple):
+class Headline(NamedTuple):
     tone: Literal["good", "idle", "warn", "bad"]
     headline: str
     sentence: str
@@ -59,7 +59,7 @@ def _warnings(status: AdvisorStatus) -> list[str]:
     return found
 
 
-def _condition(status: AdvisorStatus, warnings: list[str]) -> Condition:
+def _condition(status: AdvisorStatus, warnings: list[str]) -> Headline:
     beat = status.heartbeat
     state, markets = beat.get("state"), beat.get("markets", {})
     paused = "It is paused, and makes no entries until it is resumed." if status.paused else ""
@@ -67,32 +67,32 @@ def _condition(status: AdvisorStatus, warnings: list[str]) -> Condition:
         return _not_running(status)
     if state == "stopped":
         if status.advisor.mode == "demo":
-            return Condition("idle", "The demo is over", "Its console has the result and the verdict.")
-        return Condition("idle", "Stopping", "")
+            return Headline("idle", "The demo is over", "Its console has the result and the verdict.")
+        return Headline("idle", "Stopping", "")
     if state == "starting":
-        return Condition("idle", "Starting", f"It is connecting, and training its model. {paused}")
+        return Headline("idle", "Starting", f"It is connecting, and training its model. {paused}")
     if state == "restarting":
-        return Condition("bad", "Restarting", f"Its trading process is being started again. {paused}")
+        return Headline("bad", "Restarting", f"Its trading process is being started again. {paused}")
     if beat.get("closing"):
-        return Condition("warn", "Closing positions", "It goes on until the broker shows none of its positions.")
+        return Headline("warn", "Closing positions", "It goes on until the broker shows none of its positions.")
     if beat.get("halt") == "profit_target" and len(status.problems) <= 1:  # that one is the halt's own
-        return Condition("good", "Target reached", f"It makes no more entries. {paused}")
+        return Headline("good", "Target reached", f"It makes no more entries. {paused}")
     if beat.get("halt"):
-        return Condition("bad", "Halted", f"It makes no entries. {paused}")
+        return Headline("bad", "Halted", f"It makes no entries. {paused}")
     if status.problems:
-        return Condition("bad", "Needs attention", paused)
+        return Headline("bad", "Needs attention", paused)
     if paused:
-        return Condition("warn", "Paused", "No entries until it is resumed. Open positions are still looked after.")
+        return Headline("warn", "Paused", "No entries until it is resumed. Open positions are still looked after.")
     if markets and all(market["barred"] for market in markets.values()):
-        return Condition("warn", "No entries", "It is running, and open positions are still looked after.")
+        return Headline("warn", "No entries", "It is running, and open positions are still looked after.")
     quiet = markets and len(beat.get("stale", {})) == len(markets)
     doing = (
         "It is connected, but has no fresh prices: the market may be closed." if quiet else "It acts on each new bar."
     )
-    return Condition("warn", "Running", doing) if warnings else Condition("good", "Healthy", doing)
+    return Headline("warn", "Running", doing) if warnings else Headline("good", "Healthy", doing)
 
 
-def _not_running(status: AdvisorStatus) -> Condition:
+def _not_running(status: AdvisorStatus) -> Headline:
     held = len(status.heartbeat.get("positions", []))
     ago = f"{span(status.age)} ago" if status.age >= 60 else "less than a minute ago"
     parts = [
@@ -103,5 +103,5 @@ def _not_running(status: AdvisorStatus) -> Condition:
     ]
     sentence = " ".join(filter(None, parts))
     if status.died or status.heartbeat.get("problems"):
-        return Condition("bad", "Not running", sentence)
-    return Condition("warn" if held else "idle", "Stopped", sentence)
+        return Headline("bad", "Not running", sentence)
+    return Headline("warn" if held else "idle", "Stopped", sentence)
