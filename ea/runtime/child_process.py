@@ -46,7 +46,7 @@ def enter_child() -> None:
     gc.set_threshold(COLLECT_EVERY)
 
 
-class Job:
+class ProcessGroup:
     """Kills the processes added to it when this one ends, however it ends. It acts only on Windows."""
 
     def __init__(self) -> None:

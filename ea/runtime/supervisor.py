@@ -13,7 +13,7 @@ from multiprocessing.sharedctypes import RawValue
 
 from ea.live.health import Backoff, alerts, log
 from ea.runtime.assignment import Assignment, Call, ClosedAll, Connected, Ended, Logged, Message, Polled, Pulse
-from ea.runtime.child_process import Job, deaf_to_ctrl_c, enter_child
+from ea.runtime.child_process import ProcessGroup, deaf_to_ctrl_c, enter_child
 from ea.runtime.endpoint import Pipe, serving
 from ea.runtime.heartbeat import Heartbeat
 from ea.runtime.machine import MachineLock
@@ -60,7 +60,7 @@ class Supervisor:
         self._stops = StopRequests()
         self._deadline: float | None = None  # of a run that only closes positions
         self._ending: str | None = None  # from the trading process: empty for a clean stop, or the user's mistake
-        self._job = Job()
+        self._job = ProcessGroup()
         self._announced = False  # whether the start has been alerted, and the stop has not
 
     def run(self, beside: AbstractContextManager[object] | None = None) -> None:
