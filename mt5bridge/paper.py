@@ -15,7 +15,7 @@ from mt5bridge.paperstore import PaperStore
 from mt5bridge.simulator import checks, dealer
 from mt5bridge.simulator.account import Account, Quote
 from mt5bridge.simulator.arguments import Failure
-from mt5bridge.simulator.dealer import Reply, Span
+from mt5bridge.simulator.dealer import Dealing, Span
 from mt5bridge.simulator.module import TERMINAL_FUNCTIONS, Module
 from mt5bridge.simulator.records import Request, TerminalInfo
 from mt5bridge.simulator.view import View
@@ -116,9 +116,9 @@ class PaperTerminal(Module):
             return c.TRADE_RETCODE_CONNECTION
         return checks.refusal(self._view.account, request)
 
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: Request) -> Dealing:
         refusal = self._check(request)
-        return Reply(refusal) if refusal else dealer.execute(self._view.account, request)
+        return Dealing(refusal) if refusal else dealer.execute(self._view.account, request)
 
     def _quote(self, name: str, fresh: bool) -> Quote:
         tick = self._forward("symbol_info_tick", name)

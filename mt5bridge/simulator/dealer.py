@@ -11,7 +11,7 @@ from mt5bridge.simulator.records import Request
 from mt5bridge.timeframes import DAY
 
 
-class Reply(NamedTuple):
+class Dealing(NamedTuple):
     retcode: int
     deal: int = 0
     order: int = 0
@@ -40,7 +40,7 @@ def stored(account: Account, request: Request) -> Request:
     return request._replace(price=price, sl=sl, tp=tp)
 
 
-def execute(account: Account, request: Request, share: float = 1.0, order: Order | None = None) -> Reply:
+def execute(account: Account, request: Request, share: float = 1.0, order: Order | None = None) -> Dealing:
     """Carry out a checked request: for a market order, `share` of it, under the ticket of `order` if it has one."""
     quote, request = account.quotes[checks.subject(account, request)], stored(account, request)
     if request.action == c.TRADE_ACTION_DEAL:
@@ -52,21 +52,21 @@ def execute(account: Account, request: Request, share: float = 1.0, order: Order
             volume = part if lots(volume - part) >= symbol.volume_min else volume  # a remnant must be closable
         deal = account.fill(order, volume, quote.fill(request.side), quote.time)
         retcode = c.TRADE_RETCODE_DONE if volume == request.volume else c.TRADE_RETCODE_DONE_PARTIAL
-        return Reply(retcode, deal.ticket, order.ticket, volume, deal.price)
+        return Dealing(retcode, deal.ticket, order.ticket, volume, deal.price)
     if request.action == c.TRADE_ACTION_PENDING:
-        return Reply(c.TRADE_RETCODE_DONE, 0, account.new_order(request, quote.time).ticket, request.volume)
+        return Dealing(c.TRADE_RETCODE_DONE, 0, account.new_order(request, quote.time).ticket, request.volume)
     if request.action == c.TRADE_ACTION_SLTP:
         position = account.target(request)
         assert position is not None
         position.sl, position.tp, position.time_update = request.sl, request.tp, quote.time
-        return Reply(c.TRADE_RETCODE_DONE)
+        return Dealing(c.TRADE_RETCODE_DONE)
     order = account.orders[request.order]
     if request.action == c.TRADE_ACTION_REMOVE:
         account.retire(order, c.ORDER_STATE_CANCELED, quote.time)
     else:
         changes = {key: getattr(request, key) for key in ("price", "sl", "tp", "type_time", "expiration")}
         account.orders[order.ticket] = order._replace(request=order.request._replace(**changes))
-    return Reply(c.TRADE_RETCODE_DONE, 0, order.ticket)
+    return Dealing(c.TRADE_RETCODE_DONE, 0, order.ticket)
 
 
 def on_tick(account: Account, quote: Quote) -> None:

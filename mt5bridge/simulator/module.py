@@ -9,7 +9,7 @@ from mt5bridge import constants as c
 from mt5bridge.fills import money
 from mt5bridge.simulator import arguments, checks
 from mt5bridge.simulator.arguments import ERRORS, Failure, Parser, in_group
-from mt5bridge.simulator.dealer import Reply
+from mt5bridge.simulator.dealer import Dealing
 from mt5bridge.simulator.history import History
 from mt5bridge.simulator.records import RECORDS, OrderCheckResult, OrderSendResult, Request, TradeRequest
 from mt5bridge.simulator.view import View
@@ -76,7 +76,7 @@ class Module(ABC):
         """The code with which the terminal expects a request to be refused, or 0."""
 
     @abstractmethod
-    def _send(self, request: Request) -> Reply: ...
+    def _send(self, request: Request) -> Dealing: ...
 
     def last_error(self) -> tuple[int, str]:
         return self._error

@@ -11,7 +11,7 @@ from mt5bridge.simulator.account import Account, Order
 from mt5bridge.simulator.arguments import Failure
 from mt5bridge.simulator.bad_readings import distorted
 from mt5bridge.simulator.broker import Broker
-from mt5bridge.simulator.dealer import Reply
+from mt5bridge.simulator.dealer import Dealing
 from mt5bridge.simulator.faults import Fault, Faults, hold_gil
 from mt5bridge.simulator.market import Market
 from mt5bridge.simulator.module import ACCEPTED, function
@@ -218,15 +218,15 @@ class SimulatedTerminal(Prices, Broker):
     def _check(self, request: Request) -> int:
         return self._fault.retcode or self._barred(request) or checks.refusal(self.account, request, hours=False)
 
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: Request) -> Dealing:
         fault, banned = self._fault, self.quirks.python_ban_is_error and not self.python_trading
         if (fault.error or fault.retcode) and not fault.fill:
-            reply = Reply(fault.retcode)
+            reply = Dealing(fault.retcode)
         else:
             refusal = self._barred(request) or checks.refusal(self.account, request)
-            reply = Reply(refusal) if refusal else self._accept(request, fault)
+            reply = Dealing(refusal) if refusal else self._accept(request, fault)
             if fault.retcode and fault.retcode not in ACCEPTED:
-                reply = Reply(fault.retcode)
+                reply = Dealing(fault.retcode)
             elif fault.retcode and not refusal:
                 reply = reply._replace(retcode=fault.retcode)
         retcode = 0 if banned or fault.error else reply.retcode
@@ -239,7 +239,7 @@ class SimulatedTerminal(Prices, Broker):
             reply = reply._replace(price=0.0)
         return reply._replace(deal=0) if self.quirks.zero_deal_reply else reply
 
-    def _accept(self, request: Request, fault: Fault) -> Reply:
+    def _accept(self, request: Request, fault: Fault) -> Dealing:
         view, account = self._view, self.account
         if not fault.delay:
             return self._execute(view, request, fault, None)
@@ -250,7 +250,9 @@ class SimulatedTerminal(Prices, Broker):
                 view.unlisted.add(order.ticket)
         self.later(fault.delay, lambda: self._execute_late(view, request, fault, order), surely=True)
         return (
-            Reply(c.TRADE_RETCODE_PLACED, 0, order.ticket, request.volume) if order else Reply(c.TRADE_RETCODE_PLACED)
+            Dealing(c.TRADE_RETCODE_PLACED, 0, order.ticket, request.volume)
+            if order
+            else Dealing(c.TRADE_RETCODE_PLACED)
         )
 
     def _execute_late(self, view: View, request: Request, fault: Fault, order: Order | None) -> None:
@@ -266,7 +268,7 @@ class SimulatedTerminal(Prices, Broker):
         elif order:
             account.retire(order, c.ORDER_STATE_REJECTED, self.now)
 
-    def _execute(self, view: View, request: Request, fault: Fault, order: Order | None) -> Reply:
+    def _execute(self, view: View, request: Request, fault: Fault, order: Order | None) -> Dealing:
         account, delay = view.account, self.quirks.list_delay
         positions_lag, history_lag = max(fault.positions_lag, delay), max(fault.history_lag, delay)
         earlier = {ticket: copy(position) for ticket, position in account.positions.items()} if positions_lag else {}
