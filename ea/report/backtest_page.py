@@ -8,7 +8,7 @@ import numpy as np
 
 from ea.audit.run_history import RunHistory
 from ea.report.earlier_trees import EarlierTrees
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary, oscillators
+from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, VerdictSummary, oscillators
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
 from ea.research.training import Training
@@ -36,7 +36,9 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         except UserError as error:
             training = None
             notes.append(f"{instrument.symbol.name}'s last model is not drawn. {error}")
-        markets.append(Market(instrument.symbol, settings, f.bars[shown], oscillators(settings, data)[shown], training))
+        markets.append(
+            ChartedMarket(instrument.symbol, settings, f.bars[shown], oscillators(settings, data)[shown], training)
+        )
 
     def inputs_of(trade: Any) -> dict[str, float | None]:
         names, bars, values = inputs[trade.market]

@@ -11,7 +11,7 @@ from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, replay_of
 from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
-from ea.report.page import BY_LUCK, CONTEXT, Market, Page, VerdictSummary, oscillators
+from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, VerdictSummary, oscillators
 from ea.research.forecast import Forecast
 from ea.research.null import Null, null_runs, share_as_good
 from ea.research.training import Training
@@ -126,7 +126,7 @@ def _so_far(page: Page) -> str:
     return f"The model called {score.value:.1%} of {counted(score.count, 'bar')} right ({interval}), and {traded}."
 
 
-def _market(history: RunHistory, segment: Segment) -> Market:
+def _market(history: RunHistory, segment: Segment) -> ChartedMarket:
     """The journal keeps no fitted model, so it is fitted again, and shown only if it gives the journal's answers."""
     settings, bars, last = segment.settings, segment.bars, segment.decisions.iloc[-1]
     data = segment.market_data(bars)
@@ -141,7 +141,7 @@ def _market(history: RunHistory, segment: Segment) -> Market:
             training = again
     began = min(each.began for each in history.segments if each.symbol.name == segment.symbol.name)
     shown = slice(max(0, bars.index(began) - CONTEXT), None)
-    return Market(
+    return ChartedMarket(
         segment.symbol, settings, bars[shown], oscillators(settings, data)[shown], training, "" if training else text
     )
 

@@ -27,7 +27,7 @@ BY_LUCK = (
 )
 
 
-class Market(NamedTuple):
+class ChartedMarket(NamedTuple):
     symbol: Symbol
     settings: Settings
     bars: Bars  # those that are shown
@@ -65,7 +65,7 @@ class Page:
     currency: str
     deposit: float
     verdict: VerdictSummary
-    markets: list[Market]
+    markets: list[ChartedMarket]
     # As a backtest's, with `p_up` (NaN where no decision is known) and `comment`.
     trades: pd.DataFrame
     inputs_of: Callable[[Any], dict[str, float | None]]  # from a row of `trades`

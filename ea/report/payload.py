@@ -10,7 +10,7 @@ import pandas as pd
 from ea.journal.tables import in_words
 from ea.reasons import SIDE_NAMES
 from ea.report import thinning
-from ea.report.page import Market, Page
+from ea.report.page import ChartedMarket, Page
 from ea.report.thinning import Budget
 from ea.research.training import Training
 from ea.wording import counted, first_few
@@ -132,7 +132,7 @@ def _calibration(page: Page) -> list[dict[str, float]]:
     return [{"bars": int(n), "said": p / n, "rose": up / n} for n, p, up in zip(counts, said, rose, strict=True) if n]
 
 
-def _model(market: Market, room: int) -> dict[str, Any] | None:
+def _model(market: ChartedMarket, room: int) -> dict[str, Any] | None:
     if not (training := market.training):
         about = "The journal's bars no longer give this model, so here it is as the journal has it."
         return {"about": about, "text": market.model_text[:room]} if market.model_text else None
