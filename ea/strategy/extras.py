@@ -14,7 +14,7 @@ import pandas_ta_classic as ta
 from ea.data.market_data import MarketData, Table
 from ea.settings.learning import Indicator
 from ea.strategy import vetting
-from ea.strategy.vetting import Blocks, LooksAhead, Trial, Unsound
+from ea.strategy.vetting import Blocks, LooksAhead, Unsound, WarmUpTest
 from mt5bridge.bars import Bars
 from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
@@ -57,7 +57,7 @@ def vet(indicator: Indicator, period: int) -> Extra:
     """`period` matters to those that start afresh with the calendar, such as vwap."""
     _check_names(indicator)
     longest = max((value for _, value in indicator.parameters if isinstance(value, int)), default=0)
-    trial = Trial((400 + 10 * min(max(longest, 0), 400), MAX_WARM_UP), 1e-7)
+    trial = WarmUpTest((400 + 10 * min(max(longest, 0), 400), MAX_WARM_UP), 1e-7)
     bars = partial(vetting.made_up, MarketData(Symbol(""), Bars(*np.empty((7, 0)), period)))  # type: ignore[call-arg]
     data = bars(2 * trial.reaches[0] + 200)
     try:

@@ -141,7 +141,7 @@ def check_calls(compute: Compute, data: MarketData, ends: Iterable[int], ahead: 
     return whole
 
 
-class Trial(NamedTuple):
+class WarmUpTest(NamedTuple):
     """How a warm-up is measured."""
 
     reaches: tuple[int, ...]  # the warm-ups that are tried in turn: most are short, and a short trial is quick
@@ -149,7 +149,9 @@ class Trial(NamedTuple):
     wild: bool = False  # also try first bars that set every record, which a running maximum never forgets
 
 
-def warm_up(compute: Compute, first_bars: Callable[[int], MarketData], trial: Trial) -> tuple[tuple[str, ...], int]:
+def warm_up(
+    compute: Compute, first_bars: Callable[[int], MarketData], trial: WarmUpTest
+) -> tuple[tuple[str, ...], int]:
     """The columns' names, and after how many bars their values no longer depend on the first."""
     for reach in trial.reaches:
         data = first_bars(2 * reach + 200)

@@ -13,10 +13,10 @@ from ea.strategy import vetting
 from ea.strategy.own.code import Code
 from ea.strategy.own.errors import StrategyError, fault
 from ea.strategy.own.search import check_outside_data, search
-from ea.strategy.vetting import Blocks, Compute, LooksAhead, NoValues, Trial, Unsound, when
+from ea.strategy.vetting import Blocks, Compute, LooksAhead, NoValues, Unsound, WarmUpTest, when
 
 MAX_WARM_UP = 20_000  # bars
-_TRIAL = Trial((400, 1600, 6400, MAX_WARM_UP), 1e-5, wild=True)
+_TRIAL = WarmUpTest((400, 1600, 6400, MAX_WARM_UP), 1e-5, wild=True)
 _FIRST_BARS, _LEAST_BARS = 1000, 60
 _LEAST_BLOCK = 4000
 
