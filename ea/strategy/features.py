@@ -26,7 +26,7 @@ def inputs_of(settings: Settings) -> Iterator[Input]:
     if f.candles:
         yield inputs.Candles(f.candles)
     if f.calendar:
-        yield inputs.Calendar(f.calendar)
+        yield inputs.CalendarInputs(f.calendar)
     if f.returns:
         yield inputs.Returns(f.returns)
     if f.ranges:

@@ -71,7 +71,7 @@ class Candles:
         return _rounded(candles(data.bars, self._spans))
 
 
-class Calendar:
+class CalendarInputs:
     """When the bar that is predicted opens, on the server's clock."""
 
     warm_up = lead = 0
