@@ -30,7 +30,7 @@ def inputs_of(settings: Settings) -> Iterator[Input]:
     if f.returns:
         yield inputs.Returns(f.returns)
     if f.ranges:
-        yield inputs.Ranges(f.ranges)
+        yield inputs.RangeInputs(f.ranges)
     yield from (inputs.HigherTimeframe(timeframe, settings.period) for timeframe in dict.fromkeys(f.timeframes))
     yield from (inputs.Returns({1, *(f.returns or _SPANS)}, symbol) for symbol in dict.fromkeys(f.symbols))
     yield from (extras.vet(indicator, settings.period) for indicator in dict.fromkeys(f.indicators))

@@ -98,7 +98,7 @@ class Returns:
         return _rounded([in_units(bars.close - shifted(bars.close, n), units * n**0.5) for n in self._spans])
 
 
-class Ranges:
+class RangeInputs:
     """The distance from the lowest to the highest price over each span of bars."""
 
     def __init__(self, spans: Sequence[int]) -> None:
