@@ -49,7 +49,7 @@ def test_a_preset_lies_under_the_file_and_can_be_written_out(load):
 
 
 @pytest.mark.parametrize("encode", [lambda t: codecs.BOM_UTF8 + t.encode(), lambda t: t.encode("utf-16")])
-def test_j4_files_as_windows_saves_and_people_type_them(load, encode):
+def test_files_as_windows_saves_and_people_type_them(load, encode):
     text = (
         "Symbols: EURUSD, XAUUSD.a\r\nTimeframe: m15\r\nmagic: 0123\r\nmodel:\r\n  kind: Forest  # über\r\n"
         "  retrain_every: 1W\r\ntrade:\r\n  lots: 0.5 %\r\n  trailing_points: off\r\nrisk:\r\n  reset_time: 17:00\r\n"

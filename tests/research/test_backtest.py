@@ -30,7 +30,7 @@ def trade(side, *prices, hours=None, symbol=EURUSD, **settings):
     return made
 
 
-def test_g2_a_buy_pays_the_ask_and_a_sell_is_closed_at_it():
+def test_a_buy_pays_the_ask_and_a_sell_is_closed_at_it():
     costs = {"commission_per_lot": 3.5, "slippage_points": 2}
     buy, sell = (trade(side, FLAT, FLAT, costs=costs, trade={"lots": 1}) for side in (1, -1))
     assert (buy.open_time, buy.open_price, buy.close_price, buy.profit) == (NOON, 1.10012, 1.1, -12)
@@ -39,17 +39,17 @@ def test_g2_a_buy_pays_the_ask_and_a_sell_is_closed_at_it():
 
 
 @pytest.mark.parametrize(("days", "nights"), [(1, 1), (2, 2), (3, 5), (4, 6), (7, 7)])
-def test_g2_swap_is_tripled_on_wednesday_night_and_skips_the_weekend(days, nights):
+def test_swap_is_tripled_on_wednesday_night_and_skips_the_weekend(days, nights):
     assert trade(1, FLAT, FLAT, hours=[0, 24 * days], trade={"lots": 1}).swap == pytest.approx(-6.8 * nights)
 
 
-def test_g3_a_gap_fills_a_stop_at_the_open_and_a_target_no_better_than_its_level():
+def test_a_gap_fills_a_stop_at_the_open_and_a_target_no_better_than_its_level():
     stopped, reached = (trade(1, FLAT, (price,) * 4, hours=[0, 3]) for price in (1.09, 1.11))
     assert (stopped.exit, stopped.close_price, stopped.close_time) == ("stop", 1.09, NOON + 3 * HOUR)
     assert (reached.exit, reached.close_price) == ("target", 1.1031)
 
 
-def test_g4_the_stop_wins_even_on_the_entry_bar_and_a_short_meets_it_at_the_ask():
+def test_the_stop_wins_even_on_the_entry_bar_and_a_short_meets_it_at_the_ask():
     both = trade(1, (1.1, 1.11, 1.09, 1.11))
     assert (both.exit, both.close_price, both.profit) == ("stop", 1.0971, -3)
     assert trade(-1, (1.1, 1.1029, 1.1, 1.1)).exit == "stop"
@@ -77,7 +77,7 @@ def test_bars_with_no_spread_do_not_trade_for_free():
 
 
 @pytest.mark.parametrize("kind", ["tree", "forest", "id3", "c45", "verb"])
-def test_f3_later_bars_never_change_an_earlier_signal(kind):
+def test_later_bars_never_change_an_earlier_signal(kind):
     settings, bars = quick(model={"kind": kind, "trees": 5, "max_depth": 3}), walk(400)
 
     def signals(bars):
@@ -95,7 +95,7 @@ def test_f3_later_bars_never_change_an_earlier_signal(kind):
         assert not altered.equals(whole)
 
 
-def test_f5_a_window_of_one_class_leaves_the_model_before_it():
+def test_a_window_of_one_class_leaves_the_model_before_it():
     bars = walk(600)
     bars.close[300:500] = bars.open[300:500]
     assert backtest(dataset_of(quick(), (EURUSD, bars)), runs=2).signals().p_up.notna().all()

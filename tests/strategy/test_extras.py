@@ -70,7 +70,7 @@ def test_the_values_are_pandas_tas():
 
 
 @pytest.mark.filterwarnings("error")
-def test_f2_f3_the_live_window_gives_the_bits_that_all_history_gives():
+def test_the_live_window_gives_the_bits_that_all_history_gives():
     features = Features(quick(features={"indicators": AWKWARD, "candles": [1, 80], "changes": [3]}))
     assert_live_equals_history(features, walk(2500, digits=4), 8)
 

@@ -32,7 +32,7 @@ def test_the_indicators_equal_those_that_a_terminal_wrote(shared):
     assert np.abs(table[6:, 1] - data.mt5_stoch_5_3_3_main[6:].to_numpy()).max() < 1e-5
 
 
-def test_f1_stochastic_divides_sums_and_is_100_on_no_range():
+def test_stochastic_divides_sums_and_is_100_on_no_range():
     bars = bars_of([11, 12, 13, 12, 15, 14, 13, 16], [9, 10, 10, 9, 11, 12, 10, 12], [10, 12, 11, 10, 14, 13, 11, 15])
     main, signal = stochastic(bars, k=3, d=2, slowing=2)
     np.testing.assert_allclose(main, [np.nan] * 3 + [37.5, 60, 75, 45.4545, 54.5455], atol=1e-4)
@@ -53,7 +53,7 @@ def test_rsi_is_wilders_with_the_terminals_values_for_no_loss():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_f2_f3_the_live_window_gives_the_bits_that_all_history_gives(seed):
+def test_the_live_window_gives_the_bits_that_all_history_gives(seed):
     features = Features(Settings(features={"lags": [1, 3], "changes": [2]}, model={"kind": "verb"}))
     bars = walk(3000, seed, digits=4)
     whole = features.inputs(features.table(MarketData(EURUSD, bars)))
@@ -94,7 +94,7 @@ def test_a_row_is_labelled_with_the_next_bar():
         ("3mo", "2024-04-01"),
     ],
 )
-def test_g5_training_ends_before_a_calendar_boundary(every, due):
+def test_training_ends_before_a_calendar_boundary(every, due):
     model, times = quick(model={"retrain_every": every}).model, walk(4000).time
     boundary = schedule.boundaries(model, np.array([seconds("2024-05-15 14:00")]), 0)
     assert boundary[0] == seconds(due)
@@ -105,7 +105,7 @@ def test_g5_training_ends_before_a_calendar_boundary(every, due):
 
 
 @pytest.mark.parametrize(("day", "reset"), [("2024-03-06", "01:00"), ("2024-03-20", "02:00"), ("2024-04-03", "01:00")])
-def test_h4_prague_midnight_when_only_america_has_changed_clocks(day, reset):
+def test_prague_midnight_when_only_america_has_changed_clocks(day, reset):
     settings = quick(risk={"reset_zone": "Europe/Prague"}, terminal={"server_zone": "America/New_York+7"})
     began, ends = day_of(settings, seconds(f"{day} 12:00"))
     assert (stamp(began), ends - began) == (f"{day} {reset}:00", DAY)
