@@ -5,7 +5,7 @@ import numpy as np
 from mt5bridge.bars import Bars
 from mt5bridge.errors import LinkLost, TerminalError
 from mt5bridge.terminal import Terminal
-from mt5bridge.timeframes import DAY, HOUR, MINUTE, WEEK
+from mt5bridge.timeframes import DAY, HOUR, MINUTE, WEEK, stamp
 
 _WEEKS = 3
 _AROUND = MINUTE * np.array([-65, -10, -5, 0, 5, 65])  # sessions move by an hour around changes of summer time
@@ -26,6 +26,8 @@ def recent_bars(terminal: Terminal, name: str, period: int) -> Bars:
 
 def usually_open(bars: Bars, time: int) -> bool:
     """Tells whether there were bars around that time in most recent weeks or, with less history, the day before."""
+    if _is_holiday(time) and np.diff(bars.time).max(initial=0) > DAY:
+        return False
     weeks = np.arange(time - WEEK, int(bars.time[0]) - _AROUND[0], -WEEK)
     moments = weeks[weeks < bars.time[-1]][:_WEEKS]
     if not len(moments):
@@ -35,3 +37,8 @@ def usually_open(bars: Bars, time: int) -> bool:
     rows = np.searchsorted(bars.time, points, side="right") - 1
     covered = ((rows >= 0) & (points < bars.time[rows] + bars.period)).all(axis=1)
     return bool(2 * covered.sum() > len(moments))
+
+
+def _is_holiday(time: int) -> bool:
+    """Tells whether it is Christmas or New Year, when markets that close at weekends close early and open late."""
+    return any(stamp(time + half)[5:10] in ("12-25", "01-01") for half in (-DAY // 2, DAY // 2))
