@@ -13,7 +13,7 @@ from mt5bridge import fills
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import dealer
 from mt5bridge.simulator.account import Account
-from mt5bridge.simulator.market import NEVER, Ticker, Market
+from mt5bridge.simulator.market import NEVER, Market, Ticker
 from mt5bridge.simulator.quirks import Quirks
 from mt5bridge.simulator.records import Request
 from mt5bridge.timeframes import DAY, stamp
