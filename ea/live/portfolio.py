@@ -268,21 +268,21 @@ class Portfolio:
 
     def _trader(self, wanted: str) -> Trader:
         settings = self._settings.for_symbol(wanted)
-        manager = self._manager(self._find(wanted), settings)
+        name, others = self._find(wanted, settings)
+        manager = self._manager(name, settings)
         feed = manager.feed
         with ExitStack() as lock:
             lock.callback(self._controls.claim_symbol(self._identity, feed.name).release)
-            trader = self._assemble(settings, manager)
+            trader = self._assemble(settings, manager, others)
             self.reconciler.follow(feed.name, feed.quote.time, settings.period)
             self._locks.push(lock.pop_all())
         self._others.watch(feed.name, feed.quote.time)
         return trader
 
-    def _assemble(self, settings: Settings, manager: PositionManager) -> Trader:
+    def _assemble(self, settings: Settings, manager: PositionManager, others: OtherSymbols) -> Trader:
         """Gives each part of a symbol's trader what it uses."""
         feed, terminal, journal, reconciler = manager.feed, self._connection.terminal, self.journal, self.reconciler
         trainer, health, clock = self._trainer, self._health, self._clock
-        others = OtherSymbols(terminal, journal, settings, feed.name, self._replay)
         predictor = Predictor(settings, feed, others, terminal, journal, trainer, health, clock)
         startup = StartupCheck(
             settings, feed, predictor, terminal, journal, reconciler, self._news, clock, self._replay
@@ -303,11 +303,14 @@ class Portfolio:
         self._connection.terminal.select(name)
         return self._manager(name, settings)
 
-    def _find(self, wanted: str) -> str:
+    def _find(self, wanted: str, settings: Settings) -> tuple[str, OtherSymbols]:
+        """Finds a symbol and its model's other symbols. One that is missing must not end the run while we hold any."""
+        terminal = self._connection.terminal
         try:
-            name = self._connection.terminal.find(wanted)
+            name = terminal.find(wanted)
+            others = OtherSymbols(terminal, self.journal, settings, name, self._replay)
         except UserError as error:
             self._unknown[wanted] = str(error)
             raise TerminalError(str(error)) from None
         self._unknown.pop(wanted, None)
-        return name
+        return name, others

@@ -6,6 +6,7 @@ from ea.runtime import control
 from ea.runtime.settings_watch import SettingsWatch
 from ea.runtime.supervisor import Supervisor
 from ea.settings import load_settings
+from mt5bridge.errors import UserError
 from tests.live.test_operation import advisor, ea  # noqa: F401
 
 EDITS = {
@@ -53,3 +54,16 @@ def test_resume_says_that_a_halt_still_stands(advisor, monkeypatch):  # noqa: F8
     assert "still halted" not in ea("resume")[1]
     state.beat({"state": "running", "halt": "max_loss", "problems": ["Entries are halted: the total loss."]})
     assert "still halted, and makes no entries. Entries are halted: the total loss." in ea("resume")[1]
+
+
+def test_an_input_symbol_that_has_gone_ends_the_run_only_once_nothing_is_open(rig):
+    r = rig()
+    r.bar()
+    r.restart(features={"symbols": ["EXPIRED"]})
+    r.wait(5)
+    assert "features.symbols" in r.problems
+    r.advisor.controls.run.close_all.parent.mkdir(parents=True, exist_ok=True)
+    r.advisor.controls.run.close_all.touch()
+    with pytest.raises(UserError, match="EXPIRED"):
+        r.wait(5)
+    assert r.kinds == "buy close" and not r.held
