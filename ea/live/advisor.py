@@ -82,13 +82,15 @@ class Advisor:
         `report` is called after the last look at the account, while a snapshot can still be taken.
         """
         if portfolio := self.portfolio:
+            unsure = " That is as last seen: the terminal could not be read."
             with suppress(Exception):
                 portfolio.reconciler.refresh()
                 self._finish_protecting(portfolio, sleep)
                 report()
+                unsure = ""
             held = portfolio.positions()
             left = f"Left open, in the broker's care: {'; '.join(map(describe, held))}."
-            log.info(f"Stopped. {left if held else 'No position is open.'}")
+            log.info(f"Stopped. {left if held else 'No position is open.'}{unsure}")
             for position in held:
                 if not position.sl:
                     alerts.warning(f"{position.symbol}: position {position.id} has no stop. Set one in the terminal.")

@@ -134,7 +134,7 @@ class Portfolio:
         with ExitStack() as locks:
             managers = [trader.manager for trader in self.traders.values()]
             for name in self._unlisted.symbols({manager.name for manager in managers}):
-                with self._apart(name):
+                with self._apart(f"{name} exits"):
                     managers += self._unlisted.take(name, locks)
             self._read_account()
             self._manage_exits(managers)

@@ -79,6 +79,10 @@ class Supervisor:
             try:
                 self._keep_alive()
                 return self._state.heartbeat()
+            except UserError:
+                if self._state.closing:
+                    raise
+                return self._state.heartbeat()  # the mistake came to light after all was closed
             finally:
                 self._state.withdraw_close_all()
 

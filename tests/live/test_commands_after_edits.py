@@ -3,6 +3,7 @@
 import pytest
 
 from ea.runtime import control
+from ea.runtime.assignment import ClosedAll
 from ea.runtime.settings_watch import SettingsWatch
 from ea.runtime.supervisor import Supervisor
 from ea.settings import load_settings
@@ -67,3 +68,20 @@ def test_an_input_symbol_that_has_gone_ends_the_run_only_once_nothing_is_open(ri
     with pytest.raises(UserError, match="EXPIRED"):
         r.wait(5)
     assert r.kinds == "buy close" and not r.held
+
+
+def test_a_stop_without_the_terminal_does_not_say_that_nothing_is_open(rig):
+    r = rig()
+    r.bar()
+    r.crash()
+    assert r.held and "as last seen" in r.told("Stopped.")[0]
+
+
+def test_close_all_is_done_although_the_broker_has_none_of_the_listed_symbols(advisor, monkeypatch):  # noqa: F811
+    def closes_and_then_finds_no_symbol(supervisor):
+        supervisor._take(ClosedAll(1, ["EURUSD buy"]))
+        raise UserError("The broker has no symbol TYPO.")
+
+    monkeypatch.setattr(Supervisor, "_keep_alive", closes_and_then_finds_no_symbol)
+    result = control.close_all(advisor("TYPO", running=False)[1])
+    assert result.done and result.closed == ["EURUSD buy"]
