@@ -10,7 +10,7 @@ from ea.data.dataset import Dataset
 from ea.research.cautions import concentration
 from ea.research.forecast import Forecast, forecasts, start_of
 from ea.research.null import NULL_RUNS, Null, null_runs, unseen
-from ea.research.outcome import Outcome
+from ea.research.outcome import ReplayResult
 from ea.research.replay import Replay
 from ea.research.summary import Summary, summarise
 from ea.research.verdict import Verdict, judge
@@ -20,7 +20,7 @@ from ea.research.verdict import Verdict, judge
 class Backtest:
     forecasts: list[Forecast]
     replay: Replay
-    outcome: Outcome
+    outcome: ReplayResult
     times: np.ndarray  # of the equity
     null: Null
     verdict: Verdict

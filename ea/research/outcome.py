@@ -41,7 +41,7 @@ class Fates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReplayResult:
     trades: pd.DataFrame
     equity: np.ndarray  # at each of the replay's steps, and after the last close
     fates: dict[str, Fates]  # by symbol

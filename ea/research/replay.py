@@ -10,7 +10,7 @@ from ea.compiling import records
 from ea.data.dataset import Dataset, Instrument
 from ea.research import accounting, loop
 from ea.research.forecast import Forecast
-from ea.research.outcome import Fates, Outcome
+from ea.research.outcome import Fates, ReplayResult
 from ea.settings import Settings
 from ea.strategy import blackouts, days, timing
 from ea.strategy.indicators import atr
@@ -110,7 +110,7 @@ class Replay:
         """The same signals, where a bar that touches both levels reaches the target first."""
         return self._with("targets_first")
 
-    def run(self) -> Outcome:
+    def run(self) -> ReplayResult:
         checks = np.full(len(self._arrays.side), Check.AGE, np.int8)  # for a signal that no bar lets us act on
         rows, equity, account = self._loop(checks)
         names = np.array([each.symbol.name for each in self.dataset.instruments], dtype=object)
@@ -120,7 +120,7 @@ class Replay:
         )
         parts = zip(names, self._forecasts, np.split(checks, self._markets["first"][1:]), strict=True)
         halted = next((code for code, field in _LASTING_HALTS.items() if account[field]), "")
-        return Outcome(trades, equity, {name: Fates(f.times, own, f.withheld) for name, f, own in parts}, halted)
+        return ReplayResult(trades, equity, {name: Fates(f.times, own, f.withheld) for name, f, own in parts}, halted)
 
     def trade(self) -> tuple[np.ndarray, np.ndarray]:
         """The loop alone: the trades as it records them, and the equity."""

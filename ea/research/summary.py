@@ -11,7 +11,7 @@ from ea.data.dataset import Dataset
 from ea.research.bootstrap import Ranges, ranges
 from ea.research.cautions import Cause, Caution, net_of
 from ea.research.costs import CostSummary, costs_paid
-from ea.research.outcome import Ending, Outcome
+from ea.research.outcome import Ending, ReplayResult
 from ea.research.replay import Replay
 from ea.research.statistics import Statistics, tester_statistics
 from ea.research.verdict import Verdict
@@ -86,7 +86,7 @@ class Summary:
         }
 
 
-def summarise(replay: Replay, outcome: Outcome, times: np.ndarray, verdict: Verdict) -> Summary:
+def summarise(replay: Replay, outcome: ReplayResult, times: np.ndarray, verdict: Verdict) -> Summary:
     dataset, trades, equity = replay.dataset, outcome.trades, outcome.equity
     deposit, net, digits = dataset.settings.account.deposit, net_of(trades), dataset.digits
     skipped = dict(sum(map(Counter, outcome.skipped.values()), Counter[str]()).most_common())
