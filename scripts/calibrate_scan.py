@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ea.data.dataset import Dataset, Instrument
-from ea.research.scanning.markets import Market, Prepared
+from ea.research.scanning.markets import Prepared, ScannedMarket
 from ea.research.scanning.scan import Scan, scan
 from ea.research.verdict import LEVEL
 from ea.settings import settings_from
@@ -63,7 +63,7 @@ def _job(number: int, bars: Bars, given: dict[str, Any]) -> list[Prepared]:
     dataset = Dataset.of(settings_from(given), [Instrument(symbol, bars, bars.period)], "USD", True, from_server=False)
     return [
         (
-            Market(symbol.name, name, ()),
+            ScannedMarket(symbol.name, name, ()),
             replace(dataset, instruments=(replace(dataset.instruments[0], period=PERIODS[name]),)),
         )
         for name in TIMEFRAMES

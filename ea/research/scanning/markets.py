@@ -28,7 +28,7 @@ class Unread(NamedTuple):
     read: Callable[[], BarSource]
 
 
-class Market(NamedTuple):
+class ScannedMarket(NamedTuple):
     symbol: str
     timeframe: str
     files: tuple[Path, ...]  # its own, then those of its inputs; none for data frames and the terminal
@@ -47,7 +47,7 @@ class Skipped(NamedTuple):
         return f"{self.file or self.symbol}{f' on {self.timeframe}' if self.timeframe else ''}: {self.reason}"
 
 
-Prepared = tuple[Market, Dataset] | Skipped
+Prepared = tuple[ScannedMarket, Dataset] | Skipped
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Job:
                 own = self.settings.model_dump(exclude_unset=True) | {"symbols": [symbol], "timeframe": timeframe}
                 sources = [source, *(each for _, each in chosen)]
                 dataset = dataset_of_sources(settings_from(own), sources, self.end, self.calendar)
-                yield Market(symbol, timeframe, files), dataset
+                yield ScannedMarket(symbol, timeframe, files), dataset
             except Exception as error:
                 yield Skipped(symbol, timeframe, path, reason_for(error))
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ea.data.dataset import Dataset
 from ea.research.backtest import backtest
 from ea.research.scanning import correction
-from ea.research.scanning.markets import Market, Prepared, Skipped, reason_for
+from ea.research.scanning.markets import Prepared, ScannedMarket, Skipped, reason_for
 from ea.research.scanning.stretches import Stretches, on_usual_clock
 from ea.research.tuning.workers import Mapper
 from ea.research.verdict import LEVEL, Verdict
@@ -26,7 +26,7 @@ _LEAST_SHARED = 20  # stretches, for a correlation
 class Tested(NamedTuple):
     """All that a scan keeps of one market's backtest."""
 
-    market: Market
+    market: ScannedMarket
     verdict: Verdict  # in a `Scan`, with the corrected p-value
     alone: float  # the p-value of its own backtest
     since: int
@@ -110,7 +110,7 @@ def run_job(start: int | None, threads: int, job: Iterable[Prepared]) -> list[Te
     return [each if isinstance(each, Skipped) else _tested(*each, start, threads) for each in job]
 
 
-def _tested(market: Market, dataset: Dataset, start: int | None, threads: int) -> Tested | Skipped:
+def _tested(market: ScannedMarket, dataset: Dataset, start: int | None, threads: int) -> Tested | Skipped:
     try:
         run = backtest(dataset, start, jobs=threads)
         stretches = Stretches.of(run.replay, run.equity)
