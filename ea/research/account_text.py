@@ -25,7 +25,8 @@ def result_lines(summary: Summary, every_statistic: bool) -> Lines:
     if verdict.accuracy_away_from_midnight is not None:
         pairs.append(("Accuracy away from the rollover", f"{verdict.accuracy_away_from_midnight:.1%}"))
     pairs.append(("Log loss", f"{verdict.log_loss:.4f} (a coin scores 0.6931)"))
-    pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{amount(verdict.null_median)}"))
+    if verdict.bars or not verdict.seen_bars:  # on the bars that chose the settings, no coin is tossed
+        pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{amount(verdict.null_median)}"))
     return pairs
 
 

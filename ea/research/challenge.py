@@ -13,7 +13,7 @@ import numpy as np
 
 from ea.data.dataset import Dataset
 from ea.research.backtest import backtest
-from ea.research.cautions import Caution
+from ea.research.cautions import Cause, Caution
 from ea.research.limits import NO_ROOM
 from ea.research.replay import Replay
 from ea.settings import Settings
@@ -24,6 +24,8 @@ DAYS = 365
 RISKS = (0.25, 0.5, 1.0, 2.0)  # percent of the equity, for each trade
 RULES = ("max_loss", "drawdown", "daily_loss", "no_room")
 _ENDINGS = (*RULES, "passed", "undecided")
+_HINDRANCES = (Cause.ENDED, Cause.MOSTLY_SKIPPED, Cause.CALENDAR_BEGINS, Cause.CALENDAR_ENDS)
+_FIRMS = ("halt", "max_loss", "profit_target", "loss_limit")  # reasons that are the challenge's own outcome
 _MOST_STARTS = 2000
 _NULL_RUNS, _NULL_STARTS = 40, 60  # and the starts of each
 
@@ -68,7 +70,7 @@ class Challenge:
     own: Sizing  # as the settings size trades
     others: list[Sizing]
     seen_starts: int  # left out, because their bars chose the settings
-    cautions: tuple[Caution, ...] = ()  # flaws in the bars or the inputs, which flatter every figure
+    cautions: tuple[Caution, ...] = ()  # flaws in the bars or the inputs, and whatever kept signals from trading
 
     def to_dict(self) -> dict[str, object]:
         """Plain values, as `--json` prints them."""
@@ -93,7 +95,10 @@ def challenge(
 ) -> Challenge:
     check_rules(dataset.settings)
     tested = backtest(dataset, start, runs=2)
-    return replace(challenge_of(tested.replay, days, risks), cautions=tuple(tested.verdict.flaws))
+    hindrances = (
+        each for each in tested.summary.warnings if each.code in _HINDRANCES and each.values.get("reason") not in _FIRMS
+    )
+    return replace(challenge_of(tested.replay, days, risks), cautions=(*tested.verdict.flaws, *hindrances))
 
 
 def challenge_of(replay: Replay, days: int = DAYS, risks: tuple[float, ...] = RISKS) -> Challenge:

@@ -98,11 +98,13 @@ def _recurring_extremes(bars: Bars, tick: float) -> float:
     excess = []
     for side, extreme in ((1, bars.high), (-1, bars.low)):
         tips, opens, closes = (np.rint(side * prices / tick) for prices in (extreme, bars.open, bars.close))
-        wick, furthest = tips > np.maximum(opens, closes) + 1, np.full(len(tips), -np.inf)
+        bodies = np.maximum(opens, closes)
+        wick, furthest = tips > bodies + 1, np.full(len(tips), -np.inf)
         met = np.zeros((3, len(tips)), bool)
         for later in range(1, min(_LATER_BARS, len(tips) - 1) + 1):
             levels = tips[:-later] + np.array([[0], [-1], [1]])
-            fresh = levels > furthest[:-later]
+            # Two bodies that end at one price share their tip too, if wicks are all of one length.
+            fresh = (levels > furthest[:-later]) & (bodies[later:] != bodies[:-later])
             met[:, :-later] |= fresh & ((tips[later:] == levels) | (closes[later:] == levels))
             furthest[:-later] = np.maximum(furthest[:-later], tips[later:])
         exact, *missed = (met & wick).mean(axis=1)

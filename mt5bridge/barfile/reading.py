@@ -152,6 +152,8 @@ def _unpacked(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
     # HistData adds a report in a .txt file, and a Mac adds hidden files.
     names = [name for name in archive.namelist() if name.lower().endswith(TEXTS) and Path(name).name[0] != "."]
     names = [name for name in names if name.lower().endswith(".csv")] or names
+    if not names and len(archive.namelist()) == 1:  # pandas gives it no ending
+        names = archive.namelist()
     if len(names) != 1:
         raise UserError(f"the archive holds {len(names)} CSV files. Unpack it, or end a workbook's name in .xlsx.")
     try:

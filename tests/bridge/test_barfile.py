@@ -386,6 +386,11 @@ def test_an_archive_needs_one_csv_file(tmp_path):
         read_bars(tmp_path / "a.zip")
 
 
+def test_an_archive_as_pandas_writes_it(tmp_path):
+    dated(table_of(walk())).to_csv(tmp_path / "a.zip", index=False)  # the file within is called "a"
+    assert_same(read_bars(tmp_path / "a.zip").bars, walk())
+
+
 def test_the_demos_bars():
     bars, notes, _ = read_bars(files("ea") / "data" / "EURUSD_H1.csv.gz")
     assert (len(bars), bars.period, stamp(bars.time[0]), notes) == (12_469, HOUR, "2023-01-02 00:00:00", [])

@@ -151,6 +151,7 @@ RULE = "def signal(bars, market):\n    c = bars.close\n    rule = np.sign(c - c.
         (RULE + "market(timeframe='M5').close", "cannot make M5 bars"),
         ("def label(bars):\n    return bars.close.shift(-3) - bars.close", r"looks further than label.bars \(2\)"),
         ("def label(bars):\n    return bars.close.shift(-1) > bars.close", "must give a buy's gain in price"),
+        ("def label(bars):\n    return bars.close.diff(2)", "reads no later bar"),
         ("def features(bars, market):\n    return bars.close * np.nan", "`close` of features.. gives no value"),
         ("def features(bars):\n    return bars", "line 2: features.. failed. TypeError"),
         ("def feature(bars, market):\n    return bars", "defines none of these functions"),

@@ -68,6 +68,13 @@ def test_a_strong_edge_with_no_such_cause_is_an_edge(chance, warned):
     assert verdict.edge and ("suspiciously accurate" in str(verdict)) == warned
 
 
+def test_wicks_of_one_length_are_not_taken_for_the_future():
+    bars = planted(BARS, LEANS[LAST_BAR], 0.64, 0)
+    opened = np.append(bars.open[0], bars.close[:-1])
+    high, low = np.maximum(opened, bars.close) + 0.0002, np.minimum(opened, bars.close) - 0.0002
+    assert verdict_on(replace(bars, open=opened, high=high, low=low), examined=True).edge
+
+
 def test_bars_that_close_at_their_open_are_named_as_the_cause_of_the_accuracy():
     flat = np.random.default_rng(0).random(len(BARS)) < 0.95
     verdict = verdict_on(with_opens(BARS.open, np.where(flat, BARS.open, BARS.close)), examined=True)

@@ -3,7 +3,9 @@
 import json
 
 import ea
+from ea.api.arguments import dataset_from
 from ea.data.market_data import frame_of
+from ea.research.challenge import challenge
 from ea.research.tuning.space import families
 from ea.settings import settings_from
 from ea.strategy.features import Features
@@ -35,6 +37,18 @@ def test_a_bar_that_an_input_lacks_is_counted_as_that():
     bars = {"EURUSD": frame_of(walk(600)), "GBPUSD": frame_of(walk(600, 1, price=1.3)[:550])}
     skipped = ea.backtest(bars, QUICK | {"features": {"rsi_period": 3, "symbols": ["GBPUSD"]}}).summary["skipped"]
     assert "confidence" not in skipped and skipped["input_lacking"] == 49
+
+
+def test_a_challenge_says_why_it_makes_no_trade():
+    risk = {"initial_balance": 100_000, "max_loss_percent": 10, "profit_target_percent": 10, "max_lots": 0.1}
+    dataset = dataset_from(frame_of(walk(600)), QUICK | {"risk": risk, "trade": {"lots": "1%"}}, None, None, None)
+    facts = challenge(dataset, risks=()).to_dict()
+    assert facts["undecided"] == 1 and [each["reason"] for each in facts["warnings"]] == ["lot_cap"]
+
+
+def test_no_null_runs_are_shown_for_bars_that_are_not_tested():
+    shown = ea.backtest(frame_of(walk(600)), QUICK | {"tuned": {"until": "2030-01-01"}})._repr_html_()
+    assert "none can be shown" in shown and "null runs" not in shown
 
 
 def test_a_model_is_shown_even_if_no_held_out_bar_can_be_scored():

@@ -37,6 +37,18 @@ class OwnColumns:
         if function == "label" and len(settled) > 200 and not ((settled > 0).any() and (settled < 0).any()):
             text = "label() must give a buy's gain in price, above 0 for some rows and below 0 for others."
             raise fault(self._file, function, text)
+        if function == "label" and len(settled) > 200 and not self._reads_later_bars(data, values[:, 0]):
+            text = "label() reads no later bar, so it is no gain that a trade could make. Use shift(-n) to look ahead."
+            raise fault(self._file, function, text)
+
+    def _reads_later_bars(self, data: MarketData, gains: np.ndarray) -> bool:
+        """Whether one of the largest gains is not yet known at its own bar."""
+        with self._refusing():
+            for row in np.argsort(-np.abs(np.nan_to_num(gains)))[:5]:
+                known = self._blocks.on(data[self._blocks.start_for(data.bars, row) : row + 1])[-1, 0]
+                if not np.isclose(known, gains[row], rtol=1e-9, atol=0):
+                    return True
+        return False
 
     def values(self, data: MarketData, since: int = 0) -> list[np.ndarray]:
         """With `since`, as in live trading, only the rows from there on are sure to be filled."""
