@@ -134,13 +134,12 @@ class World:
         self._in_flight[sent.request.symbol] = max(self._in_flight[sent.request.symbol], until)
 
     def between_polls(self, halted: bool = False) -> None:
-        """A day that is `halted` passes quickly."""
+        """A weekend, or a day that is `halted`, passes quickly."""
         terminal = self.terminal
         step = min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)
-        halted = halted or "weekend" in self.bounds.blackouts(terminal.now - 40 * MINUTE) & self.bounds.blackouts(
-            terminal.now
-        )
-        if not terminal.advance(step + (10 * MINUTE if halted else 0)):
+        weekend = ["weekend" in self.bounds.blackouts(terminal.now + ahead) for ahead in (-40 * MINUTE, 0, 3 * HOUR)]
+        idle = 3 * HOUR if all(weekend) else 10 * MINUTE if halted or all(weekend[:2]) else 0
+        if not terminal.advance(step + idle):
             raise RuntimeError("The advisor has stopped trading: the round's bars ran out before its orders.")
         if self.calm or terminal.account is not self.account:
             return
