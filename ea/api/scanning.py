@@ -156,6 +156,6 @@ def _facts(tested: Tested) -> dict[str, Any]:
         "edge": verdict.edge,
         "verdict": str(verdict),
         "flaws": [each.to_dict() for each in verdict.flaws],
-        "warnings": [each.to_dict() for each in verdict.cautions],
+        "warnings": [each.to_dict() for each in (*tested.stoppages, *verdict.cautions)],
         "notes": tested.notes,
     }

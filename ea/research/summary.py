@@ -15,6 +15,7 @@ from ea.research.outcome import Ending, ReplayResult
 from ea.research.replay import Replay
 from ea.research.statistics import Statistics, tester_statistics
 from ea.research.verdict import Verdict
+from ea.strategy.rules import Check
 from mt5bridge.timeframes import NAMES, stamp
 
 # These are no surprise, however many.
@@ -22,6 +23,7 @@ _INTENDED = (
     *("confidence", "gain", "direction", "same_side", "other_side", "hours", "weekday", "weekend", "news"),
     *("max_positions", "max_open_risk", "max_currency_risk", "no_signal", "declined"),
 )
+_AFTER_GATE = {check.name.lower() for check in Check if check > Check.GAIN}
 _CHECK_OF = {"max_loss": "halt", "profit_target": "halt"}  # for the reasons why trading ends
 _ASSUMED_SHARE = 0.02  # of the trades
 
@@ -89,7 +91,6 @@ class Summary:
 def summarise(replay: Replay, outcome: ReplayResult, times: np.ndarray, verdict: Verdict) -> Summary:
     dataset, trades, equity = replay.dataset, outcome.trades, outcome.equity
     deposit, net, digits = dataset.settings.account.deposit, net_of(trades), dataset.digits
-    skipped = dict(sum(map(Counter, outcome.skipped.values()), Counter[str]()).most_common())
     years = trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[Y]")
     assumed = int(trades.assumed.sum())
     if_targets = (
@@ -97,7 +98,7 @@ def summarise(replay: Replay, outcome: ReplayResult, times: np.ndarray, verdict:
     )
     traded = equity[: np.searchsorted(times, trades.close_time.max()) + 1] if len(trades) else equity[:0]
 
-    warnings = _stoppages(outcome.ending, skipped, verdict)
+    warnings = stoppages(outcome, verdict)
     covered, partly = _coverage(dataset, int(times[0]), int(times[-1]))
     warnings += partly
     if verdict.seen_bars:
@@ -116,7 +117,7 @@ def summarise(replay: Replay, outcome: ReplayResult, times: np.ndarray, verdict:
         hedging=dataset.hedging,
         statistics=tester_statistics(trades, deposit, equity, times, digits),
         costs=[costs_paid(dataset, each, trades[trades.market == m]) for m, each in enumerate(dataset.instruments)],
-        skipped=skipped,
+        skipped=_skipped(outcome),
         ended=outcome.ending,
         by_symbol={
             each.symbol.name: Part.of(net[trades.market == m], digits) for m, each in enumerate(dataset.instruments)
@@ -141,15 +142,21 @@ def _coverage(dataset: Dataset, since: int, until: int) -> tuple[tuple[int, int]
     return (max(since, begins), min(until, ends)), [Caution(cause, span) for cause, so in causes.items() if so]
 
 
-def _stoppages(ended: Ending | None, skipped: dict[str, int], verdict: Verdict) -> list[Caution]:
+def _skipped(outcome: ReplayResult) -> dict[str, int]:
+    return dict(sum(map(Counter, outcome.skipped.values()), Counter[str]()).most_common())
+
+
+def stoppages(outcome: ReplayResult, verdict: Verdict) -> list[Caution]:
     """What kept the run from trading its signals, where that shaped the result."""
-    found = []
+    found, ended, skipped = [], outcome.ending, _skipped(outcome)
     if ended and verdict.trades:
         found.append(Caution(Cause.ENDED, ended._asdict() | {"time": stamp(ended.time)[:16]}))
     told = _CHECK_OF.get(ended.reason, ended.reason) if found and ended else None
     refused = [code for code in skipped if code != told and (code not in _INTENDED or not verdict.trades)]
-    refused.sort(key=lambda code: (code == "no_signal", code == "declined"))  # what stopped the rest says more
+    # The further signals came, the more it says what stopped them.
+    refused.sort(key=lambda code: (code not in _AFTER_GATE, code == "no_signal", code == "declined"))
     weighed = verdict.trades and verdict.trades + skipped.get("gain", 0)  # the gate is meant to leave few trades
-    if refused and (count := skipped[refused[0]]) > weighed:
-        found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": refused[0], "signals": count, "traded": verdict.trades}))
+    if code := next((c for c in refused if skipped[c] > (verdict.trades if c in _AFTER_GATE else weighed)), None):
+        count = skipped[code]
+        found.append(Caution(Cause.MOSTLY_SKIPPED, {"reason": code, "signals": count, "traded": verdict.trades}))
     return found

@@ -6,9 +6,11 @@ import ea
 from ea.api.arguments import dataset_from
 from ea.data.market_data import frame_of
 from ea.research.challenge import challenge
+from ea.research.scanning.text import remarks
 from ea.research.tuning.space import families
 from ea.settings import settings_from
 from ea.strategy.features import Features
+from ea.strategy.pipeline import Pipeline
 from mt5bridge.timeframes import HOUR
 from tests.markets import QUICK, walk
 
@@ -33,6 +35,15 @@ def test_bars_with_no_signal_do_not_hide_why_none_was_traded(tmp_path):
     assert warning["reason"] == "lot_cap"
 
 
+def test_nor_do_those_that_the_gate_refuses():
+    settings = {"label": {"kind": "move"}, "trade": {"lots": "5%", "min_gain": 8}, "risk": {"max_lots": 0.01}}
+    summary = ea.backtest(
+        frame_of(walk(600)), QUICK | settings | {"model": {"train_bars": 100, "calibration_bars": 0}}
+    ).summary
+    assert summary["skipped"]["gain"] > summary["skipped"]["lot_cap"] > 0
+    assert [each["reason"] for each in summary["warnings"]] == ["lot_cap"]
+
+
 def test_a_bar_that_an_input_lacks_is_counted_as_that():
     bars = {"EURUSD": frame_of(walk(600)), "GBPUSD": frame_of(walk(600, 1, price=1.3)[:550])}
     skipped = ea.backtest(bars, QUICK | {"features": {"rsi_period": 3, "symbols": ["GBPUSD"]}}).summary["skipped"]
@@ -44,6 +55,12 @@ def test_a_challenge_says_why_it_makes_no_trade():
     dataset = dataset_from(frame_of(walk(600)), QUICK | {"risk": risk, "trade": {"lots": "1%"}}, None, None, None)
     facts = challenge(dataset, risks=()).to_dict()
     assert facts["undecided"] == 1 and [each["reason"] for each in facts["warnings"]] == ["lot_cap"]
+
+
+def test_so_does_a_scan():
+    found = ea.scan(frame_of(walk(600)), QUICK | {"risk": {"max_lots": 0.01}, "trade": {"lots": "5%"}})
+    assert [each["reason"] for each in found.summary["results"][0]["warnings"]] == ["lot_cap"]
+    assert "risk.max_lots" in remarks(found.scan)[0]
 
 
 def test_no_null_runs_are_shown_for_bars_that_are_not_tested():
@@ -61,3 +78,8 @@ def test_a_model_is_shown_even_if_no_held_out_bar_can_be_scored():
 def test_every_trial_of_a_search_has_an_input():
     present = settings_from({"features": {"oscillators": False, "candles": [2]}})
     assert all(Features(present.changed(family.model)).names for family in families(present, HOUR, 9000, 200, 0))
+
+
+def test_and_room_for_a_long_label():
+    present = settings_from({"label": {"bars": 600}, "model": {"train_bars": 1500}})
+    assert all(Pipeline(present.changed(family.model)) for family in families(present, HOUR, 9000, 200, 0))

@@ -10,9 +10,11 @@ import pandas as pd
 
 from ea.data.dataset import Dataset
 from ea.research.backtest import backtest
+from ea.research.cautions import Caution
 from ea.research.scanning import correction
 from ea.research.scanning.markets import Prepared, ScannedMarket, Skipped, reason_for
 from ea.research.scanning.stretches import Stretches, on_usual_clock
+from ea.research.summary import stoppages
 from ea.research.tuning.workers import Mapper
 from ea.research.verdict import LEVEL, Verdict
 from ea.settings import Settings
@@ -34,6 +36,7 @@ class Tested(NamedTuple):
     seen: tuple[int, int]  # that period, widened to hold on a broker's usual clock too
     stretches: Stretches
     notes: list[str]
+    stoppages: list[Caution]  # what kept it from trading its signals
 
     @property
     def name(self) -> str:
@@ -120,9 +123,9 @@ def _tested(market: ScannedMarket, dataset: Dataset, start: int | None, threads:
     period = np.array([times[0], times[-1] + instrument.period])
     ends = np.append(period, on_usual_clock(period, instrument.clock))
     seen = int(ends.min()), int(ends.max())
-    return Tested(
-        market, run.verdict, run.verdict.p_value, int(period[0]), int(period[1]), seen, stretches, dataset.notes
-    )
+    verdict, (since, until) = run.verdict, period.tolist()
+    stopped = stoppages(run.outcome, verdict)
+    return Tested(market, verdict, verdict.p_value, since, until, seen, stretches, dataset.notes, stopped)
 
 
 def _judged(tested: list[Tested]) -> list[Tested]:

@@ -52,9 +52,10 @@ def outcome(tested: Tested) -> str:
 
 
 def remarks(scan: Scan) -> list[str]:
-    """What bars any market from an edge, and what a reader must know about those that passed."""
+    """What bars any market from an edge or from trading, and what a reader must know about those that passed."""
     return [
         f"{label} {each.market.timeframe}: {caution}"
         for label, each in zip(labels(scan), scan.results, strict=True)
-        for caution in (each.verdict.cautions if each.verdict.edge else each.verdict.flaws)
+        for caution in (*each.stoppages, *(each.verdict.cautions if each.verdict.edge else each.verdict.flaws))
+        if caution.values.get("reason") != "gain"  # on most markets the gate is meant to refuse every signal
     ]

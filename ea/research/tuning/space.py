@@ -51,6 +51,7 @@ class _Draw:
         self._period, self._bars = period, bars
         # So that every model is ready about as early as the present one, however long its window.
         self._least = present.model.least_train_bars
+        self._shortest = 2 * present.label.bars  # the window that its label needs
         self._candles = [] if present.features.oscillators else list(present.features.candles)  # may be its only inputs
 
     def models(self) -> Iterator[Changes]:
@@ -131,6 +132,7 @@ class _Draw:
     def _model(self) -> Changes:
         kind = self._pick(*["forest"] * 5, *["tree"] * 4, "id3", "c45", "verb")
         window = self._pick(1000, 2000, 5000, *([10_000, 20_000] if kind in ("forest", "tree") else []))
+        window = max(window, self._shortest)
         rows = min(window, self._bars // 3)  # a typical window, where history is too short to fill it
         return {
             "kind": kind,
