@@ -66,4 +66,6 @@ class ReplayResult:
         lasting = times.max() - last > np.diff(entries).max(initial=0)
         if not lasting or refused.sum() < (_LEAST_REFUSALS if len(entries) else 1):
             return None
+        if refused[Check.GAIN + 1 :].any():  # some signals were worth trading, so it is not the gate that ended it
+            refused[Check.GAIN] = 0
         return Ending(last, Check(int(refused.argmax())).name.lower(), int(refused.max()))

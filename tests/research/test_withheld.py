@@ -42,6 +42,7 @@ def test_nor_do_those_that_the_gate_refuses():
     ).summary
     assert summary["skipped"]["gain"] > summary["skipped"]["lot_cap"] > 0
     assert [each["reason"] for each in summary["warnings"]] == ["lot_cap"]
+    assert summary["ended"]["reason"] == "lot_cap"
 
 
 def test_a_bar_that_an_input_lacks_is_counted_as_that():
