@@ -6,7 +6,7 @@ Both repeat Python's comparisons and add the trees up in its order, so they give
 import re
 import sys
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,34 +18,58 @@ MAX_C_INPUTS = 63  # MQL5 limits a function's parameters
 MAX_ONNX_NODES = 2**24  # a leaf's number passes through a 32-bit float
 
 
+class NodeTables(NamedTuple):
+    """The trees' nodes end to end."""
+
+    roots: np.ndarray
+    lefts: np.ndarray  # a node's left child, which the right one follows; 0 at a leaf
+    features: np.ndarray
+    missing_left: np.ndarray
+    values: np.ndarray  # a split's threshold, or a leaf's answer: its share of the last class, or its prediction
+
+
+def node_tables(estimator: Any) -> NodeTables:
+    trees, outputs = _trees(estimator)
+    nodes, roots = trees.nodes, trees.roots[:-1]
+    is_leaf = nodes["left"] == 0
+    lefts = np.where(is_leaf, 0, nodes["left"] + np.repeat(roots, np.diff(trees.roots)))
+    values = np.where(is_leaf, outputs[:, -1], _thresholds(nodes))
+    return NodeTables(roots, lefts, nodes["feature"], nodes["missing_left"].astype(int), values)
+
+
+def c_table(kind: str, name: str, values: np.ndarray) -> str:
+    """The declaration of a constant array."""
+    words = list(map(repr, values.tolist()))
+    per_line = {"double": 4, "long": 8}.get(kind, 16)
+    lines = ",\n   ".join(", ".join(words[start : start + per_line]) for start in range(0, len(words), per_line))
+    return f"const {kind} {name}[{len(words)}] = {{\n   {lines}\n}};"
+
+
 def to_c(estimator: Any, name: str) -> str:
     """`double NAME(double x0, double x1, ...)`: the probability of the last class, or a regressor's prediction.
 
     The trees are tables that a loop reads, since compilers limit how deep `if` may nest.
     """
-    trees, outputs = _trees(estimator)
+    nodes = node_tables(estimator)
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,62}", name):
         raise ValueError(f"{name!r} cannot name a function. Use up to 63 letters, digits and underscores.")
     inputs = range(estimator.n_features_in_)
     if len(inputs) > MAX_C_INPUTS:
         raise ValueError(f"A function takes at most {MAX_C_INPUTS} inputs, not {len(inputs)}. Export ONNX instead.")
-    nodes, roots = trees.nodes, trees.roots[:-1]
-    is_leaf = nodes["left"] == 0
-    left = np.where(is_leaf, 0, nodes["left"] + np.repeat(roots, np.diff(trees.roots)))
     return f"""\
 double {name}({", ".join(f"double x{i}" for i in inputs)})
 {{
-{_table("int", "roots", roots)}
+{_table("int", "roots", nodes.roots)}
    // A node's left child, which the right one follows; 0 at a leaf.
-{_table("int", "lefts", left)}
-{_table("int", "features", nodes["feature"])}
-{_table("int", "missing_left", nodes["missing_left"].astype(int))}
+{_table("int", "lefts", nodes.lefts)}
+{_table("int", "features", nodes.features)}
+{_table("int", "missing_left", nodes.missing_left)}
    // A split's threshold, or a leaf's answer.
-{_table("double", "values", np.where(is_leaf, outputs[:, -1], _thresholds(nodes)))}
+{_table("double", "values", nodes.values)}
    double x[{len(inputs)}];
    {" ".join(f"x[{i}] = x{i};" for i in inputs)}
    double sum = 0.0;
-   for(int tree = 0; tree < {len(trees)}; tree++)
+   for(int tree = 0; tree < {len(nodes.roots)}; tree++)
    {{
       int node = roots[tree];
       while(lefts[node] != 0)
@@ -56,7 +80,7 @@ double {name}({", ".join(f"double x{i}" for i in inputs)})
       }}
       sum += values[node];
    }}
-   return sum / {len(trees)}.0;
+   return sum / {len(nodes.roots)}.0;
 }}
 """
 
@@ -131,7 +155,4 @@ def _thresholds(nodes: np.ndarray) -> np.ndarray:
 
 
 def _table(kind: str, name: str, values: np.ndarray) -> str:
-    words = list(map(repr, values.tolist()))
-    per_line = 4 if kind == "double" else 16
-    lines = ",\n".join(", ".join(words[start : start + per_line]) for start in range(0, len(words), per_line))
-    return f"   static const {kind} {name}[{len(words)}] = {{\n{textwrap.indent(lines, ' ' * 6)}\n   }};"
+    return textwrap.indent(f"static {c_table(kind, name, values)}", "   ")

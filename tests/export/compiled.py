@@ -3,50 +3,115 @@
 import re
 import shutil
 import subprocess
+import tempfile
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from ea.data.market_data import MarketData
 from ea.export import Export
-from tests.markets import EURUSD, quick, walk
+from ea.research.replay import first_ticks
+from mt5bridge import fills
+from tests.markets import EURUSD, dataset_of, quick, walk
 
+HERE = Path(__file__).parent
+TRADE_COLUMNS = ["open_time", "side", "volume", "open_price", "sl", "tp", "close_time", "close_price"]
 _FLAGS = "-std=c++17", "-ffp-contract=off", "-Wall", "-Wshadow", "-Wconversion", "-Wno-sign-conversion", "-Werror"
+_DECLARED = re.compile(r"^(?:input|const) (\w+) (\w+)(\[\d+\])? = ([^;]*);", re.M)
 
 
 def exported(bars=None, symbol="EURUSD", **changes):
-    return Export(quick(**changes), MarketData(EURUSD._replace(name=symbol), bars or walk(400)))
+    return Export(dataset_of(quick(**changes), (EURUSD._replace(name=symbol), bars or walk(400))))
 
 
-def compiled(folder, source):
+def as_cpp(source):
+    """Rewrites the little that C++ spells otherwise: inputs, and arrays that know their size."""
+    source = re.sub(r"^(#property|input group).*|//.*", "", source, flags=re.M)
+    source = re.sub(r"^input ", "const ", source, flags=re.M)
+    source = re.sub(r"^const (\w+) (\w+)\[\d+\]", r"const Array<\1> \2", source, flags=re.M)
+    return re.sub(r"(\w+) (&?\w+)\[\]", r"Array<\1> \2", source)
+
+
+def compile_cpp(code, *options):
     if not (compiler := shutil.which("g++")):
         pytest.skip("needs g++")
-    (folder / "code.cpp").write_text(source, encoding="utf-8")
-    done = subprocess.run([compiler, *_FLAGS, "code.cpp", "-o", "code"], cwd=folder, capture_output=True, text=True)
+    command = [compiler, *_FLAGS, "-I", HERE, "-include", "language.h", "-x", "c++", "-", *options]
+    done = subprocess.run(command, input=code, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return folder / "code"
 
 
-def function(source, name):
-    """A function's text, cut from an exported advisor."""
-    return re.search(rf"^double {name}\(.*?^}}", source, re.M | re.S)[0]
+@cache
+def _built(code):
+    folder = tempfile.TemporaryDirectory()
+    compile_cpp(code, "-o", Path(folder.name, "code"))
+    return folder
 
 
-def called(folder, source, name, rows):
-    """What an exported function returns for each row of arguments."""
-    width = rows.shape[1]
-    program = f"""#include <math.h>
-        #include <stdio.h>
-        #define MathRound round
-        #define MathAbs fabs
-        {function(source, name)}
-        int main(int, char **files) {{
-            FILE *rows = fopen(files[1], "rb"), *answers = fopen(files[2], "wb");
-            for (double x[{width}]; fread(x, sizeof x, 1, rows);) {{
-                double answer = {name}({", ".join(f"x[{i}]" for i in range(width))});
-                fwrite(&answer, sizeof answer, 1, answers);
-            }}
-        }}"""
-    rows.tofile(folder / "rows")
-    subprocess.run([compiled(folder, program), folder / "rows", folder / "answers"], check=True)
-    return np.fromfile(folder / "answers")
+def run(code, words):
+    program, given = Path(_built(code).name, "code"), " ".join(map(str, words))
+    return subprocess.run([program], input=given, capture_output=True, text=True, timeout=120)
+
+
+def with_tester(source):
+    return f'#include "terminal.h"\n{as_cpp(source)}\n#include "tester.h"\n'
+
+
+def _with_values_apart(source):
+    """The code with its inputs and constants read from standard input, and those. So one build serves any settings."""
+    words = []
+
+    def declaration(match):
+        kind, name, size, value = match.groups()
+        values = [{"true": 1, "false": 0}.get(word, word) for word in re.findall(r"[^\s,{}]+", value)]
+        assert len(values) == int(size[1:-1] if size else 1)
+        words.extend(_several(values) if size else values)
+        return f"const auto {name} = {'several' if size else 'next'}<{kind}>();"
+
+    return with_tester(_DECLARED.sub(declaration, source)), words
+
+
+def _several(items):
+    return [len(items), *np.ravel(np.array(items, object))]
+
+
+class Run(NamedTuple):
+    printed: dict  # the rows of numbers, by their first word
+    log: str
+    failed: bool
+
+    @property
+    def trades(self):
+        return sorted(self.printed["trade"])
+
+
+def in_tester(source, dataset, start, *, tester=True, foreign=(), answers=(), probes=(), symbol=None, period=None):
+    """Runs an advisor on the dataset's bars from `start`.
+
+    `foreign` are others' positions, as symbol, side and magic number. `answers` are the codes that refuse the first
+    requests, and `probes` rows of inputs for the model.
+    """
+    (instrument,) = dataset.instruments
+    s, data, costs = symbol or instrument.symbol, dataset.market_data(instrument), dataset.costs_of(instrument)
+    words = [f'"{s.name}"', period or instrument.period, s.digits, s.point, int(tester), int(dataset.hedging)]
+    words += [int(s.inverse), s.rate, s.margin_rate, 10**s.currency_digits, costs.commission, costs.slippage]
+    words.append(dataset.settings.account.deposit)
+    volumes = s.volume_min, s.volume_step, s.volume_max, s.volume_limit
+    words += _several([s.trade_tick_size, s.trade_contract_size, *volumes, s.swap_long, s.swap_short])
+    modes = s.trade_calc_mode, s.trade_mode, s.order_mode, s.swap_mode, s.swap_rollover3days, s.filling_mode
+    words += _several([s.trade_stops_level, s.trade_freeze_level, *modes, s.trade_exemode])
+    words.append(1 + len(data.others))
+    for name, b in {s.name: data.bars, **data.others}.items():
+        words += [f'"{name}"', *_several(np.column_stack([b.time, b.open, b.high, b.low, b.close]))]
+    words += _several([(f'"{name}"', side, magic) for name, side, magic in foreign]) + _several(answers)
+    code, values = _with_values_apart(source)
+    b = instrument.bars
+    steps = first_ticks(instrument), b.time + b.period, b.open, b.high, b.low, b.close, fills.spreads(b, costs)
+    done = run(code, [*words, *values, *_several(np.column_stack(steps)[b.index(start) :]), *_several(probes)])
+    assert done.returncode in (0, 1, 255), done.stderr
+    printed = defaultdict(list)
+    for kind, *numbers in map(str.split, done.stdout.splitlines()):
+        printed[kind].append(tuple(map(float, numbers)))
+    return Run(printed, done.stderr, done.returncode != 0)

@@ -1,117 +1,162 @@
-// Stand-ins for the parts of MQL5 that the exported advisor uses, so that a C++ compiler can run it.
-// Standard input gives the symbol and the account, then ticks. Each order goes to standard output.
-#include <cfloat>
-#include <cmath>
-#include <cstdio>
-#include <iostream>
-#include <string>
-#include <vector>
+// Stand-ins for the terminal's functions. Standard input gives the symbol, the account and the bars. tester.h moves them.
 
-using std::string;
-typedef long datetime;
-typedef unsigned long ulong;
-#define input const
-#define EMPTY_VALUE DBL_MAX
-
-enum ENUM_TIMEFRAMES { PERIOD_H1 = 3600, PERIOD_H4 = 14400 };
+enum ENUM_TIMEFRAMES : int {};
 enum ENUM_ORDER_TYPE_FILLING { ORDER_FILLING_FOK, ORDER_FILLING_IOC, ORDER_FILLING_RETURN };
 enum ENUM_ORDER_TYPE { ORDER_TYPE_BUY, ORDER_TYPE_SELL };
-enum Real { SYMBOL_TRADE_TICK_SIZE, SYMBOL_VOLUME_MIN, SYMBOL_VOLUME_STEP, SYMBOL_VOLUME_MAX, SYMBOL_VOLUME_LIMIT };
-enum Whole { SYMBOL_TRADE_STOPS_LEVEL, SYMBOL_FILLING_MODE, SYMBOL_TRADE_EXEMODE };
-enum Field { POSITION_SYMBOL, POSITION_TYPE, POSITION_MAGIC };
-const int INVALID_HANDLE = -1, INIT_SUCCEEDED = 0, INIT_FAILED = 1, INIT_PARAMETERS_INCORRECT = 32767, MQL_TESTER = 6,
+enum SymbolReal {
+   SYMBOL_TRADE_TICK_SIZE, SYMBOL_TRADE_CONTRACT_SIZE, SYMBOL_VOLUME_MIN, SYMBOL_VOLUME_STEP, SYMBOL_VOLUME_MAX,
+   SYMBOL_VOLUME_LIMIT, SYMBOL_SWAP_LONG, SYMBOL_SWAP_SHORT
+};
+enum SymbolWhole {
+   SYMBOL_TRADE_STOPS_LEVEL, SYMBOL_TRADE_FREEZE_LEVEL, SYMBOL_TRADE_CALC_MODE, SYMBOL_TRADE_MODE, SYMBOL_ORDER_MODE,
+   SYMBOL_SWAP_MODE, SYMBOL_SWAP_ROLLOVER3DAYS, SYMBOL_FILLING_MODE, SYMBOL_TRADE_EXEMODE
+};
+enum AccountReal { ACCOUNT_BALANCE, ACCOUNT_EQUITY, ACCOUNT_MARGIN_FREE };
+enum PositionText { POSITION_SYMBOL };
+enum PositionWhole { POSITION_TYPE, POSITION_MAGIC, POSITION_TIME };
+enum PositionReal { POSITION_VOLUME, POSITION_PRICE_OPEN, POSITION_SL, POSITION_TP };
+enum DealWhole { DEAL_TYPE };
+enum DealReal { DEAL_PROFIT, DEAL_SWAP, DEAL_COMMISSION, DEAL_FEE };
+const int INIT_SUCCEEDED = 0, INIT_FAILED = 1, INIT_PARAMETERS_INCORRECT = 32767, MQL_TESTER = 6,
    ACCOUNT_MARGIN_MODE = 53, ACCOUNT_MARGIN_MODE_RETAIL_HEDGING = 2, POSITION_TYPE_BUY = 0, SYMBOL_FILLING_FOK = 1,
-   SYMBOL_FILLING_IOC = 2, SYMBOL_TRADE_EXECUTION_MARKET = 2, TRADE_ACTION_DEAL = 1, ORDER_TIME_GTC = 0, PRICE_CLOSE = 1,
-   MODE_SMA = 0, STO_LOWHIGH = 0;
-const unsigned TRADE_RETCODE_REQUOTE = 10004, TRADE_RETCODE_DONE = 10009, TRADE_RETCODE_MARKET_CLOSED = 10018,
-   TRADE_RETCODE_PRICE_CHANGED = 10020, TRADE_RETCODE_PRICE_OFF = 10021;
+   SYMBOL_FILLING_IOC = 2, SYMBOL_TRADE_EXECUTION_MARKET = 2, TRADE_ACTION_DEAL = 1, TRADE_ACTION_SLTP = 6,
+   ORDER_TIME_GTC = 0, DEAL_TYPE_BUY = 0, DEAL_TYPE_SELL = 1, DEAL_TYPE_BALANCE = 2;
+const uint TRADE_RETCODE_REQUOTE = 10004, TRADE_RETCODE_DONE = 10009, TRADE_RETCODE_DONE_PARTIAL = 10010,
+   TRADE_RETCODE_MARKET_CLOSED = 10018, TRADE_RETCODE_PRICE_CHANGED = 10020, TRADE_RETCODE_PRICE_OFF = 10021;
 
 struct MqlTick { double bid, ask; };
-struct MqlTradeResult { unsigned retcode; string comment; };
+struct MqlRates { datetime time; double open, high, low, close; };
+struct MqlTradeResult { uint retcode; string comment; };
 struct MqlTradeRequest {
    int action, type_time;
    ENUM_ORDER_TYPE type;
    ENUM_ORDER_TYPE_FILLING type_filling;
    string symbol, comment;
    double volume, price, sl, tp;
-   ulong deviation, magic;
+   ulong deviation, magic, position;
 };
-struct Held { string symbol; long type, magic; };
+struct Held { string symbol; int side; long magic, time; ulong ticket; double volume, price, sl, tp, swap; };
+struct Deal { long time, type; double amounts[4]; };
+struct Series { string symbol; Array<MqlRates> bars; };
 
-string _Symbol;
-ENUM_TIMEFRAMES _Period;
-int _Digits;
-double _Point;
+template <> MqlRates next() { return {datetime(next<long>()), next<double>(), next<double>(), next<double>(), next<double>()}; }
+template <> Series next() { return {next<string>(), several<MqlRates>()}; }
+template <> Held next() { return {next<string>(), next<int>(), next<long>(), 0, 1000000, 0, 1, 0, 0, 0}; }
+
+const string _Symbol = next<string>();
+const ENUM_TIMEFRAMES _Period = (ENUM_TIMEFRAMES)next<int>();
+const int _Digits = next<int>();
+const double _Point = next<double>();
 struct {
-   long tester, margin_mode, wholes[3], now, opened[2], bars;
-   double reals[5], lines[4];
-   unsigned retcode;
-   MqlTick tick;
-   std::vector<Held> held;
+   int tester = next<int>(), hedging = next<int>(), inverse = next<int>();
+   double rate = next<double>(), margin_rate = next<double>(), cents = next<double>();
+   double commission = next<double>(), slippage = next<double>(), balance = next<double>();
+   Array<double> reals = several<double>();
+   Array<long> wholes = several<long>();
+   Array<Series> series = several<Series>();
+   Array<Held> foreign = several<Held>();  // positions that never close
+   Array<uint> answers = several<uint>();  // to the first requests, in place of a fill
+   Array<Held> held;
+   Array<Deal> deals;
    Held selected;
+   MqlTick tick;
+   long now;
+   int first_deal, requests;
+   bool removed;
+   double equity, margin;
 } world;
 
-double MathRound(double x) { return std::round(x); }
-double MathCeil(double x) { return std::ceil(x); }
-double MathFloor(double x) { return std::floor(x); }
-double MathAbs(double x) { return std::fabs(x); }
-double MathMin(double a, double b) { return a < b ? a : b; }
-double MathMax(double a, double b) { return a > b ? a : b; }
-double NormalizeDouble(double x, int digits) { return std::round(x * std::pow(10, digits)) / std::pow(10, digits); }
-int StringFind(string text, string part) { return (int)text.find(part); }
-template <class T> void ZeroMemory(T &value) { value = T(); }
-template <class... T> void Print(T... parts) { (std::cerr << ... << parts) << "\n"; }
-template <class... T> void Alert(T... parts) { Print(parts...); }
-int GetLastError() { return 0; }
-int MQLInfoInteger(int) { return (int)world.tester; }
-long AccountInfoInteger(int) { return world.margin_mode; }
-double SymbolInfoDouble(string, Real which) { return world.reals[which]; }
-long SymbolInfoInteger(string, Whole which) { return world.wholes[which]; }
-bool SymbolInfoTick(string, MqlTick &tick) { tick = world.tick; return true; }
-datetime TimeCurrent() { return world.now; }
-datetime iTime(string, ENUM_TIMEFRAMES, int shift) { return world.opened[shift]; }
-int Bars(string, ENUM_TIMEFRAMES) { return (int)world.bars; }
+// How many bars have opened by `time`, and by now.
+int opened(const Array<MqlRates> &bars, long time) {
+   int count = bars.size;
+   while (count && (bars[count - 1].time > time || bars[count - 1].time > world.now)) count--;
+   return count;
+}
+Array<MqlRates> bars_of(string symbol) {
+   for (int i = 0; i < world.series.size; i++)
+      if (world.series[i].symbol == symbol) return world.series[i].bars;
+   return {};
+}
+// The bar that is forming shows only its opening, so the advisor cannot see ahead.
+int copy(string symbol, int from, int to, Array<MqlRates> &into) {
+   from = from < 0 ? 0 : from;
+   if (to <= from) return -1;
+   into.resize(to - from);
+   memcpy(into.items, &bars_of(symbol)[from], sizeof(MqlRates) * into.size);
+   MqlRates &last = into[into.size - 1];
+   if (last.time + _Period > world.now) last.high = last.low = last.close = last.open;
+   return into.size;
+}
+int CopyRates(string symbol, ENUM_TIMEFRAMES, int shift, int count, Array<MqlRates> &into) {
+   int to = opened(bars_of(symbol), world.now) - shift;
+   return copy(symbol, to - count, to, into);
+}
+int CopyRates(string symbol, ENUM_TIMEFRAMES, datetime until, int count, Array<MqlRates> &into) {
+   int to = opened(bars_of(symbol), until);
+   return copy(symbol, to - count, to, into);
+}
+int CopyRates(string symbol, ENUM_TIMEFRAMES, datetime since, datetime until, Array<MqlRates> &into) {
+   return copy(symbol, opened(bars_of(symbol), since - 1), opened(bars_of(symbol), until), into);
+}
+datetime iTime(string symbol, ENUM_TIMEFRAMES, int shift) {
+   return bars_of(symbol)[opened(bars_of(symbol), world.now) - 1 - shift].time;
+}
+int iBarShift(string symbol, ENUM_TIMEFRAMES, datetime time) {
+   return opened(bars_of(symbol), world.now) - opened(bars_of(symbol), time);
+}
 int PeriodSeconds(ENUM_TIMEFRAMES period) { return period; }
-int iRSI(string, ENUM_TIMEFRAMES, int period, int) { Print("RSI ", period); return 0; }
-int iStochastic(string, ENUM_TIMEFRAMES, int k, int d, int slowing, int, int) {
-   Print("Stochastic K ", k, " D ", d, " slowing ", slowing);
-   return 1;
-}
-int iATR(string, ENUM_TIMEFRAMES, int period) { Print("ATR ", period); return 3; }
-bool IndicatorRelease(int) { return true; }
-// Only the last closed bar is on offer.
-int CopyBuffer(int handle, int line, int shift, int count, double *into) {
-   into[0] = world.lines[handle + line];
-   return shift == 1 && count == 1 ? 1 : -1;
-}
-int PositionsTotal() { return (int)world.held.size(); }
-ulong PositionGetTicket(int index) { world.selected = world.held.at(index); return index + 1; }
-string PositionGetString(Field) { return world.selected.symbol; }
-long PositionGetInteger(Field which) { return which == POSITION_TYPE ? world.selected.type : world.selected.magic; }
-bool OrderSend(const MqlTradeRequest &r, MqlTradeResult &result) {
-   printf("%ld %d %.17g %.17g %.17g %.17g %d %lu\n", world.now, r.type == ORDER_TYPE_BUY ? 1 : -1, r.volume, r.price,
-      r.sl, r.tp, r.type_filling, r.magic);
-   result.retcode = world.retcode;
-   return result.retcode == TRADE_RETCODE_DONE;
+datetime TimeCurrent() { return datetime(world.now); }
+int MQLInfoInteger(int) { return world.tester; }
+void ExpertRemove() { world.removed = true; }
+
+bool SymbolSelect(string symbol, bool) { return bars_of(symbol).size > 0; }
+double SymbolInfoDouble(string, SymbolReal which) { return world.reals[which]; }
+long SymbolInfoInteger(string, SymbolWhole which) { return world.wholes[which]; }
+bool SymbolInfoTick(string, MqlTick &tick) { tick = world.tick; return tick.bid > 0; }
+long AccountInfoInteger(int) { return 2 * world.hedging; }
+double AccountInfoDouble(AccountReal which) {
+   double free = MathFloor((world.equity - world.margin) * 1e8 + 0.5) / 1e8;
+   return which == ACCOUNT_BALANCE ? world.balance : which == ACCOUNT_EQUITY ? world.equity : free;
 }
 
-int OnInit();
-void OnTick();
-void OnDeinit(const int);
-
-int main() {
-   using std::cin;
-   int period, count;
-   cin >> _Symbol >> period >> _Digits >> _Point >> world.tester >> world.margin_mode >> world.now;
-   _Period = (ENUM_TIMEFRAMES)period;
-   for (double &value : world.reals) cin >> value;
-   for (long &value : world.wholes) cin >> value;
-   if (int failure = OnInit()) return failure;
-   while (cin >> world.now >> world.opened[0] >> world.opened[1] >> world.bars >> world.tick.bid >> world.tick.ask) {
-      cin >> world.lines[0] >> world.lines[1] >> world.lines[2] >> world.lines[3] >> world.retcode >> count;
-      world.held.resize(count);
-      for (Held &held : world.held) cin >> held.symbol >> held.type >> held.magic;
-      OnTick();
-   }
-   OnDeinit(0);
+double booked(double amount) { return MathFloor(amount * world.cents + 0.5) / world.cents; }
+double converted(double amount, double price) { return world.inverse ? amount / price : amount * world.rate; }
+double profit_of(int side, double volume, double from, double to) {
+   return booked(converted(side * (to - from) * volume * world.reals[SYMBOL_TRADE_CONTRACT_SIZE], to));
 }
+double margin_of(double volume, double price) {
+   return booked(converted(volume * world.reals[SYMBOL_TRADE_CONTRACT_SIZE] * price, price) * world.margin_rate);
+}
+bool OrderCalcProfit(ENUM_ORDER_TYPE type, string, double volume, double from, double to, double &profit) {
+   profit = profit_of(type == ORDER_TYPE_BUY ? 1 : -1, volume, from, to);
+   return true;
+}
+bool OrderCalcMargin(ENUM_ORDER_TYPE, string, double volume, double price, double &margin) {
+   margin = margin_of(volume, price);
+   return true;
+}
+
+int PositionsTotal() { return world.held.size + world.foreign.size; }
+ulong PositionGetTicket(int at) {
+   world.selected = at < world.held.size ? world.held[at] : world.foreign[at - world.held.size];
+   return world.selected.ticket;
+}
+string PositionGetString(PositionText) { return world.selected.symbol; }
+long PositionGetInteger(PositionWhole which) {
+   const Held &p = world.selected;
+   return which == POSITION_TYPE ? p.side < 0 : which == POSITION_MAGIC ? p.magic : p.time;
+}
+double PositionGetDouble(PositionReal which) {
+   const Held &p = world.selected;
+   return which == POSITION_VOLUME ? p.volume : which == POSITION_PRICE_OPEN ? p.price : which == POSITION_SL ? p.sl : p.tp;
+}
+
+bool HistorySelect(datetime since, datetime) {
+   for (world.first_deal = world.deals.size; world.first_deal && world.deals[world.first_deal - 1].time >= since;) world.first_deal--;
+   return true;
+}
+int HistoryDealsTotal() { return world.deals.size - world.first_deal; }
+ulong HistoryDealGetTicket(int at) { return world.first_deal + at + 1; }
+long HistoryDealGetInteger(ulong ticket, DealWhole) { return world.deals[(int)ticket - 1].type; }
+double HistoryDealGetDouble(ulong ticket, DealReal which) { return world.deals[(int)ticket - 1].amounts[which]; }
+bool OrderSend(MqlTradeRequest &request, MqlTradeResult &result);

@@ -1,132 +1,154 @@
-"""The whole exported advisor, compiled as C++ against terminal.h, sends the orders that Python would."""
+"""The whole exported advisor, compiled as C++ against the stand-in tester, makes the backtest's trades."""
 
 import re
-import subprocess
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ea.research.backtest import backtest
-from ea.strategy.indicators import atr, rsi, stochastic
-from mt5bridge import fills, orders
+from ea.data.dataset import Instrument
+from ea.export import Export, ReplayExport
+from ea.settings import settings_from
+from ea.settings.presets import PRESETS
+from ea.settings.schema import merged
+from ea.strategy.features import Features
+from mt5bridge import orders
+from mt5bridge.errors import UserError
 from mt5bridge.symbol import Symbol
-from mt5bridge.timeframes import DAY, HOUR
-from tests.export.compiled import compiled, exported
-from tests.markets import EURUSD, MONDAY, dataset_of, quick, walk
+from mt5bridge.timeframes import HOUR
+from scripts.export_parity import FORMS, case_of, compare, source_of
+from tests.export.compiled import compile_cpp, in_tester, with_tester
+from tests.markets import EURUSD, dataset_of, quick, walk
 
-BARS, START, MAGIC, DONE = walk(900), 200, 77, 10009
-SETTINGS = {
-    "magic": MAGIC,
-    "features": {"rsi_period": 4, "stochastic": {"k": 6, "d": 2, "slowing": 4}},
-    "model": {"kind": "forest", "trees": 5, "retrain_every": "never", "calibration_bars": 0},
-    "costs": {"slippage_points": 0},
-    "trade": {
-        "lots": 0.29,
-        "atr_period": 9,
-        "take_profit_points": 201,
-        "min_confidence": 0.55,
-        "max_spread_points": 22,
-    },
-}
-AWKWARD = Symbol(
-    "EURUSD.x", trade_tick_size=0.00005, trade_stops_level=170, volume_step=0.1, volume_min=0.1, filling_mode=2
-)
-LINES = np.column_stack([rsi(BARS.close, 4), *stochastic(BARS, 6, 2, 4), atr(BARS, 9)])  # unrounded
+BARS, MAGIC = walk(500), 77
+START = int(BARS.time[200])
+DATASET = dataset_of(quick(magic=MAGIC, model={"retrain_every": "never"}), (EURUSD, BARS))
+AWKWARD = Symbol("EURUSD.x", trade_tick_size=0.00005, trade_stops_level=170, volume_step=0.1, volume_min=0.1)
 
 
 @pytest.fixture(scope="module")
-def advisor(tmp_path_factory):
-    return built(tmp_path_factory, exported(BARS[: START + 1], **SETTINGS))
+def sources():
+    return {form: source_of(form, DATASET, START) for form in FORMS}
 
 
-def built(tmp_path_factory, export):
-    source = re.sub(r"^#property.*", "", export.mql5(), flags=re.M)
-    terminal = Path(__file__).with_name("terminal.h").read_text(encoding="utf-8")
-    program = compiled(tmp_path_factory.mktemp("advisor"), terminal + source)
-
-    def run(ticks, s=EURUSD, hedging=True, tester=True, period=HOUR, now=BARS.time[START]):
-        header = s.name, period, s.digits, s.point, int(tester), 2 * hedging, now
-        volumes = s.trade_tick_size, s.volume_min, s.volume_step, s.volume_max, s.volume_limit
-        words = [
-            *header,
-            *volumes,
-            s.trade_stops_level,
-            s.filling_mode,
-            s.trade_exemode,
-            *(x for t in ticks for x in t),
-        ]
-        done = subprocess.run([program], input=" ".join(map(str, words)), capture_output=True, text=True)
-        return [tuple(map(float, line.split())) for line in done.stdout.splitlines()], done.stderr, done.returncode
-
-    return run
+@pytest.mark.parametrize("form", FORMS)
+def test_the_source_compiles_with_its_values_in_place(sources, form):
+    compile_cpp(with_tester(sources[form]), "-fsyntax-only")
+    assert max(len(label) for label in re.findall(r"^input .*; // (.*)", sources[form], re.M)) <= 63  # MQL5's limit
 
 
-def tick(row, held=(), after=0, spread=10, retcode=DONE):
-    times = BARS.time[row] + after, BARS.time[row], BARS.time[row - 1]
-    quote = BARS.open[row], fills.ask_price(EURUSD, BARS.open[row], spread)
-    return *times, row + 1, *quote, *LINES[row - 1], retcode, len(held), *(x for position in held for x in position)
+@pytest.mark.parametrize("form", FORMS)
+def test_random_settings_give_the_backtests_trades(form):
+    results = [compare(form, *case_of(seed, form)) for seed in SEEDS]
+    assert [difference for _, difference in results if difference] == []
+    assert {why for closed, _ in results for why in closed} >= EXITS
 
 
-@pytest.mark.parametrize(("symbol", "hedging"), [(EURUSD, True), (EURUSD, False), (AWKWARD, True)])
-def test_it_sends_the_backtests_orders(advisor, symbol, hedging):
-    dataset = dataset_of(quick(**SETTINGS, account={"hedging": hedging}), (symbol, BARS))
-    trades = backtest(dataset, int(BARS.time[START]), runs=2).trades
-    spreads, ticks = fills.spreads(dataset.instruments[0].bars, dataset.costs_of(dataset.instruments[0])), []
-    for row in range(START, len(BARS)):
-        sides = trades.side[(trades.open_time < BARS.time[row]) & (trades.close_time > BARS.time[row])]
-        held = [(symbol.name, int(side < 0), MAGIC) for side in sides]
-        ticks += [tick(row, held, spread=spreads[row]), tick(row, after=60)]  # a second tick must change nothing
-    sent, log, _ = advisor(ticks, symbol, hedging)
-    filling = orders.filling_modes(symbol)[0]
-    assert len(sent) > 50
-    assert sent == [
-        (t.open_time, t.side, t.volume, t.open_price, t.sl, t.tp, filling, MAGIC) for t in trades.itertuples()
-    ]
-    assert log.splitlines() == ["RSI 4", "Stochastic K 6 D 2 slowing 4", "ATR 9"]
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_preset_gives_the_backtests_trades(preset):
+    model = {"train_bars": 1500, "min_train_bars": 1500, "calibration_bars": 0, "retrain_every": "never", "trees": 8}
+    settings = settings_from(merged(PRESETS[preset], {"model": model, "trade": {"lots": 0.29}}))
+    bars = walk(2300)
+    closed, difference = compare("model", dataset_of(settings, (AWKWARD, bars)), int(bars.time[1900]))
+    assert len(closed) > 10 and not difference
 
 
-@pytest.fixture(scope="module")
-def entry(advisor):
-    """A bar on which the advisor enters, and the type of its position."""
-    time, side, *_ = advisor([tick(row) for row in range(START, START + 20)])[0][0]
-    return BARS.index(time), int(side < 0)
+def test_every_built_in_input_is_computed_as_in_training():
+    features = {
+        "rsi_period": 4,
+        "stochastic": {"k": 6, "d": 2, "slowing": 4},
+        "candles": [1, 5],
+        "calendar": ["month", "hour", "day", "weekday"],
+        "returns": [1, 60],
+        "ranges": [2],
+        "timeframes": ["H4", "D1"],
+        "symbols": ["GBPUSD", "US_500"],
+        "lags": [2],
+        "changes": [1, 3],
+    }
+    bars, gappy = walk(700), walk(700, 1)[np.arange(700) % 37 != 0]
+    others = Instrument(Symbol("GBPUSD"), gappy, HOUR), Instrument(Symbol("US_500"), walk(1000, 2, weekends=True), HOUR)
+    settings = quick(features=features, model={"retrain_every": "never"})
+    dataset, start = replace(dataset_of(settings, (EURUSD, bars)), inputs=others), int(bars.time[400])
+    data, source = dataset.market_data(dataset.instruments[0]), source_of("model", dataset, start)
+    computed, whole = np.array(in_tester(source, dataset, start).printed["inputs"]), ~data.late()[399:-1]
+    assert computed.shape[1] > 100 and not whole.all()
+    assert np.array_equal(computed[whole], Features(settings).table(data)[399:-1][whole])
+    closed, difference = compare("model", dataset, start)
+    assert closed and not difference
+    lacking = in_tester(source.replace('InpSuffix = ""', 'InpSuffix = ".a"'), dataset, start)
+    assert lacking.failed and "GBPUSD.a" in lacking.log
 
 
-def test_whose_positions_block_an_entry(advisor, entry):
-    row, kind = entry
+def test_a_replay_has_the_signals_of_a_users_strategy_and_of_any_model(tmp_path):
+    (file := tmp_path / "idea.py").write_text(
+        "def signal(bars, market):\n    return (bars.close < bars.open) * 2 - 1\n", encoding="utf-8"
+    )
+    dataset = dataset_of(quick(strategy=str(file), model={"kind": "c45", "retrain_every": "1w"}), (EURUSD, BARS))
+    closed, difference = compare("replay", dataset, int(BARS.time[240]))
+    assert len(closed) > 10 and not difference
+    with pytest.raises(UserError, match=r"idea\.py.*--replay"):
+        Export(dataset)
 
-    def enters(position, hedging):
-        return bool(advisor([tick(row, [position])], hedging=hedging)[0])
 
-    assert not enters(("EURUSD", kind, MAGIC), True)
-    assert enters(("EURUSD", 1 - kind, MAGIC), True) and enters(("EURUSD", kind, 5), True)
-    assert not enters(("EURUSD", 1 - kind, 5), False)
-    assert enters(("GBPUSD", kind, MAGIC), False)
+def test_whose_positions_block_an_entry(sources):
+    def trades(position, hedging):
+        return in_tester(sources["model"], replace(DATASET, hedging=hedging), START, foreign=[position]).trades
+
+    usual = in_tester(sources["model"], DATASET, START)
+    assert {magic for *_, magic in usual.printed["request"]} == {MAGIC}
+    assert trades(("EURUSD", 1, 5), True) == usual.trades
+    assert {side for _, side, *_ in trades(("EURUSD", 1, MAGIC), True)} == {-1}
+    assert not trades(("EURUSD", -1, 5), False)
+    assert trades(("GBPUSD", 1, MAGIC), False)
 
 
 @pytest.mark.parametrize(("retcode", "requests"), [(10004, 2), (10018, 2), (10012, 1), (10008, 1), (10006, 1)])
-def test_only_an_order_that_certainly_failed_is_sent_again(advisor, entry, retcode, requests):
-    row = entry[0]
-    assert len(advisor([tick(row, retcode=retcode), tick(row, after=5), tick(row, after=9)])[0]) == requests
+def test_only_an_order_that_certainly_failed_is_sent_again(sources, retcode, requests):
+    sent = in_tester(sources["model"], DATASET, START, answers=[retcode]).printed["request"]
+    assert [time for time, *_ in sent].count(START) == requests
 
 
 @pytest.mark.parametrize(("flags", "execution"), [(1, 2), (2, 2), (0, 2), (0, 1), (0, 3)])
-def test_the_filling_mode_is_the_bridges(advisor, entry, flags, execution):
+def test_the_filling_mode_is_the_bridges(sources, flags, execution):
     symbol = EURUSD._replace(filling_mode=flags, trade_exemode=execution)
-    assert advisor([tick(entry[0])], symbol)[0][0][6] == orders.filling_modes(symbol)[0]
+    sent = in_tester(sources["model"], DATASET, START, symbol=symbol).printed["request"]
+    assert sent[0][1] == orders.filling_modes(symbol)[0]
 
 
-def test_a_long_bar_waits_for_the_rollover_even_on_a_monday(tmp_path_factory):
-    advisor, monday = built(tmp_path_factory, exported(walk(200, period=4 * HOUR), timeframe="H4")), MONDAY + 70 * DAY
-    ticks = [(monday + after, monday, monday - 52 * HOUR, *tick(START)[3:]) for after in (0, HOUR - 1, HOUR)]
-    assert [order[0] for order in advisor(ticks, period=4 * HOUR)[0]] == [monday + HOUR]
+@pytest.mark.parametrize(
+    ("form", "wrong", "cure"),
+    [
+        *((form, {"tester": False}, "Strategy Tester") for form in FORMS),
+        *((form, {"period": 4 * HOUR}, "trained on H1") for form in FORMS),
+        *(("replay", {"symbol": Symbol(name)}, "are for EURUSD") for name in ("GBPUSD", "EURUSDT")),
+    ],
+)
+def test_it_refuses_to_run_where_it_does_not_belong(sources, form, wrong, cure):
+    done = in_tester(sources[form], DATASET, START, **wrong)
+    assert done.failed and not done.printed and cure in done.log
 
 
-def test_it_guards_against_misuse(advisor, entry):
-    ticks = [tick(entry[0])]
-    for wrong, cure in (({"tester": False}, "Strategy Tester"), ({"period": 4 * HOUR}, "trained on H1")):
-        sent, log, failed = advisor(ticks, **wrong)
-        assert failed and not sent and cure in log
-    assert "in-sample" in advisor(ticks, now=BARS.time[START] - 1)[1]
-    assert "not on GBPUSD" in advisor(ticks, EURUSD._replace(name="GBPUSD"))[1]
+def test_it_warns_of_seen_bars_and_takes_a_brokers_suffix(sources):
+    assert "in-sample" in in_tester(sources["model"], DATASET, START - HOUR).log
+    assert "not on GBPUSD" in in_tester(sources["model"], DATASET, START, symbol=Symbol("GBPUSD")).log
+    assert in_tester(sources["replay"], DATASET, START, symbol=AWKWARD).trades
+    no_stop = sources["model"].replace("InpStopLossAtr = 2.0", "InpStopLossAtr = 0.0")
+    assert "must be above 0" in in_tester(no_stop, DATASET, START).log
+
+
+def test_on_a_chart_it_leaves_out_the_bar_on_which_it_starts(sources):
+    allowed = sources["model"].replace("InpOutsideTester = false", "InpOutsideTester = true")
+    assert in_tester(allowed, DATASET, START, tester=False).trades[0][0] == START + HOUR
+
+
+def test_signals_are_not_replayed_on_bars_of_another_clock(sources):
+    ahead = dataset_of(DATASET.settings, (EURUSD, replace(BARS, time=BARS.time + 2 * HOUR)))
+    done = in_tester(sources["replay"], ahead, START)
+    assert "void" in done.log and done.trades[-1][0] < BARS.time[230]
+    settings = quick(data={"zone": "UTC"}, features={"calendar": ["hour"]})
+    dataset = dataset_of(settings.changed({"terminal": {"server_zone": "UTC"}}), (EURUSD, BARS))
+    for export in (ReplayExport, Export):
+        assert export(dataset).mql5()
+        with pytest.raises(UserError, match=r"clock UTC.*terminal\.server_zone"):
+            export(replace(dataset, settings=settings)).mql5()

@@ -1,0 +1,109 @@
+"""The model in force at the last bar, as an MQL5 Expert Advisor or as ONNX."""
+
+from functools import cached_property
+from typing import Any
+
+from ea.data.dataset import Dataset
+from ea.export import source
+from ea.export.columns import InputKind, column_tables, other_symbols
+from ea.research.training import Training
+from ea.strategy.features import Features
+from ea.strategy.indicators import UNIT_BARS
+from ea.strategy.models import CLASS_NAMES, classifies
+from model import export
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import stamp
+
+MAX_NODES = 1_000_000
+_KINDS = ("tree", "forest")
+_REPLAY = "--replay takes its signals to the Strategy Tester instead."
+
+
+class Export:
+    def __init__(self, dataset: Dataset) -> None:
+        """`dataset` has one symbol to trade."""
+        (instrument,) = dataset.instruments
+        self._settings = settings = dataset.settings_of(instrument)
+        if settings.strategy:
+            raise UserError(f"strategy: {settings.strategy.name} is Python, which an export cannot run. {_REPLAY}")
+        if settings.model.kind not in _KINDS:
+            raise UserError(f"model.kind {settings.model.kind} cannot be exported, as a tree or forest can. {_REPLAY}")
+        self._dataset, self._data, self._symbol = dataset, dataset.market_data(instrument), instrument.symbol.name
+
+    @cached_property
+    def training(self) -> Training:
+        return Training.on(self._settings, self._data)
+
+    @property
+    def unseen_from(self) -> int:
+        """The end of the bar that labels the last training row."""
+        bars = self._data.bars
+        return int(bars.time[bars.index(self.training.times[-1]) + self._settings.label.bars]) + bars.period
+
+    @property
+    def file_name(self) -> str:
+        return source.file_name("TreeAdvisor", self._symbol, self._settings.timeframe, self.unseen_from)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "kind": self.training.kind,
+            "symbol": self._symbol,
+            "timeframe": self._settings.timeframe,
+            "inputs": self.training.model.names,
+            "classes": list(CLASS_NAMES) if classifies(self.training.model.estimator) else [],
+            **{f"{name}_slope": slope for name, slope in self.training.model.calibration.facts().items()},
+            "rows": len(self.training.times),
+            "trained_from": stamp(self.training.times[0]),
+            "unseen_from": stamp(self.unseen_from),
+        }
+
+    def mql5(self) -> str:
+        settings = self._settings
+        if settings.features.indicators:
+            raise UserError(
+                f"The MQL5 advisor cannot compute features.indicators, which are pandas-ta's. {_REPLAY} "
+                "--onnx FILE writes the model alone."
+            )
+        if settings.model.require_edge:
+            raise UserError(
+                "The MQL5 advisor takes no verdict, so it cannot follow model.require_edge. Leave that out of the "
+                "settings, or add --replay, which leaves it out as the backtest does."
+            )
+        if settings.features.calendar or settings.features.timeframes:
+            source.check_clock(self._dataset, "features.calendar and features.timeframes would mean other times there")
+        features, model = Features(settings), self.training.model
+        if len((nodes := export.node_tables(model.estimator)).lefts) > MAX_NODES:
+            raise UserError(
+                f"The model has {len(nodes.lefts):,} nodes, and an advisor takes {MAX_NODES:,}. Lower model.trees or "
+                f"model.max_depth. {_REPLAY}"
+            )
+        return source.advisor(
+            "model",
+            self._dataset,
+            facts=self.facts(),
+            unseen_from=self.unseen_from,
+            lead=features.lead,
+            warm_up=max(features.warm_up, UNIT_BARS),
+            unit_bars=UNIT_BARS,
+            symbols=[self._symbol, *other_symbols(settings)],
+            kinds=InputKind,
+            columns=column_tables(settings),
+            nodes=nodes,
+            calibration=model.calibration,
+        )
+
+    def onnx(self) -> bytes:
+        """The facts go along as metadata, since a table of numbers does not say which input is which."""
+        try:
+            import onnx
+        except ImportError:
+            raise UserError(
+                'ONNX export needs the onnx extra. In the project\'s folder, run: pip install ".[onnx]"'
+            ) from None
+        try:
+            model = onnx.load_from_string(export.to_onnx(self.training.model.estimator))
+        except ValueError as error:
+            raise UserError(str(error)) from None
+        facts = {key: ",".join(fact) if isinstance(fact, list) else str(fact) for key, fact in self.facts().items()}
+        onnx.helper.set_model_props(model, facts | {"features": self._settings.features.model_dump_json()})
+        return model.SerializeToString()

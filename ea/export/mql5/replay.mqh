@@ -1,0 +1,68 @@
+// ---- The signal: what the walk-forward said for each bar. ----
+
+int g_compared = 0;
+double g_moved = 0.0; // fading sums: of the bars' bodies, and of how far the tester's differ from them
+double g_differed = 0.0;
+bool g_other_bars = false;
+
+// On another clock, a signal would come before the bars that it was made from, and so foretell them. Unrelated bodies
+// differ by about 1.4 times their size, and two brokers' by far less.
+bool SameBars(double recorded, double seen)
+{
+   g_moved = 0.98 * g_moved + 0.5 * (MathAbs(recorded) + MathAbs(seen));
+   g_differed = 0.98 * g_differed + MathAbs(seen - recorded);
+   g_compared++;
+   if(!g_other_bars && g_compared >= 20 && g_differed > 0.9 * g_moved)
+   {
+      g_other_bars = true;
+      Alert("The tester's bars are not those of the signals, so this test is void. Export from this broker's bars.");
+      ExpertRemove();
+   }
+   return !g_other_bars;
+}
+
+// The side for the bar that opens at `bar`, and a buy's expected gain in price. g_bars holds `count` closed bars.
+int ReadSignal(long bar, int count, double &gain)
+{
+   int row = CountUpTo(SIGNAL_TIMES, bar) - 1;
+   if(row < 0 || SIGNAL_TIMES[row] != bar)
+      return 0;
+   if(!SameBars(SIGNAL_BODIES[row], g_bars[count - 1].close - g_bars[count - 1].open))
+      return 0;
+   gain = SIGNAL_GAINS[row];
+   return SIGNAL_SIDES[row];
+}
+
+// Whether the chart's symbol is that of the signals, perhaps with a broker's suffix such as .a or m.
+bool SameSymbol()
+{
+   if(StringFind(_Symbol, TRAINED_SYMBOL) != 0)
+      return false;
+   if(_Symbol == TRAINED_SYMBOL)
+      return true;
+   ushort next = StringGetCharacter(_Symbol, StringLen(TRAINED_SYMBOL));
+   return !((next >= 'A' && next <= 'Z') || (next >= '0' && next <= '9'));
+}
+
+// Whether the advisor may run here.
+bool StartSignals()
+{
+   string first = TimeToString((datetime)SIGNAL_TIMES[0]);
+   long last = SIGNAL_TIMES[ArraySize(SIGNAL_TIMES) - 1];
+   if(MQLInfoInteger(MQL_TESTER) == 0)
+   {
+      Alert("This advisor replays past signals, so it runs only in the Strategy Tester.");
+      return false;
+   }
+   if(!SameSymbol())
+   {
+      Alert("The signals are for ", TRAINED_SYMBOL, ", not for ", _Symbol, ". Choose that symbol.");
+      return false;
+   }
+   if((long)TimeCurrent() >= last + BAR_SECONDS)
+   {
+      Alert("The signals run from ", first, " to ", TimeToString((datetime)last), ". Choose those dates.");
+      return false;
+   }
+   return true;
+}

@@ -1,0 +1,123 @@
+"""Writes an MQL5 advisor: the settings as its inputs and tables, and then the fixed code in mql5/."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ea.data.clock import USUAL_ZONE, Clock
+from ea.data.dataset import Dataset
+from ea.data.zones import differ
+from ea.settings import Settings
+from ea.settings.values import duration, hours, weekdays
+from ea.strategy import blackouts, days
+from ea.strategy.blackouts import NEVER
+from ea.strategy.plan import Plan
+from ea.strategy.rules import Check
+from model.export import c_table
+from mt5bridge.errors import UserError
+from mt5bridge.timeframes import DAY, date
+
+CODE = Path(__file__).with_name("mql5")
+_AHEAD = 20 * 365 * DAY  # how far past the last bar the changes of summer time are listed
+# What the advisor has code for or, in the tester, no need of. Any other setting of these sections is refused if set.
+_FOLLOWED = {
+    "trade": """lots stop_loss_atr take_profit_atr stop_loss_points take_profit_points atr_period break_even_points
+        trailing_points trailing_atr max_bars on_max_bars sides min_gain on_opposite min_confidence max_spread_points
+        hours weekdays close_before_weekend signal_life deviation_points stops_after_fill""",
+    "risk": """max_lots max_positions max_open_risk_percent max_currency_risk_percent daily_loss_percent daily_anchor
+        reset_time reset_zone max_drawdown_percent close_on_halt initial_balance max_loss_percent
+        profit_target_percent min_trading_days""",
+    "news": "calendar impact before after close_positions zone",
+}
+
+
+class Timetable(NamedTuple):
+    tables: dict[str, np.ndarray]
+    calendar_until: int
+
+
+def advisor(form: str, dataset: Dataset, **values: object) -> str:
+    """The source of the `model` or the `replay` form. It is ASCII, which MetaEditor reads alike under any code page."""
+    (instrument,) = dataset.instruments
+    settings = dataset.settings_of(instrument)
+    unfollowed = [
+        f"{section}.{key}"
+        for section, known in _FOLLOWED.items()
+        for key in getattr(settings, section).model_dump(exclude_defaults=True, exclude=set(known.split()))
+    ]
+    if unfollowed:
+        raise UserError(f"The MQL5 advisor cannot follow {', '.join(unfollowed)}. Leave that out of the settings.")
+    templates = Environment(loader=FileSystemLoader(CODE), undefined=StrictUndefined, keep_trailing_newline=True)
+    templates.filters |= {"text": _literal, "real": lambda number: repr(float(number or 0))}
+    weekend = settings.trade.close_before_weekend
+    return templates.get_template(f"{form}.mq5.jinja").render(
+        settings=settings,
+        plan=Plan.of(settings),
+        symbol=instrument.symbol.name,
+        before_weekend=duration(weekend) if weekend else -1,
+        timetable=_timetable(dataset, settings),
+        table=c_table,
+        code=lambda part: (CODE / f"{part}.mqh").read_text(encoding="ascii"),
+        **values,
+    )
+
+
+def check_clock(dataset: Dataset, harm: str) -> None:
+    """Refuses bars that are not on the tester's clock."""
+    (instrument,), server = dataset.instruments, dataset.settings.terminal.server_zone
+    clock, span = instrument.clock, (int(instrument.bars.time[0]), int(instrument.bars.time[-1]))
+    if differ(clock.rollovers(*span), Clock(server or USUAL_ZONE).rollovers(*span)):
+        raise UserError(
+            f"The bars are on the clock {clock.zone}, and the tester on {server or f'(usually) {USUAL_ZONE}'}, so "
+            f"{harm}. Use your broker's bars (`ea fetch`) or, if its clock is {clock.zone}, say so in "
+            "terminal.server_zone."
+        )
+
+
+def file_name(prefix: str, symbol: str, timeframe: str, time: int) -> str:
+    return f"{prefix}_{re.sub(r'[^A-Za-z0-9]', '_', symbol)}_{timeframe}_{date(time).replace('-', '')}.mq5"
+
+
+def _timetable(dataset: Dataset, settings: Settings) -> Timetable:
+    """The tester runs on the server's clock, which is taken for that of the bars unless the settings name it."""
+    (instrument,), trade, zone = dataset.instruments, settings.trade, settings.terminal.server_zone
+    clock, times = Clock(zone) if zone else instrument.clock, instrument.bars.time
+    span = int(times[0]), int(times[-1]) + _AHEAD
+    opens, closes = np.array(hours(trade.hours) if trade.hours else [(0, DAY)]).T
+    kinds = blackouts.periods_of(settings, instrument.symbol, clock, dataset.calendar, times, int(times[-1]))
+    periods, none = {kind.check: (kind.begins, kind.ends) for kind in kinds}, (np.array([NEVER]),) * 2
+    begins, ends = periods.get(Check.NEWS, none)
+    tables = {
+        "HOURS_OPEN": opens,
+        "HOURS_LAST": closes + DAY * (closes < opens) - opens,
+        "WEEKDAYS": np.isin(np.arange(7), weekdays(trade.weekdays or "mon-sun")).astype(int),
+        "NEWS_BEGINS": np.append(begins, NEVER),
+        "NEWS_ENDS": np.append(ends, NEVER),
+        **_daily("ROLLOVER", clock.rollovers(*span), span),
+        **_daily("RESET", days.resets(settings, *span), span),
+    }
+    return Timetable(
+        {name: values.astype(np.int64) for name, values in tables.items()}, int(periods.get(Check.CALENDAR, none)[0][0])
+    )
+
+
+def _daily(name: str, times: np.ndarray, span: tuple[int, int]) -> dict[str, np.ndarray]:
+    """A daily event as the midnights from which its time of day changes, and those times.
+
+    `times` has one for each day of `span`, and for equally many days on either side.
+    """
+    first = (span[0] // DAY + span[1] // DAY + 1 - len(times)) // 2
+    midnights = (first + np.arange(len(times))) * DAY
+    changes = np.flatnonzero(np.diff(times - midnights, prepend=NEVER))
+    return {f"{name}_SINCE": np.append(0, midnights[changes[1:]]), f"{name}_AT": (times - midnights)[changes]}
+
+
+def _literal(text: str) -> str:
+    """An MQL5 string. `\\x` takes one to four digits, so an odd text is escaped whole: no digit can then follow one."""
+    if re.fullmatch(r"[A-Za-z0-9._#+-]*", text):
+        return f'"{text}"'
+    units = text.encode("utf-16-be", "replace").hex(" ", 2).split()
+    return '"' + "".join(f"\\x{unit}" for unit in units) + '"'
