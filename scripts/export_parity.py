@@ -37,7 +37,9 @@ def case_of(seed: int, form: str) -> tuple[Dataset, int]:
     dataset, start, _ = parity.case_of(seed, {"data": {"zone": zone}, "terminal": {"server_zone": zone}})
     traded, *others = dataset.instruments
     read = tuple(each for each in others if each.period == traded.period and draw.random() < 0.5)
-    longer = [name for name, period in PERIODS.items() if period in range(2 * traded.period, 8 * traded.period, traded.period)]
+    longer = [
+        name for name, period in PERIODS.items() if period in range(2 * traded.period, 8 * traded.period, traded.period)
+    ]
     features = {
         **draw.choice(_INPUTS),
         "timeframes": draw.sample(longer, min(len(longer), draw.randrange(2))),

@@ -149,32 +149,36 @@ def export(
     config: Config = None,
     preset: Preset = None,
     bars: BarFiles = None,
-    end: Annotated[int | None, moment("--to", help="Train on the bars before this date, to test after it.")] = None,
+    start: Annotated[int | None, moment("--from", help="With --replay: the signals from this date.")] = None,
+    end: Annotated[int | None, moment("--to", help="Use the bars before this date. Test a model after it.")] = None,
     mql5: Annotated[Path | None, output("--mql5", "Write an Expert Advisor. The default, under its own name.")] = None,
     onnx: Annotated[Path | None, output("--onnx", "Write the model as ONNX.")] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Write the backtest's signals, not a model.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write the model as an MQL5 Expert Advisor or as ONNX."""
-    from ea.export import Export
+    """Write the strategy as an MQL5 Expert Advisor, or the model as ONNX."""
+    from ea.export import Export, ReplayExport
 
-    dataset = dataset_for(settings_for(config, preset), bars, end=end)
-    exported = Export(*only_symbol(dataset))
+    if replay and onnx:
+        raise UserError("--replay writes signals, and --onnx a model. Export each on its own.")
+    if start is not None and not replay:
+        raise UserError("--from goes with --replay. A model is trained on the bars before --to.")
+    dataset = dataset_for(settings_for(config, preset), bars, start, end)
+    only_symbol(dataset)
+    exported = ReplayExport(dataset, start) if replay else Export(dataset)
     files = {}  # nothing is written until everything can be
     if mql5 or not onnx:
         source = exported.mql5().encode()
         mql5 = mql5 or _unless_different(Path(exported.file_name), source)
         files[mql5] = source
-    if onnx:
+    if onnx and isinstance(exported, Export):
         files[onnx] = exported.onnx()
     for path, content in files.items():
         write_file(path, content)
     facts = exported.facts()
     if as_json:
         return print_json({"mql5": mql5 and str(mql5), "onnx": onnx and str(onnx), **facts})
-    print(f"The {facts['kind']} was trained on {facts['rows']:,} bars. The export is fixed: it never retrains.")
-    print(
-        f"Test it from {facts['unseen_from'][:16]} on: results before that are in-sample. --to trains on earlier bars."
-    )
+    print(exported)
     if onnx:
         gives = "probabilities is (down, up)" if facts["classes"] else "prediction is the gain in usual ranges"
         print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and {gives}.")

@@ -57,6 +57,13 @@ class Export:
             "unseen_from": stamp(self.unseen_from),
         }
 
+    def __str__(self) -> str:
+        return (
+            f"The {self.training.kind} was trained on {len(self.training.times):,} bars. The export is fixed: it never "
+            f"retrains.\nTest it from {stamp(self.unseen_from)[:16]} on: results before that are in-sample. --to "
+            "trains on earlier bars."
+        )
+
     def mql5(self) -> str:
         settings = self._settings
         if settings.features.indicators:

@@ -8,6 +8,7 @@ from ea.data.dataset import Dataset
 from ea.export import source
 from ea.research.forecast import forecasts, start_of
 from ea.strategy.rules import signal
+from ea.wording import counted
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -45,6 +46,12 @@ class ReplayExport:
             "first": stamp(self._times[0]),
             "last": stamp(self._times[-1]),
         }
+
+    def __str__(self) -> str:
+        return (
+            f"The advisor replays the backtest's {counted(len(self._rows), 'signal')}. Test it on {self._symbol.name} "
+            f"{self._settings.timeframe}, from {stamp(self._times[0])[:16]} to {stamp(self._times[-1])[:16]}."
+        )
 
     def mql5(self) -> str:
         f, rows = self._forecast, self._rows

@@ -154,7 +154,7 @@ def test_the_command(tmp_path, monkeypatch):
     assert "by luck" in run().stdout
 
 
-def test_a_scan_fetches_the_calendar_once_and_an_export_refuses_it():
+def test_a_scan_fetches_the_calendar_once_and_an_export_leaves_its_address_out():
     frames = {name: frame_of(walk(400, seed)) for seed, name in enumerate(("EURUSD", "GBPUSD"))}
     with serving(calendar_text((MONDAY + 15 * DAY, "USD", "High"))) as server:
         settings = settings_from(QUICK | {"news": {"calendar": server.url}})
@@ -162,5 +162,5 @@ def test_a_scan_fetches_the_calendar_once_and_an_export_refuses_it():
         datasets = [dataset for job in jobs_for(settings, given, ["H1"], None) for _, dataset in job]
     assert server.asked == 1 and [len(each.calendar.events) for each in datasets] == [1, 1]
     assert KEY not in datasets[0].settings.news.source
-    with pytest.raises(ea.UserError, match=r"news\.calendar"):
-        Export(settings, datasets[0].market_data(datasets[0].instruments[0])).mql5()
+    source = Export(replace(datasets[0], settings=settings)).mql5()
+    assert "NEWS_BEGINS[2]" in source and KEY not in source
