@@ -3,7 +3,7 @@
     python scripts/export_parity.py [--cases 100] [--first 0]
 
 The advisors are compiled as C++ against the stand-ins in tests/export, so it needs g++ and pytest. The cases are those of
-parity.py, cut down to one symbol that is traded.
+parity.py, longer, and cut down to one symbol that is traded. One with no trade is checked, but does not count.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from scripts import parity
 from tests.export.compiled import TRADE_COLUMNS, in_tester
 
 FORMS = ("model", "replay")
+STEPS = 500
 _INPUTS: tuple[dict[str, Any], ...] = ({}, {"returns": [1, 5]}, {"ranges": [1, 4]}, {"calendar": ["day", "month"]})
 
 
@@ -34,7 +35,7 @@ def case_of(seed: int, form: str) -> tuple[Dataset, int]:
     """A dataset, and when trading begins. The model form has trees, forests and more inputs, and never retrains."""
     draw = random.Random(f"export {seed}")
     zone = draw.choice((USUAL_ZONE, USUAL_ZONE, "UTC"))
-    dataset, start, _ = parity.case_of(seed, {"data": {"zone": zone}, "terminal": {"server_zone": zone}})
+    dataset, start, _ = parity.case_of(seed, {"data": {"zone": zone}, "terminal": {"server_zone": zone}}, STEPS)
     traded, *others = dataset.instruments
     read = tuple(each for each in others if each.period == traded.period and draw.random() < 0.5)
     longer = [
@@ -76,13 +77,15 @@ def main() -> int:
     given, failed = parser.parse_args(), False
     for form in FORMS:
         exits, different, trading = Counter[str](), 0, 0
-        for seed in range(given.first, given.first + given.cases):
+        seed = given.first
+        while trading < given.cases:
             closed, difference = compare(form, *case_of(seed, form))
             exits.update(closed)
             different, trading = different + bool(difference), trading + bool(closed)
             if difference:
                 print(f"Seed {seed}, {form}: {difference}", flush=True)
-        print(f"{form}: {different} of {given.cases} cases differ. {trading} trade, {exits.total():,} times in all.")
+            seed += 1
+        print(f"{form}: {different} of {seed - given.first} cases differ. {trading} make {exits.total():,} trades.")
         print("Closed by:", ", ".join(f"{why} {count:,}" for why, count in exits.most_common()), flush=True)
         failed |= different > 0
     return int(failed)

@@ -178,7 +178,7 @@ def bars_of(kind: Kind, period: int, until: int, draw: random.Random) -> Bars:
     return bars[in_session & present & (bars.time < until)].resample(period)
 
 
-def case_of(seed: int, changes: dict[str, Any] | None = None) -> Case:
+def case_of(seed: int, changes: dict[str, Any] | None = None, steps: int = STEPS) -> Case:
     draw = random.Random(seed)
     family, kinds = draw.choice(TIMEFRAMES), draw.sample(KINDS, draw.choice((1, 1, 2, 3)))
     traded = [draw.choice(list(family)) for _ in kinds]
@@ -187,7 +187,7 @@ def case_of(seed: int, changes: dict[str, Any] | None = None) -> Case:
     begins = MONDAY + 7 * (HISTORY * longest + DAY) + draw.randrange(7 * DAY)  # sessions and weekends thin out history
     while longest < HOUR and (begins - MONDAY) // DAY % 7 > 4:
         begins += DAY
-    until = begins + max(STEPS * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
+    until = begins + max(steps * min(periods), 8 * longest, 3 * DAY * (longest >= HOUR))
     own = {kind.symbol.name: {"timeframe": name} for kind, name in zip(kinds, traded, strict=True)}
     apart = random.Random(f"limits {seed}")
     given = merged(settings_of(draw), {} if changes in (HALTING, RECKLESS) else limits_of(apart))
@@ -199,7 +199,7 @@ def case_of(seed: int, changes: dict[str, Any] | None = None) -> Case:
         instruments.append(Instrument(kind.symbol._replace(currency_digits=digits), bars, PERIODS[name]))
     hedging, calendar = bool(settings.account.hedging), calendar_of(apart, begins, until)
     dataset = Dataset.of(settings, instruments, "USD", hedging, from_server=False, calendar=calendar)
-    return Case(dataset, begins, draw.randrange(STEPS))
+    return Case(dataset, begins, draw.randrange(steps))
 
 
 def replay_of(case: Case) -> Replay:

@@ -21,6 +21,8 @@ from tests.export.compiled import compile_cpp, in_tester, with_tester
 from tests.markets import EURUSD, dataset_of, quick, walk
 
 BARS, MAGIC = walk(500), 77
+SEEDS = (1, 8, 19, 55, 65, 93, 154)
+EXITS = {"stop", "target", "reverse", "time", "halt", "weekend", "news", "profit target"}
 START = int(BARS.time[200])
 DATASET = dataset_of(quick(magic=MAGIC, model={"retrain_every": "never"}), (EURUSD, BARS))
 AWKWARD = Symbol("EURUSD.x", trade_tick_size=0.00005, trade_stops_level=170, volume_step=0.1, volume_min=0.1)

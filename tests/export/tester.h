@@ -102,7 +102,8 @@ int main() {
    for (int i = 0; i < steps.size && !world.removed; i++) {
       const Step &bar = steps[i];
       open_bar(bar);
-      for (int tick = 0; tick < 3; tick++) OnTick();  // the later ones only repeat what has failed
+      // Later ticks only repeat what has failed. But under a loss limit they would see an entry's costs before the backtest.
+      for (int tick = 0; tick < (g_limits.on_equity ? 1 : 3); tick++) OnTick();
 #ifdef KIND_RSI
       printf("inputs");
       for (int column = 0; column < g_inputs.size; column++) printf(" %.17g", g_inputs[column]);

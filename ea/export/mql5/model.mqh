@@ -20,7 +20,10 @@ double Prediction()
 int ReadSignal(long bar, int count, double &gain)
 {
    if(count <= WARM_UP_BARS)
+   {
+      Print("No signal yet: the inputs need more than ", WARM_UP_BARS, " closed bars, and there are ", count, ".");
       return 0;
+   }
    for(int source = 1; source < ArraySize(SYMBOLS); source++)
       if(!ReadOther(source, count))
          return 0;
