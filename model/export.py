@@ -42,7 +42,8 @@ def c_table(kind: str, name: str, values: np.ndarray) -> str:
     words = list(map(repr, values.tolist()))
     per_line = {"double": 4, "long": 8}.get(kind, 16)
     lines = ",\n   ".join(", ".join(words[start : start + per_line]) for start in range(0, len(words), per_line))
-    return f"const {kind} {name}[{len(words)}] = {{\n   {lines}\n}};"
+    body = f"\n   {lines}\n" if len(words) > per_line else lines
+    return f"const {kind} {name}[{len(words)}] = {{{body}}};"
 
 
 def to_c(estimator: Any, name: str) -> str:

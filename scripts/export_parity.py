@@ -2,8 +2,8 @@
 
     python scripts/export_parity.py [--cases 100] [--first 0]
 
-The advisors are compiled as C++ against the stand-ins in tests/export, so it needs g++ and pytest. The cases are those of
-parity.py, longer, and cut down to one symbol that is traded. One with no trade is checked, but does not count.
+The advisors are compiled as C++ against the stand-ins in tests/export, so it needs g++ and pytest. The cases are
+those of parity.py, longer, and with one symbol that is traded. One with no trade is checked, but does not count.
 """
 
 import argparse

@@ -88,7 +88,7 @@ def _timetable(dataset: Dataset, settings: Settings) -> Timetable:
     span = int(times[0]), int(times[-1]) + _AHEAD
     opens, closes = np.array(hours(trade.hours) if trade.hours else [(0, DAY)]).T
     kinds = blackouts.periods_of(settings, instrument.symbol, clock, dataset.calendar, times, int(times[-1]))
-    periods, none = {kind.check: (kind.begins, kind.ends) for kind in kinds}, (np.array([NEVER]),) * 2
+    periods, none = {kind.check: (kind.begins, kind.ends) for kind in kinds}, ((), ())
     begins, ends = periods.get(Check.NEWS, none)
     tables = {
         "HOURS_OPEN": opens,
@@ -99,9 +99,8 @@ def _timetable(dataset: Dataset, settings: Settings) -> Timetable:
         **_daily("ROLLOVER", clock.rollovers(*span), span),
         **_daily("RESET", days.resets(settings, *span), span),
     }
-    return Timetable(
-        {name: values.astype(np.int64) for name, values in tables.items()}, int(periods.get(Check.CALENDAR, none)[0][0])
-    )
+    until = min(periods.get(Check.CALENDAR, none)[0], default=NEVER)
+    return Timetable({name: values.astype(np.int64) for name, values in tables.items()}, int(until))
 
 
 def _daily(name: str, times: np.ndarray, span: tuple[int, int]) -> dict[str, np.ndarray]:

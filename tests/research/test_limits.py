@@ -163,4 +163,4 @@ def test_a_scan_fetches_the_calendar_once_and_an_export_leaves_its_address_out()
     assert server.asked == 1 and [len(each.calendar.events) for each in datasets] == [1, 1]
     assert KEY not in datasets[0].settings.news.source
     source = Export(replace(datasets[0], settings=settings)).mql5()
-    assert "NEWS_BEGINS[2]" in source and KEY not in source
+    assert "NEWS_BEGINS[2] = {17" in source and KEY not in source
