@@ -76,7 +76,7 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
         tiles[0] = (*tiles[0][:2], f"{signed(page.equity[-1] - page.deposit, page.digits)} with open ones")
     won = f"{statistics['Profit Trades %']:.1f}% won" if len(page.trades) else "none closed"
     tiles.append(("Trades", f"{len(page.trades):,}", won))
-    fall = f"{statistics['Equity Drawdown Relative %']:.2f}%", amount(statistics["Equity Drawdown Relative"])
+    fall = f"{statistics['Equity Drawdown Relative %']:.2f}%", amount(statistics["Equity Drawdown Relative"] or 0.0)
     tiles.append(("Largest drawdown", fall[0], f"{fall[1]} {page.currency}"))
     if len(page.p_up):
         score = metrics.accuracy(page.outcomes, signal(page.p_up, 0.5))
