@@ -61,7 +61,7 @@ class Export:
         return (
             f"The {self.training.kind} was trained on {len(self.training.times):,} bars. The export is fixed: it never "
             f"retrains.\nTest it from {stamp(self.unseen_from)[:16]} on: results before that are in-sample. --to "
-            "trains on earlier bars."
+            f"trains on earlier bars.{source.caution(self._settings, self.unseen_from)}"
         )
 
     def mql5(self) -> str:

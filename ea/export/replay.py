@@ -51,6 +51,7 @@ class ReplayExport:
         return (
             f"The advisor replays the backtest's {counted(len(self._rows), 'signal')}. Test it on {self._symbol.name} "
             f"{self._settings.timeframe}, from {stamp(self._times[0])[:16]} to {stamp(self._times[-1])[:16]}."
+            f"{source.caution(self._settings, self._times[0], self._times[-1])}"
         )
 
     def mql5(self) -> str:

@@ -18,7 +18,7 @@ from ea.strategy.plan import Plan
 from ea.strategy.rules import Check
 from model.export import c_table
 from mt5bridge.errors import UserError
-from mt5bridge.timeframes import DAY, date
+from mt5bridge.timeframes import DAY, date, stamp
 
 CODE = Path(__file__).with_name("mql5")
 _AHEAD = 20 * 365 * DAY  # how far past the last bar the changes of summer time are listed
@@ -75,6 +75,14 @@ def check_clock(dataset: Dataset, harm: str) -> None:
             f"{harm}. Use your broker's bars (`ea fetch`) or, if its clock is {clock.zone}, say so in "
             "terminal.server_zone."
         )
+
+
+def caution(settings: Settings, since: int, until: int = NEVER) -> str:
+    """A line to add if a search chose the settings on bars of this period."""
+    if not settings.tuned.overlaps(since, until):
+        return ""
+    chosen = stamp(settings.tuned.period[1])[:16]
+    return f"\nA search chose these settings on bars up to {chosen}, so results before then are in-sample too."
 
 
 def file_name(prefix: str, symbol: str, timeframe: str, time: int) -> str:

@@ -87,6 +87,11 @@ def test_a_symbols_name_stays_text(name):
     assert export.mql5().isascii() and re.fullmatch(r"\w+\.mq5", export.file_name, re.ASCII)
 
 
+def test_bars_that_chose_the_settings_are_called_in_sample():
+    assert "search" not in str(exported()) + str(exported(tuned={"until": "2024-01-02T00:00"}))
+    assert "on bars up to 2024-03-01" in str(exported(tuned={"until": "2024-03-01T00:00"}))
+
+
 def export_command(*options):
     return CliRunner().invoke(app, ["export", "--bars", "demo", "--to", "2024-06-05", *options])
 
