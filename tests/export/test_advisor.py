@@ -21,7 +21,7 @@ from tests.export.compiled import compile_cpp, in_tester, with_tester
 from tests.markets import EURUSD, dataset_of, quick, walk
 
 BARS, MAGIC = walk(500), 77
-SEEDS = (1, 8, 19, 55, 65, 93, 154)
+SEEDS = (1, 8, 19, 55, 65, 93, 147, 154)
 EXITS = {"stop", "target", "reverse", "time", "halt", "weekend", "news", "profit target"}
 START = int(BARS.time[200])
 DATASET = dataset_of(quick(magic=MAGIC, model={"retrain_every": "never"}), (EURUSD, BARS))
