@@ -22,7 +22,7 @@ def pause(config: Config = None, preset: Preset = None, every: Every = False, as
 
 
 def resume(config: Config = None, preset: Preset = None, every: Every = False, as_json: Json = False) -> None:
-    """Lift a pause or a drawdown halt."""
+    """Lift a pause, or a halt that waits for you."""
     _switch(False, config, preset, every, as_json)
 
 

@@ -18,7 +18,7 @@ MENU = {
     "today": "The trades that closed today",
     "why": "The last decision and its reason",
     "pause": "Make no more entries",
-    "resume": "Lift a pause or a drawdown halt",
+    "resume": "Lift a pause, or a halt that waits for you",
     "closeall": "Close our positions and pause; it asks first",
 }
 _QUESTIONS: dict[str, Callable[[AdvisorStatus], list[str]]] = {
