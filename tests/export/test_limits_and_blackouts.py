@@ -51,7 +51,7 @@ def test_it_makes_the_backtests_trades(name):
 
 
 def test_it_closes_for_news_and_makes_no_entry_after_the_calendar_ends():
-    dataset, start = case_named("margin")
+    dataset, start = case_named("open risk")
     events = tuple(Event(time, time, "USD", 3, "") for time in BARS.time[200:700:30].tolist())
     settings = dataset.settings.changed({"news": {"calendar": "made up", "close_positions": True}})
     closed, difference = compare("replay", replace(dataset, settings=settings, calendar=Calendar(events)), start)
