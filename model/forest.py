@@ -49,7 +49,7 @@ class Forest(BinaryEstimator):
     ) -> np.ndarray | None:
         """Sets `trees_`. With `oob_score`, gives each row's mean answer from the trees that did not draw it."""
         rules, criterion = self._rules(*table.shape), self._criterion()
-        eligible = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
+        eligible = (np.arange(len(table)) if weights is None else np.flatnonzero(weights)).astype(np.uint32)
         draws = self._draws(len(eligible))
         n_trees = inputs.whole_number("n_estimators", self.n_estimators, 1, MAX_TREES)
         all_seeds = seeds(self.random_state, 2 * n_trees)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from model.kernels.growth import grow, select
-from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, Rules, Scratch, Targets
+from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Backlog, Rules, Scratch, Targets
 from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
 
 _FIRST_NODES = 128
+_DEEPEST_BACKLOG = 12  # each depth takes a byte a row, and the deeper a tree, the less of its work is spared
 
 
 class Grower:
@@ -36,14 +37,15 @@ class Grower:
             np.empty(rows + 1, np.uint32),
             np.empty(rows, np.uint8),
             np.empty(inputs, np.int64),
-            np.empty((rows // SMALLEST_BLOCK + 2, 2)),
+            np.empty((rows // SMALLEST_BLOCK + 2, 3)),
         )
         self._room = _FIRST_NODES
 
     def grow(self, order: np.ndarray, tags: np.ndarray, entries: np.ndarray, rules: Rules, seed: int) -> Tree:
         """A tree on the rows that `tags` draws. `entries` is overwritten, and may be `order` if that is done with."""
-        rows = select(order, tags, entries)
-        job = self._X, self._has_missing, self._targets, rules, Scratch(entries, *self._scratch), seed, rows
+        backlog = _backlog(order, tags, rules)
+        rows = select(order if backlog is None else order[:1], tags, entries)
+        job = self._X, self._has_missing, self._targets, backlog, rules, Scratch(entries, *self._scratch), seed, rows
         width = 2 if self._targets is None else self._n_values
         nodes, values = np.zeros(self._room, NODE), np.empty((self._room, width))
         at = start = count = 0
@@ -56,6 +58,15 @@ class Grower:
         return Tree(nodes, values if width == self._n_values else values[:, :1].copy())
 
 
+def _backlog(order: np.ndarray, tags: np.ndarray, rules: Rules) -> Backlog | None:
+    """One in which only the first column is drawn, or None where it would spare too little."""
+    if rules.max_features == len(order) or rules.max_depth > _DEEPEST_BACKLOG:
+        return None
+    depths, splits = np.full(len(order), -1, np.int64), rules.max_depth - 1
+    depths[0] = 0
+    return Backlog(order, tags, depths, np.empty((splits, 2), np.int64), np.empty((splits, len(tags)), np.uint8))
+
+
 def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion: int) -> Targets:
     xlogx = np.arange(len(y) + 1.0 if criterion == ENTROPY and weights is None else 0.0)
     xlogx[1:] *= np.log2(xlogx[1:])
@@ -64,7 +75,8 @@ def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion
         np.asarray(y, np.float64),
         np.empty(0) if weights is None else weights,
         xlogx,
-        np.empty(len(y)),
+        np.empty(len(y) if criterion == VARIANCE else 0),
+        np.empty(0 if criterion == VARIANCE and weights is None else len(y)),
         np.empty(n_values),
         np.empty(n_values),
     )

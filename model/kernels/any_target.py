@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from model.kernels import inner
+from model.kernels import inner, means
 from model.kernels.layout import ENTROPY, GINI, VARIANCE, Targets, draws_of, row_of
 from model.kernels.runs import can_cut, has_long_runs, run_end
 
@@ -28,7 +28,10 @@ def _xlogx(x: float, targets: Targets) -> float:
 
 @inner
 def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[float, float]:
-    """Write a node's class weights, or its mean, to `value`, and return its weight and impurity."""
+    """Write a node's class weights, or its mean, to `value`, and return its weight and impurity.
+
+    A mean also sets the deviations of the node's rows, which hold until it is split.
+    """
     total = loss = 0.0
     if targets.criterion == VARIANCE:
         # Measuring from one of the node's own values keeps equal values at a variance of exactly 0.
@@ -39,8 +42,10 @@ def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[f
             shift += weight * (targets.y[row_of(column[i])] - origin)
         value[0] = mean = origin + shift / total
         for i in range(column.shape[0]):
-            error = targets.y[row_of(column[i])] - mean
-            loss += _weight(column[i], targets) * error * error
+            row = row_of(column[i])
+            error = targets.y[row] - mean
+            targets.deviations[row] = deviation = _weight(column[i], targets) * error
+            loss += deviation * error
         return total, loss / total
 
     for label in range(value.shape[0]):
@@ -137,31 +142,6 @@ def _scan_runs(
 
 
 @inner
-def _scan_means(
-    X: np.ndarray,
-    feature: int,
-    column: np.ndarray,
-    min_leaf: int,
-    y: np.ndarray,
-    total: float,
-    mean: float,
-    bar: float,
-    tie: float,
-) -> tuple[int, float]:
-    """For the variance of unweighted rows, one side tells the other exactly. Only a new best cut costs a division."""
-    best = 0
-    left = surplus = 0.0
-    for i in range(column.shape[0] - min_leaf):
-        draws = np.float64(draws_of(column[i]))
-        left += draws
-        surplus += draws * (y[row_of(column[i])] - mean)
-        squares, sizes = surplus * surplus * total, left * (total - left)
-        if squares > bar * sizes and i + 1 >= min_leaf and can_cut(X, feature, column, i + 1):
-            best, bar = i + 1, squares / sizes + tie
-    return best, bar
-
-
-@inner
 def best_cut(
     X: np.ndarray,
     feature: int,
@@ -173,6 +153,7 @@ def best_cut(
     loss: float,
     bar: float,
     tie: float,
+    blocks: np.ndarray,
 ) -> tuple[int, float]:
     """The entries left of the best cut whose fall in loss exceeds `bar` (0 if none does), and the new bar."""
     rows, losses, mean = column.shape[0], targets.losses, value[0]
@@ -180,7 +161,7 @@ def best_cut(
         return _scan_runs(X, feature, column, min_leaf, targets, weight, value, loss, bar, tie)
     if targets.criterion == VARIANCE:
         if not targets.weights.shape[0]:
-            return _scan_means(X, feature, column, min_leaf, targets.y, weight, mean, bar, tie)
+            return means.best_cut(X, feature, column, min_leaf, targets.deviations, weight, bar, tie, blocks)
         loss = 0.0
 
     _clear(targets)

@@ -1,4 +1,7 @@
-"""Growing a binary tree from sorted columns: search each one, then partition them all, keeping their order."""
+"""Growing a binary tree from sorted columns: search each one, then partition them all, keeping their order.
+
+Where nodes search only a few columns, a backlog puts off each partition until it is needed, which many never are.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from model.kernels import any_target, inner, kernel, two_classes
 from model.kernels.chance import below
-from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Rules, Scratch, Targets, row_of
+from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Backlog, Rules, Scratch, Targets, row_of
 from model.kernels.runs import count_missing, value_at
 
 
@@ -45,6 +48,16 @@ def _partition(column: np.ndarray, goes_left: np.ndarray, spare: np.ndarray) -> 
 
 
 @inner
+def _catch_up(backlog: Backlog, feature: int, depth: int, entries: np.ndarray, spare: np.ndarray) -> None:
+    if backlog.depths[feature] < 0:
+        select(backlog.order[feature : feature + 1], backlog.tags, entries[feature : feature + 1])
+    for above in range(max(0, backlog.depths[feature]), depth):
+        start, stop = backlog.stretches[above, 0], backlog.stretches[above, 1]
+        _partition(entries[feature, start:stop], backlog.goes_left[above], spare)
+    backlog.depths[feature] = depth
+
+
+@inner
 def _missing_first(column: np.ndarray, missing: int, spare: np.ndarray) -> None:
     known = column.shape[0] - missing
     _copy(column[known:], spare)
@@ -75,6 +88,7 @@ def grow(
     X: np.ndarray,
     has_missing: bool,
     targets: Targets | None,
+    backlog: Backlog | None,
     rules: Rules,
     scratch: Scratch,
     seed: int,
@@ -88,7 +102,7 @@ def grow(
     """Grow depth first from node `at`, whose entries begin at `start`, in a tree that has `count` nodes so far.
 
     Returns the same three numbers: `at` is -1 once the tree is whole, and otherwise `nodes` needs more room.
-    With `targets` None, numba leaves the code for other targets out.
+    With `targets` None, numba leaves the code for other targets out, and likewise for `backlog`.
     """
     entries, spare, goes_left, features, blocks = scratch
     inputs = X.shape[1]
@@ -115,6 +129,8 @@ def grow(
                 drawn = turn + below(inputs - turn, seed, at * inputs + turn)
                 features[turn], features[drawn] = features[drawn], features[turn]
             feature = features[turn]
+            if backlog is not None:
+                _catch_up(backlog, feature, node.depth, entries, spare)
             column = entries[feature, start:stop]
             missing = count_missing(X, feature, column) if has_missing else 0
             for side in range(2 if missing else 1):
@@ -127,12 +143,15 @@ def grow(
                     )
                 else:
                     cut, bar = any_target.best_cut(
-                        X, feature, column, rules.min_leaf, targets, node.weight, values[at], loss, bar, tie
+                        X, feature, column, rules.min_leaf, targets, node.weight, values[at], loss, bar, tie, blocks
                     )
                 if cut:
                     best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
         if not best:
             at, start = node.next, stop
+            if backlog is not None and at >= 0:
+                for feature in range(inputs):
+                    backlog.depths[feature] = min(backlog.depths[feature], nodes[at].depth)
             continue
 
         column = entries[best_feature, start:stop]
@@ -148,10 +167,15 @@ def grow(
         node.missing_left = missing_left if best_missing else left.rows > right.rows
 
         if _may_split(left, rules) or _may_split(right, rules):
+            if backlog is not None:
+                goes_left = backlog.goes_left[node.depth]
+                backlog.stretches[node.depth, 0], backlog.stretches[node.depth, 1] = start, stop
+                backlog.depths[best_feature] += not missing_left
             for i in range(column.shape[0]):
                 goes_left[row_of(column[i])] = i < best
-            for feature in range(inputs):
-                if feature != best_feature or missing_left:
-                    _partition(entries[feature, start:stop], goes_left, spare)
+            if backlog is None:
+                for feature in range(inputs):
+                    if feature != best_feature or missing_left:
+                        _partition(entries[feature, start:stop], goes_left, spare)
         at, count = count, count + 2
     return at, start, count

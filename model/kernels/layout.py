@@ -51,6 +51,7 @@ class Targets(NamedTuple):
     y: np.ndarray  # each row's class number or value
     weights: np.ndarray  # empty when all are 1
     xlogx: np.ndarray  # k log2 k for whole weights, or empty
+    deviations: np.ndarray  # for variance: each row's weight times its distance above its node's mean
     losses: np.ndarray  # scratch: one per row
     counts: np.ndarray  # scratch: one per class
     terms: np.ndarray  # scratch: the x log2 x of each of those
@@ -62,6 +63,16 @@ class Scratch(NamedTuple):
     goes_left: np.ndarray
     features: np.ndarray
     blocks: np.ndarray
+
+
+class Backlog(NamedTuple):
+    """The work put off on each column until a node searches it: drawing its rows, and the splits above that node."""
+
+    order: np.ndarray
+    tags: np.ndarray
+    depths: np.ndarray  # for each input, how far down the path to the node its column is ready; -1 before the draw
+    stretches: np.ndarray  # for each depth, where the path's node starts and stops
+    goes_left: np.ndarray  # depths x rows
 
 
 @inner

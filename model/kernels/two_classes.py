@@ -13,7 +13,15 @@ from model.kernels.layout import draws_of
 from model.kernels.runs import can_cut, value_at
 
 SMALLEST_BLOCK = 16
-_FEW_ROWS = 200  # up to here, too few blocks can be passed over to repay counting them
+FEW_ROWS = 200  # up to here, too few blocks can be passed over to repay counting them
+
+
+@inner
+def block_size(rows: int) -> int:
+    size = SMALLEST_BLOCK
+    while size * size * 8 < rows:
+        size *= 2
+    return size
 
 
 @inner
@@ -85,13 +93,11 @@ def best_cut(
     scale = total / 2
     rows = column.shape[0]
     low, tie = bar * scale, tie * scale
-    if rows <= _FEW_ROWS:
+    if rows <= FEW_ROWS:
         best, low = _scan(X, feature, column, 0, rows - min_leaf, min_leaf, 0.0, 0.0, total, ones, low, tie)
         return best, low / scale if best else bar
 
-    size = SMALLEST_BLOCK
-    while size * size * 8 < rows:
-        size *= 2
+    size = block_size(rows)
     n_blocks = (rows + size - 1) // size
 
     left = left_ones = 0.0

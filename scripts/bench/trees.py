@@ -1,7 +1,7 @@
-"""Time the trees beside scikit-learn and LightGBM: python -m scripts.bench.trees [--quick]
+"""Time the trees beside scikit-learn, LightGBM and XGBoost: python -m scripts.bench.trees [--quick]
 
-Each side has one thread unless the job says otherwise. LightGBM's time includes binning the inputs, and its tree has
-its default 31 leaves at most, which is less work than ours.
+Each side has one thread unless the job says otherwise. The times of LightGBM and XGBoost include binning the inputs.
+LightGBM's single tree has its default 31 leaves at most, which is less work than ours.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import xgboost
 from sklearn import ensemble, tree
 
 import model
@@ -21,6 +22,7 @@ Data = tuple[np.ndarray, np.ndarray]
 
 PEER = "scikit-learn"
 SEED = 20_230_101
+DRAWN_SHARE = 0.632  # of the rows, that a draw with replacement holds
 SMALL_FOREST = {"max_depth": 4, "min_samples_leaf": 200}
 
 
@@ -110,6 +112,53 @@ def forest_fits(quick: bool) -> Iterator[Row]:
         yield race(job, pair("RandomForestClassifier", **options), [make(count, 10)], "5x")
 
 
+def forest_modes(
+    trees: int, depth: int, leaf: int, share: float, classes: int
+) -> dict[str, Callable[[np.ndarray, np.ndarray], object]]:
+    """The boosting libraries as forests of our shape, with `share` of the inputs at each node."""
+    light = {
+        "boosting": "rf",
+        "objective": "binary" if classes else "regression",
+        "max_depth": depth,
+        "num_leaves": 2**depth,
+        "min_data_in_leaf": leaf,
+        "bagging_freq": 1,
+        "bagging_fraction": DRAWN_SHARE,
+        "feature_fraction_bynode": share,
+        "num_threads": 1,
+        "verbose": -1,
+    }
+    extreme = {
+        "num_parallel_tree": trees,
+        "objective": "reg:squarederror",  # on two classes it splits as Gini does, and each row then weighs 1
+        "max_depth": depth,
+        "min_child_weight": leaf,
+        "subsample": DRAWN_SHARE,
+        "colsample_bynode": share,
+        "eta": 1,
+        "lambda": 0,
+        "nthread": 1,
+    }
+    return {
+        "LightGBM": lambda X, y: lightgbm.train(light, lightgbm.Dataset(X, y), trees),
+        "XGBoost": lambda X, y: xgboost.train(extreme, xgboost.QuantileDMatrix(X, y, nthread=1), 1),
+    }
+
+
+def binned_forest_fits(quick: bool) -> Iterator[Row]:
+    """Each node tries as many inputs as the advisor's forests do: their square root, or a third for regression."""
+    sizes = [(20_000, 15, 200, 4, 300)] + ([] if quick else [(200_000, 20, 100, 8, 50)])
+    for (count, inputs, trees, depth, leaf), classes in itertools.product(sizes, [2, 0]):
+        tables, tried = [make(count, inputs, classes)], math.isqrt(inputs) if classes else inputs // 3
+        kind = model.RandomForestClassifier if classes else model.RandomForestRegressor
+        ours = kind(trees, max_depth=depth, min_samples_leaf=leaf, max_features=tried, random_state=0)
+        peers = forest_modes(trees, depth, leaf, tried / inputs, classes)
+        theirs, peer = min((fit_seconds(fit, tables), name) for name, fit in peers.items())
+        words = "forest" if classes else "regression forest"
+        job = f"Fit a {words} of {trees}, {count:,} x {inputs}, depth {depth}, leaves of {leaf}"
+        yield Row(job, fit_seconds(ours.fit, tables), peer, theirs, "3x", "s")
+
+
 def refits(quick: bool) -> Iterator[Row]:
     count = 250 if quick else 1_250
     X, y = make(1_000 + 24 * count, 3)
@@ -175,7 +224,8 @@ def memory(quick: bool) -> Iterator[Row]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    for section in two_class_fits, other_fits, tied_fits, forest_fits, refits, predictions, without_peers, memory:
+    fits = two_class_fits, other_fits, tied_fits, forest_fits, binned_forest_fits, refits
+    for section in *fits, predictions, without_peers, memory:
         yield from section(quick)
 
 
