@@ -34,15 +34,15 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
     times = {engine: quickest(command, folder) for engine, command in theirs.items()}
     engine = min(times, key=times.__getitem__)
     job = "`ea backtest`: five years of H1, daily retraining, verdict"
-    yield Row(job, quickest(ours, folder, 5), f"scikit-learn + vectorbt ({engine})", times[engine], "4x", "s")
+    yield Row(job, quickest(ours, folder, 5), f"scikit-learn + vectorbt ({engine})", times[engine], "s")
     yield _reading(file, "31,000 bars")
 
     for count in () if quick else (500_000, 5_000_000):
         file = folder / "EURUSD_M1.csv"
         write_bars(file, random_bars(count, MINUTE))
         spent, job = cost(ea("backtest", "--bars", file), folder), f"`ea backtest`: {count:,} M1 bars"
-        yield Row(job, spent.seconds, "", NAN, "linear", "s")
-        yield Row(f"{job}, peak memory", spent.megabytes, "", NAN, "2 GB", "MB")
+        yield Row(job, spent.seconds, "", NAN, "s")
+        yield Row(f"{job}, peak memory", spent.megabytes, "", NAN, "MB")
         yield _reading(file, f"{count:,} bars")
 
 
@@ -69,7 +69,6 @@ def _loop(count: int, on_opposite: str) -> Row:
         times["ours"],
         f"vectorbt ({engine})",
         times[engine],
-        "10x",
         "s",
     )
 
@@ -81,4 +80,4 @@ def _frame(bars: Bars) -> pd.DataFrame:
 
 def _reading(file: Path, size: str) -> Row:
     ours, theirs = (seconds(partial(read, file), 1.0) for read in (read_bars, pd.read_csv))
-    return Row(f"Read a bar file: {size}", ours, "pandas.read_csv", theirs, "at most 1.5x slower", "s")
+    return Row(f"Read a bar file: {size}", ours, "pandas.read_csv", theirs, "s")

@@ -51,12 +51,12 @@ def running(server: Server, folder: Path, settings: dict[str, Any], **environmen
 
 
 def rows(folder: Path, quick: bool) -> Iterator[Row]:
-    for symbols, target in ((1, "25 ms"), (20, "100 ms")):
+    for symbols in (1, 20):
         for every, what in (("1d", "median"), ("1h", "median of bars that retrain")):
             with served(symbols) as server, running(server, folder, BRISK | {"model": {"retrain_every": every}}):
                 delays = [delay for _ in range(20 if quick else 60) if (delay := bar_to_order(server))]
             job = f"New bar to the last `order_send`: {symbols} symbol{'s' * (symbols > 1)}, {what}"
-            yield Row(job, statistics.median(delays), "", NAN, target, "s")
+            yield Row(job, statistics.median(delays), "", NAN, "s")
 
     starts = []
     for _ in range(3):
@@ -64,9 +64,9 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
             starts.append(start)
     imports = quickest(python("-c", "import pandas, numba"), folder, 5)
     job = "`ea run` to its first order, warm, verdict included"
-    yield Row(job, min(starts), "importing pandas and numba", imports, "at most 3x slower", "s")
+    yield Row(job, min(starts), "importing pandas and numba", imports, "s")
     with served() as server, running(server, folder, {}, NUMBA_CACHE_DIR=str(folder / "run-cache")) as (_, start):
-        yield Row("`ea run` to its first order, first run", start, "", NAN, "20 s", "s")
+        yield Row("`ea run` to its first order, first run", start, "", NAN, "s")
 
     with served() as server, running(server, folder, {}) as (process, _):
         family, window = [process, *process.children(recursive=True)], 5 if quick else 30
@@ -74,11 +74,11 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
         before = _cpu_seconds(family)
         time.sleep(window)
         idle = (_cpu_seconds(family) - before) / window
-        yield Row("Idle advisor: CPU time in each second", idle, "", NAN, "10 ms (1%)", "s")
-        yield Row("Idle advisor: memory", sum(each.memory_info().rss for each in family) / 1e6, "", NAN, "", "MB")
+        yield Row("Idle advisor: CPU time in each second", idle, "", NAN, "s")
+        yield Row("Idle advisor: memory", sum(each.memory_info().rss for each in family) / 1e6, "", NAN, "MB")
         pandas = quickest(python("-c", "import pandas"), folder, 9)
         for command in ("--help", "status"):
-            yield Row(f"`ea {command}`", quickest(ea(command), folder, 9), "importing pandas", pandas, "faster", "s")
+            yield Row(f"`ea {command}`", quickest(ea(command), folder, 9), "importing pandas", pandas, "s")
 
 
 def bar_to_order(server: Server) -> float | None:

@@ -11,7 +11,6 @@ class Row(NamedTuple):
     ours: float
     peer: str  # "" where there is none, and `theirs` is then NaN
     theirs: float
-    target: str
     unit: str  # of both figures: "s" or "MB"
 
 
@@ -47,11 +46,11 @@ def figure(value: float, unit: str) -> str:
 
 def print_table(rows: Iterable[Row]) -> None:
     """Print Markdown, each row as soon as it is measured."""
-    print("| Job | Ours | Peer | Theirs | Ratio | Target |\n|---|--:|---|--:|--:|---|")
-    for job, ours, peer, theirs, target, unit in rows:
+    print("| Job | Ours | Peer | Theirs | Ratio |\n|---|--:|---|--:|--:|")
+    for job, ours, peer, theirs, unit in rows:
         other = ratio = ""
         if peer:
             other = figure(theirs, unit)
             ratio = f"{theirs / ours:.1f}x faster" if theirs >= ours else f"{ours / theirs:.1f}x slower"
             ratio = ratio if unit == "s" else f"{ours / theirs:.1f}x its size"
-        print(f"| {job} | {figure(ours, unit)} | {peer} | {other} | {ratio} | {target} |", flush=True)
+        print(f"| {job} | {figure(ours, unit)} | {peer} | {other} | {ratio} |", flush=True)

@@ -31,9 +31,7 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
     settings |= {"strategy": str(EXAMPLE.with_suffix(".py")), "poll_seconds": 0.01, "trade": brisk}
     with served(history=20_010) as server, running(server, folder, settings):
         delays = [delay for _ in range(20 if quick else 60) if (delay := bar_to_order(server))]
-    yield Row(
-        "New bar to `order_send`, ten columns of pandas, median", statistics.median(delays), "", NAN, "25 ms", "s"
-    )
+    yield Row("New bar to `order_send`, ten columns of pandas, median", statistics.median(delays), "", NAN, "s")
 
 
 def research_rows(clock: Callable[[], float]) -> Iterator[Row]:
@@ -56,6 +54,6 @@ def research_rows(clock: Callable[[], float]) -> Iterator[Row]:
 
     jobs = alone, lambda data: ea.backtest(frame_of(data.bars), settings).summary, lambda data: Pipeline(settings, data)
     own, whole, vetting = (min(timed(job, 3 * n + seed) for seed in range(3)) for n, job in enumerate(jobs))
-    job, target = f"Backtest of {BARS:,} bars, vetting included", f"{1.3 * own + 1:.2f} s"
-    yield Row(job, whole, "its functions and fits alone", own, target, "s")
-    yield Row("Vetting alone", vetting, "", NAN, "1 s", "s")
+    job = f"Backtest of {BARS:,} bars, vetting included"
+    yield Row(job, whole, "its functions and fits alone", own, "s")
+    yield Row("Vetting alone", vetting, "", NAN, "s")

@@ -28,14 +28,14 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
     times = {engine: quickest(python(_PEER, bars, engine, peer_settings()), folder, 2) for engine in ENGINES}
     engine, job = min(times, key=times.__getitem__), f"`ea scan --preset selective`: 9 {kind} symbols, H1 and H4"
     spent = quickest([*ours, str(bars)], folder)
-    yield Row(f"{job}, verdicts", spent, f"LightGBM + vectorbt ({engine})", times[engine], "30 s, and 5x", "s")
-    yield Row(f"{job}, peak memory", cost([*ours, str(bars)], folder).megabytes, "", NAN, "", "MB")
+    yield Row(f"{job}, verdicts", spent, f"LightGBM + vectorbt ({engine})", times[engine], "s")
+    yield Row(f"{job}, peak memory", cost([*ours, str(bars)], folder).megabytes, "", NAN, "MB")
     if not quick:
         for copy in range(10):
             shutil.copytree(bars, folder / "copies" / str(copy))
         large = cost([*ours, "copies"], folder)
-        yield Row("The same, ten times the files", large.seconds, "", NAN, "linear", "s")
-        yield Row("The same, ten times the files, peak memory", large.megabytes, "", NAN, "no more", "MB")
+        yield Row("The same, ten times the files", large.seconds, "", NAN, "s")
+        yield Row("The same, ten times the files, peak memory", large.megabytes, "", NAN, "MB")
 
 
 def peer_settings() -> str:

@@ -58,9 +58,9 @@ def pair(name: str, **options: Any) -> tuple[Any, Any]:
     return ours(random_state=0, **options), theirs(random_state=0, **options)
 
 
-def race(job: str, rivals: tuple[Any, Any], tables: list[Data], target: str) -> Row:
+def race(job: str, rivals: tuple[Any, Any], tables: list[Data]) -> Row:
     ours, theirs = (fit_seconds(estimator.fit, tables) for estimator in rivals)
-    return Row(job, ours, PEER, theirs, target, "s")
+    return Row(job, ours, PEER, theirs, "s")
 
 
 def lightgbm_tree(depth: int) -> Callable[[np.ndarray, np.ndarray], object]:
@@ -75,9 +75,9 @@ def two_class_fits(quick: bool) -> Iterator[Row]:
     for count, inputs, depth in sizes:
         tables = samples(count, inputs)
         job = f"Fit a tree, {count:,} x {inputs}, depth {depth}"
-        row = race(job, pair("DecisionTreeClassifier", max_depth=depth), tables, "10x")
+        row = race(job, pair("DecisionTreeClassifier", max_depth=depth), tables)
         yield row
-        yield row._replace(peer="LightGBM", theirs=fit_seconds(lightgbm_tree(depth), tables), target="2x")
+        yield row._replace(peer="LightGBM", theirs=fit_seconds(lightgbm_tree(depth), tables))
 
 
 def other_fits(quick: bool) -> Iterator[Row]:
@@ -88,7 +88,7 @@ def other_fits(quick: bool) -> Iterator[Row]:
             ("regression", "DecisionTreeRegressor", 0, {}),
         ]:
             job = f"Fit a tree, {words}, {count:,} x {inputs}, depth {depth}"
-            yield race(job, pair(name, max_depth=depth, **options), samples(count, inputs, classes), "5x")
+            yield race(job, pair(name, max_depth=depth, **options), samples(count, inputs, classes))
 
 
 def tied_fits(quick: bool) -> Iterator[Row]:
@@ -96,7 +96,7 @@ def tied_fits(quick: bool) -> Iterator[Row]:
     for values in [] if quick else [10, 2]:
         X, y = make(100_000, 10)
         job = f"Fit a tree, 100,000 x 10, depth 12, inputs of only {values} values"
-        yield race(job, pair("DecisionTreeClassifier", max_depth=12), [(X // (100 / values), y)], "10x")
+        yield race(job, pair("DecisionTreeClassifier", max_depth=12), [(X // (100 / values), y)])
 
 
 def forest_fits(quick: bool) -> Iterator[Row]:
@@ -109,7 +109,7 @@ def forest_fits(quick: bool) -> Iterator[Row]:
         ]
     for words, count, options in jobs:
         job = f"Fit a forest of 100, {count:,} x 10, {words}"
-        yield race(job, pair("RandomForestClassifier", **options), [make(count, 10)], "5x")
+        yield race(job, pair("RandomForestClassifier", **options), [make(count, 10)])
 
 
 def forest_modes(
@@ -156,7 +156,7 @@ def binned_forest_fits(quick: bool) -> Iterator[Row]:
         theirs, peer = min((fit_seconds(fit, tables), name) for name, fit in peers.items())
         words = "forest" if classes else "regression forest"
         job = f"Fit a {words} of {trees}, {count:,} x {inputs}, depth {depth}, leaves of {leaf}"
-        yield Row(job, fit_seconds(ours.fit, tables), peer, theirs, "3x", "s")
+        yield Row(job, fit_seconds(ours.fit, tables), peer, theirs, "s")
 
 
 def refits(quick: bool) -> Iterator[Row]:
@@ -170,7 +170,6 @@ def refits(quick: bool) -> Iterator[Row]:
         seconds(lambda: model.walk_forward(ours, X, y, windows)),
         PEER,
         seconds(lambda: [theirs.fit(X[a:b], y[a:b]).predict_proba(X[c:d]) for a, b, c, d in windows]),
-        "25x",
         "s",
     )
 
@@ -185,9 +184,9 @@ def predictions(quick: bool) -> Iterator[Row]:
     for words, inputs, rivals in jobs:
         X, y = make(100_000, inputs)
         fitted = [estimator.fit(X[:20_000], y[:20_000]) for estimator in rivals]
-        for batch, size, target in (len(X), f"{len(X):,} rows", "3x"), (1, "one row", "20x"):
+        for batch, size in (len(X), f"{len(X):,} rows"), (1, "one row"):
             ours, theirs = (predict_seconds(estimator, X, batch) for estimator in fitted)
-            yield Row(f"Predict {size} with {words}", ours, PEER, theirs, target, "s")
+            yield Row(f"Predict {size} with {words}", ours, PEER, theirs, "s")
 
 
 def kinds() -> Iterator[tuple[Any, int, int]]:
@@ -206,18 +205,16 @@ def without_peers(quick: bool) -> Iterator[Row]:
             continue
         tables = samples(count, inputs, classes)
         name, size = type(estimator).__name__, f"{count:,} x {inputs}"
-        yield Row(f"Fit {name}, {size}", fit_seconds(estimator.fit, tables), "", math.nan, "", "s")
+        yield Row(f"Fit {name}, {size}", fit_seconds(estimator.fit, tables), "", math.nan, "s")
         batch, words = (1, "one row") if count == 1_000 else (count, f"{count:,} rows")
-        yield Row(
-            f"Predict {words} with {name}", predict_seconds(estimator, tables[0][0], batch), "", math.nan, "", "s"
-        )
+        yield Row(f"Predict {words} with {name}", predict_seconds(estimator, tables[0][0], batch), "", math.nan, "s")
 
 
 def memory(quick: bool) -> Iterator[Row]:
     def peak(estimator: Any, X: np.ndarray, y: np.ndarray) -> Row:
         estimator.fit(X[:500], y[:500])
         job = f"Peak memory of fitting {type(estimator).__name__}, {len(X):,} x {X.shape[1]}"
-        return Row(job, peak_megabytes(lambda: estimator.fit(X, y)), "the input", X.nbytes / 1e6, "at most 4x", "MB")
+        return Row(job, peak_megabytes(lambda: estimator.fit(X, y)), "the input", X.nbytes / 1e6, "MB")
 
     for (estimator, inputs, classes), count in itertools.product(kinds(), [100_000] if quick else [100_000, 1_000_000]):
         yield peak(estimator, *make(count, inputs, classes))

@@ -93,7 +93,7 @@ def _openings(job: str, context: Callable[[], Any], server: Server, address: str
         with closing(_open(context(), address)) as page:
             times.append(page.evaluate("shown"))
     for part, what in (("figures", "every figure and table"), ("charts", "the charts too")):
-        yield Row(f"{job}: {what}", statistics.median(each[part] for each in times) / 1000, "", NAN, "1 s", "s")
+        yield Row(f"{job}: {what}", statistics.median(each[part] for each in times) / 1000, "", NAN, "s")
 
 
 def _ten_pages(browser: Any, server: Server, address: str, process: Any, bars: int) -> Iterator[Row]:
@@ -110,6 +110,6 @@ def _ten_pages(browser: Any, server: Server, address: str, process: Any, bars: i
                 delays[pages] += filter(None, [bar_to_order(server)])
             busy = (sum(process.cpu_times()[:2]) - before) / (time.perf_counter() - began)
     without, ours = map(statistics.median, delays.values())
-    yield Row("New bar to `order_send` with ten pages open, median", ours, "with none open", without, "the same", "s")
-    yield Row("`ea web` with ten pages: CPU time in each second", busy, "", NAN, "", "s")
-    yield Row("`ea web`: memory", process.memory_info().rss / 1e6, "", NAN, "", "MB")
+    yield Row("New bar to `order_send` with ten pages open, median", ours, "with none open", without, "s")
+    yield Row("`ea web` with ten pages: CPU time in each second", busy, "", NAN, "s")
+    yield Row("`ea web`: memory", process.memory_info().rss / 1e6, "", NAN, "MB")
