@@ -29,12 +29,13 @@ class Mishaps:
         self._damaged_at: int | None = None
         self._moved: Path | None = None  # where the new journal is awaited
         self._halted_at: int | None = None
-        self._excused_until = 0
+        self._excused_until = self._excused_polls = 0  # an idle hour can pass between a trouble and its report
 
     @property
     def excused(self) -> bool:
         """Whether the journal has a reason to be in trouble."""
-        return self.disk_full or self._damaged_at is not None or self._world.terminal.now <= self._excused_until
+        lately = self._excused_polls > 0 or self._world.terminal.now <= self._excused_until
+        return self.disk_full or self._damaged_at is not None or lately
 
     @property
     def mending(self) -> bool:
@@ -56,8 +57,9 @@ class Mishaps:
     def between_polls(self, problems: list[str]) -> None:
         now, troubled = self._world.terminal.now, any(JOURNAL_TROUBLE in problem for problem in problems)
         self._halts.reported(problems, saved=not (troubled or self.excused))
+        self._excused_polls -= 1
         if self.disk_full or self._damaged_at is not None or self._moved:
-            self._excused_until = now + 5 * MINUTE
+            self._excused_until, self._excused_polls = now + 5 * MINUTE, 2
         if self._moved and self._moved.exists() and not troubled:
             self._moved = None
         if _POSIX and not (self.excused or self._world.calm) and self._random.random() < 0.001:
