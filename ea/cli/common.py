@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -175,7 +175,7 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
         yield lambda stage, done, total: bars.update(task_of(stage), completed=done, total=total)
 
 
-def print_json(facts: dict[str, Any]) -> None:
+def print_json(facts: Mapping[str, object]) -> None:
     print(json.dumps(facts, indent=2, allow_nan=False))
 
 

@@ -1,7 +1,7 @@
 """Commands that show what the advisor did, and take its model elsewhere."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -207,7 +207,7 @@ def _journal(settings: "Settings", paper: bool, live: bool, account: str | None)
     return found
 
 
-def _source(found: "JournalFile") -> dict[str, Any]:
+def _source(found: "JournalFile") -> dict[str, object]:
     return {"mode": found.mode, "account": found.account, "journal": str(found.path)}
 
 

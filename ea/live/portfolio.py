@@ -33,6 +33,7 @@ from ea.strategy.days import day_of
 from ea.wording import amount
 from mt5bridge.errors import LinkLost, NoQuote, TerminalError, UserError
 from mt5bridge.records import Account, Position
+from mt5bridge.symbol_names import listed_twice
 
 
 class Portfolio:
@@ -66,6 +67,7 @@ class Portfolio:
         self._exposures: tuple[object, list[Exposure]] = None, []  # the positions as last valued, and their risk
         self._retries = {wanted: Backoff(clock) for wanted in settings.symbols}
         self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
+        self._listed_twice: UserError | None = None  # ends the run, but only once nothing is open
         self._failed: set[str] = set()  # the parts of this poll that met trouble
         self._connections, self._mending, self._locks = 0, Backoff(clock, 0.5, 10), ExitStack()
         log.info(
@@ -140,8 +142,8 @@ class Portfolio:
             self._manage_exits(managers)
         if self.journal.file.trouble:
             self._health.failure("journal", self.journal.file.trouble)
-        if len(self._unknown) == len(self._retries) and self._flat():
-            raise UserError(" ".join(self._unknown.values()))
+        if (self._listed_twice or len(self._unknown) == len(self._retries)) and self._flat():
+            raise self._listed_twice or UserError(" ".join(self._unknown.values()))
         return True
 
     def positions(self) -> list[Position]:
@@ -308,6 +310,9 @@ class Portfolio:
         terminal = self._connection.terminal
         try:
             name = terminal.find(wanted)
+            if any(trader.name == name for trader in self.traders.values()):
+                self._listed_twice = listed_twice(name, self._settings.symbols)
+                raise self._listed_twice
             others = OtherSymbols(terminal, self.journal, settings, name, self._replay)
         except UserError as error:
             self._unknown[wanted] = str(error)

@@ -25,7 +25,7 @@ _SMALL_LEVELS = 4  # more are wider than a laptop
 _BINS = 10
 
 
-def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]:
+def payload(page: Page, budget: Budget) -> tuple[dict[str, object], dict[str, str]]:
     """The data and, for each section that was thinned, a sentence that says how."""
     trades = page.trades.assign(net=page.net, number=np.arange(len(page.trades)) + 1, first=-1, last=-1)
     listed = thinning.listed(trades.net.to_numpy(), budget.trades)
@@ -71,7 +71,7 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, Any], dict[str, str]]
     if len(differences) > budget.rows:
         thinned["differences"] = f"These are the latest {budget.rows:,}. With --json, the command lists them all."
     trees = _Trees(budget.trees)
-    data = {
+    data: dict[str, object] = {
         "equity": _curves(page),
         "calibration": _calibration(page),
         "markets": markets,
@@ -107,8 +107,8 @@ def _drawdown(equity: np.ndarray, deposit: float) -> np.ndarray:
     return 100 * np.divide(equity - peaks, peaks, out=np.zeros(peaks.shape), where=peaks > 0)
 
 
-def _curves(page: Page) -> dict[str, Any]:
-    curves: dict[str, Any] = {"deposit": page.deposit}
+def _curves(page: Page) -> dict[str, object]:
+    curves: dict[str, object] = {"deposit": page.deposit}
     for name, values, digits in (
         ("equity", page.equity, page.digits),
         ("drawdown", _drawdown(page.equity, page.deposit), 4),
@@ -132,7 +132,7 @@ def _calibration(page: Page) -> list[dict[str, float]]:
     return [{"bars": int(n), "said": p / n, "rose": up / n} for n, p, up in zip(counts, said, rose, strict=True) if n]
 
 
-def _model(market: ChartedMarket, room: int) -> dict[str, Any] | None:
+def _model(market: ChartedMarket, room: int) -> dict[str, object] | None:
     if not (training := market.training):
         about = "The journal's bars no longer give this model, so here it is as the journal has it."
         return {"about": about, "text": market.model_text[:room]} if market.model_text else None
@@ -175,7 +175,7 @@ def _inputs(inputs: dict[str, float | None]) -> str:
     return first_few(shown, _INPUTS)
 
 
-def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, Any]:
+def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, object]:
     path, tree = page.explain(t)
     return {
         "number": t.number,
@@ -214,7 +214,7 @@ def _gap(page: Page, t: Any) -> int:
     return beyond if beyond > market.settings.costs.slippage_points + 1 else 0
 
 
-def _open(bars: Bars, deal: Any) -> dict[str, Any]:
+def _open(bars: Bars, deal: Any) -> dict[str, object]:
     return {"row": bars.index(deal.time + 1) - 1, "side": SIDE_NAMES[deal.side], "price": deal.price}
 
 
@@ -226,7 +226,7 @@ def _expectation(page: Page, symbol: str, gain: float) -> str:
     return f"{gain / market.symbol.point:+.0f} points over {counted(market.settings.label.bars, 'bar')}"
 
 
-def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, Any]:
+def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, object]:
     return {
         "time": d.time,
         "symbol": d.symbol,

@@ -4,7 +4,6 @@ import base64
 import gzip
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ def write(path: Path, page: Page) -> None:
         budget = budget.halved()
 
 
-def _figures(page: Page) -> dict[str, Any]:
+def _figures(page: Page) -> dict[str, object]:
     statistics = tester_statistics(page.trades, page.deposit, page.equity, page.times, page.digits)
     names = [f"{market.symbol.name} {market.settings.timeframe}" for market in page.markets]
     by_symbol = page.net.groupby(page.trades.symbol).agg(["count", "sum"])
@@ -89,7 +88,7 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
     return tiles
 
 
-def _years(page: Page) -> list[dict[str, Any]]:
+def _years(page: Page) -> list[dict[str, object]]:
     """The net result of the trades that closed in each month, with a shade from 0 to 1."""
     months = page.trades.close_time.to_numpy().astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     sums: pd.Series = page.net.groupby(months).sum()

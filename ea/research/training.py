@@ -1,7 +1,6 @@
 """The model that is in force at the last bar, and how its recipe scores on held-out rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,8 +40,8 @@ class Training:
             raise UserError(f"The {self.kind} has no picture. Leave out --plot.")
         return picture
 
-    def facts(self) -> dict[str, Any]:
-        def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, Any] | None:
+    def facts(self) -> dict[str, object]:
+        def scores(part: tuple[np.ndarray, np.ndarray]) -> dict[str, object] | None:
             if not len(part[0]):
                 return None
             matrix = metrics.confusion_matrix(*part, CLASSES).tolist()

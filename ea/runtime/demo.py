@@ -17,6 +17,7 @@ from ea.runtime.state_dir import StateDir
 from ea.settings import Settings
 from ea.settings.schema import OVERRIDABLE, TerminalSettings
 from ea.strategy.plan import Limits
+from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.terminal import Terminal
@@ -57,7 +58,7 @@ class Demo:
         self.settings = dataset.settings.model_copy(update=changes | {"terminal": terminal})
         if dataset.calendar:  # so that a URL is not fetched again for every hour that is replayed
             folder.mkdir(parents=True, exist_ok=True)
-            (file := folder / "calendar.json").write_text(events_json(dataset.calendar.events), encoding="utf-8")
+            write_file(file := folder / "calendar.json", events_json(dataset.calendar.events))
             self.settings = self.settings.model_copy(update={"news": self.settings.news.read_from(file)})
         self._limits = Limits.of(self.settings)
         self._seconds = 0.0

@@ -45,10 +45,6 @@ class MachineLock:
             time.sleep(0.05)
         return cls(unlock)
 
-    @property
-    def held(self) -> bool:
-        return self._unlock is not None
-
     def __del__(self) -> None:
         self.release()
 

@@ -12,7 +12,6 @@ from typing import Protocol
 from ea.runtime.machine import MachineLock, machine_name
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
-from mt5bridge.symbol_names import listed_twice
 
 LOCK_WAIT = 2.0  # seconds, for a process that is dying
 
@@ -60,14 +59,13 @@ class StateDir:
 
     def __init__(self, owner: Owner, mode: str = "live") -> None:
         """`mode` is live, paper or demo."""
-        self.root, self.mode, self._magic, self._symbols = owner.state_dir, mode, owner.magic, owner.symbols
+        self.root, self.mode, self._magic = owner.state_dir, mode, owner.magic
         self.log = self.root / f"{mode}-{self._magic}.log"
         self.paper = self.root / f"paper-account-{self._magic}"
         self.account = self.root / f"{mode}-{self._magic}.account"  # names the account that is traded from here
         self.run = Run(self.root / "runs" / file_name(mode, self._magic, *sorted(owner.symbols)))
         self._paused = self.root / f"paused-{self._magic}"
         self._resumed = self.root / f"resumed-{self._magic}"
-        self._claims: dict[str, MachineLock] = {}
 
     def create(self) -> None:
         """Makes the folder, and refuses one that cannot be written."""
@@ -112,15 +110,11 @@ class StateDir:
         """Locks a symbol of an account against every other advisor on this computer."""
         magic = magic or self._magic
         place = "" if self.mode == "live" else self.root.resolve()  # a live account is the same from any folder
-        ours = self._claims.get(name := machine_name(self.mode, place, identity, symbol, magic))
-        if ours and ours.held:
-            raise listed_twice(symbol, self._symbols)
-        if not (lock := MachineLock.take(name, wait)):
+        if not (lock := MachineLock.take(machine_name(self.mode, place, identity, symbol, magic), wait)):
             raise UserError(
                 f"Another advisor is already running on {symbol}, account {identity}, with magic number {magic}. "
                 "Stop it, or give this one its own `magic`."
             )
-        self._claims[name] = lock
         return lock
 
     @property

@@ -8,6 +8,7 @@ from ea.runtime.settings_watch import SettingsWatch
 from ea.runtime.supervisor import Supervisor
 from ea.settings import load_settings
 from mt5bridge.errors import UserError
+from tests.live.rig import EURUSD
 from tests.live.test_operation import advisor, ea  # noqa: F401
 
 EDITS = {
@@ -66,6 +67,17 @@ def test_an_input_symbol_that_has_gone_ends_the_run_only_once_nothing_is_open(ri
     r.advisor.controls.run.close_all.parent.mkdir(parents=True, exist_ok=True)
     r.advisor.controls.run.close_all.touch()
     with pytest.raises(UserError, match="EXPIRED"):
+        r.wait(5)
+    assert r.kinds == "buy close" and not r.held
+
+
+def test_a_symbol_that_is_listed_twice_ends_the_run_only_once_nothing_is_open(rig):
+    r = rig(symbols=[EURUSD._replace(name="EURUSDm")])
+    r.bar()
+    r.restart(symbols=["EURUSD", "EURUSDm"])
+    r.advisor.controls.run.close_all.parent.mkdir(parents=True, exist_ok=True)
+    r.advisor.controls.run.close_all.touch()
+    with pytest.raises(UserError, match="are both"):
         r.wait(5)
     assert r.kinds == "buy close" and not r.held
 

@@ -20,6 +20,7 @@ from ea.runtime.settings_watch import SettingsWatch
 from ea.runtime.state_dir import StateDir
 from ea.settings import load_settings
 from mt5bridge.errors import UserError
+from tests.live.rig import EURUSD
 
 
 @pytest.fixture
@@ -183,11 +184,12 @@ def test_a_symbol_stays_locked_whatever_the_folders(tmp_path, monkeypatch):
     second.claim_symbol("1 on Broker", "EURUSD", wait=0).release()
 
 
-def test_two_listed_names_for_one_symbol_are_a_settings_error(tmp_path):
-    folder = StateDir(Listing("live", 5, ("EURUSD", "EURUSDm"), tmp_path, tmp_path, None))
-    folder.claim_symbol("1 on Broker", "EURUSDm")
+def test_two_listed_names_for_one_symbol_are_a_settings_error(rig):
+    r = rig(symbols=[EURUSD._replace(name="EURUSDm")])
     with pytest.raises(UserError, match="EURUSD and EURUSDm are both"):
-        folder.claim_symbol("1 on Broker", "EURUSDm")
+        r.restart(symbols=["EURUSD", "EURUSDm"])
+        r.bar()
+    assert not r.sent
 
 
 def test_a_folder_with_only_a_journal_remembers_its_account_until_another_is_named(rig):

@@ -86,7 +86,7 @@ def test_a_file_that_is_only_an_input_is_not_traded(files, settings, traded):
 
 def test_an_input_is_named_if_missing_or_short_and_moved_if_on_another_clock(files):
     settings, bars = quick(features={"symbols": ["GBPUSD"]}), walk(700, 1)
-    with pytest.raises(UserError, match=r"names GBPUSD.*--bars"):
+    with pytest.raises(UserError, match=r"reads GBPUSD.*--bars"):
         dataset_of_files(settings, files(EURUSD=walk(700)))
     notes = dataset_of_files(settings, files(EURUSD=walk(700), GBPUSD=bars[:650])).notes
     assert any("GBPUSD lacks 50 of its 700 bars" in note for note in notes)
