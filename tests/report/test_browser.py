@@ -14,14 +14,12 @@ from ea.research.training import Training
 from ea.runtime.demo import Demo
 from mt5bridge.simulator import Fault
 from mt5bridge.timeframes import stamp
+from tests.browser import FLAGS, LAPTOP, MARKUP, PHONE
 from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 from tests.report.runs import TIGHT, Run
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
-LAPTOP, PHONE = 1280, 360
-MARKUP = '</script><img src=x><b>"$x$'
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ import pytest
 from ea.runtime.demo import Demo
 from ea.runtime.endpoint import serving
 from ea.runtime.registry import Listing, register
+from tests.browser import FLAGS, LAPTOP, MARKUP, PHONE
 from tests.markets import EURUSD, ROOT, USDJPY, dataset_of, quick, walk
-from tests.report.test_browser import FLAGS, LAPTOP, MARKUP, PHONE
 from tests.running import alive, until
 
 playwright = pytest.importorskip("playwright.sync_api")
