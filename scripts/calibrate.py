@@ -141,9 +141,7 @@ def _turn(prices: np.ndarray, obeys: np.ndarray, lean: Callable[[np.ndarray], fl
         prices[row] = prices[row - 1, 3] + gaps[row - 1] + shape
 
 
-@cache
-def _compiled(function: Callable[..., object]) -> Callable[..., Any]:
-    return njit(function)
+_compiled: Callable[..., Any] = cache(njit)
 
 
 def _priced(bars: Bars, prices: np.ndarray) -> Bars:
