@@ -2,6 +2,7 @@
 
 python scripts/start.py demo
 python scripts/start.py test
+python scripts/start.py test -m slow
 """
 
 import os
@@ -33,7 +34,8 @@ def main(arguments: list[str]) -> int:
         sys.exit(f"This needs Python 3.11 or newer, and was started with {sys.version.split()[0]}.")
     if arguments[:1] == ["test"]:
         install("[test]")
-        process = subprocess.Popen([PYTHON, "-m", "pytest", "-q", "-n", "2", *arguments[1:]], cwd=ROOT)
+        options = ["-q", "-n", "2", "-m", "not slow", *arguments[1:]]  # a later -m wins
+        process = subprocess.Popen([PYTHON, "-m", "pytest", *options], cwd=ROOT)
     else:
         install("")
         process = subprocess.Popen([PYTHON, "-P", "-m", "ea", *arguments])

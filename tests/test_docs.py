@@ -79,6 +79,7 @@ def test_the_python_example_runs():
 
 
 @pytest.mark.parametrize("page", ["research.md", "export.md"])
+@pytest.mark.slow
 def test_the_examples_on_the_demos_bars_run(page, tmp_path, monkeypatch):
     text = PAGES[ROOT / "docs" / page]
     if "--onnx" in text:

@@ -20,6 +20,7 @@ from scripts.export_parity import FORMS, case_of, compare, source_of
 from tests.export.compiled import compile_cpp, in_tester, with_tester
 from tests.markets import EURUSD, dataset_of, quick, walk
 
+pytestmark = pytest.mark.slow
 BARS, MAGIC = walk(500), 77
 SEEDS = (1, 8, 19, 55, 65, 93, 147, 154)
 EXITS = {"stop", "target", "reverse", "time", "halt", "weekend", "news", "profit target"}

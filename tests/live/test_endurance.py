@@ -35,6 +35,7 @@ def test_the_short_soak_finds_nothing(tmp_path):
     assert counts["orders with a fault"] > 30
 
 
+@pytest.mark.slow
 def test_the_soak_fails_without_reconciliation(tmp_path):
     done, counts = soak("--rounds 1 --orders 60 --kills 0 --no-reconciliation", tmp_path)
     assert done.returncode == 1 and counts["journal differences"] > 0

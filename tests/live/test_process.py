@@ -15,6 +15,8 @@ from mt5bridge.simulator import Fault
 from tests.markets import ea
 from tests.running import alive, until
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_run_trades_reports_and_obeys_every_command(workstation, webhook):
     workstation = workstation({"alerts": {"urls": [webhook.url]}})

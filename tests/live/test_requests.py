@@ -111,7 +111,7 @@ def test_the_loss_at_the_stop_fits_the_budget(rig, symbol, price, factor):
     assert not r.held and 90 < 10_000 - r.home.balance <= 100
 
 
-@pytest.mark.parametrize(("cap", "words"), [(10, "over risk.max_lots (10)"), (100, "exceed the 10000.00 free")])
+@pytest.mark.parametrize(("cap", "words"), [(10, "over risk.max_lots (10)"), (100, "exceed the 10,000.00 free")])
 def test_a_size_that_is_a_hundred_times_too_big_is_refused(rig, monkeypatch, cap, words):
     r = rig(trade={"lots": "1%"}, risk={"max_lots": cap})
     profit = r.mt5.order_calc_profit

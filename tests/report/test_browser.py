@@ -18,6 +18,7 @@ from tests.browser import FLAGS, LAPTOP, MARKUP, PHONE
 from tests.markets import EURUSD, USDJPY, dataset_of, quick, walk
 from tests.report.runs import TIGHT, Run
 
+pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 

@@ -165,6 +165,7 @@ def test_no_secret_goes_to_a_worker(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_what_the_cores_give(folder, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
@@ -174,6 +175,7 @@ def test_a_dask_cluster_gives_what_the_cores_give(folder, monkeypatch):
         assert dask.scheduler.n_tasks > 0
 
 
+@pytest.mark.slow
 def test_a_missing_dask_or_scheduler_is_explained(folder, monkeypatch):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # and never listens

@@ -17,6 +17,7 @@ from tests.browser import FLAGS, LAPTOP, MARKUP, PHONE
 from tests.markets import EURUSD, ROOT, USDJPY, dataset_of, quick, walk
 from tests.running import alive, until
 
+pytestmark = pytest.mark.slow
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=60_000)
