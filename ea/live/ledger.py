@@ -38,9 +38,11 @@ class Ledger:
         """Takes in the new deals that concern us, and `listed` positions of ours that are not open in the journal."""
         with self._journal.transaction():
             news = [self._adopt(position) for position in listed]
+            added = set()
             for deal in deals:
                 if deal.side and deal.magic == self._magic and not self._journal.position_state(deal.position):
                     self._journal.add_position(deal.position, deal.symbol)
+                    added.add(deal.position)
             wanted = [
                 deal for deal in sorted(deals) if deal.kind == "funding" or self._journal.position_state(deal.position)
             ]
@@ -48,7 +50,10 @@ class Ledger:
             for deal in trades:
                 if deal.magic == self._magic and deal.reason not in _BY_THE_BROKER:
                     news += self._claim(deal)
-            news += [self._review(position) for position in sorted({deal.position for deal in trades})]
+            changed = {deal.position for deal in trades}
+            news += [self._review(position) for position in sorted(changed)]
+            for position in added - changed:  # a damaged journal has lost it but kept its deals, so it is no news
+                self._review(position)
         for text in filter(None, news):
             alerts.info(text)
 

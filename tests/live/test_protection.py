@@ -92,6 +92,17 @@ def test_rows_that_another_advisor_added_meanwhile_are_not_overwritten(rig):
     assert (r.kinds, list(trades(r).exit)) == ("buy close sell", ["reverse"])
 
 
+def test_trades_that_were_over_stay_over_when_the_table_of_positions_is_lost(rig):
+    r, _ = bought(rig, "BSBS", trade=REVERSE)
+    r.bar(2)
+    r.stop()
+    zero_table(r, "positions")
+    r.start()
+    r.journal.rename(r.journal.with_name("damaged"))
+    r.wait(30)
+    assert r.sql("SELECT state FROM positions ORDER BY id") == ["closed", "closed", "open"]
+
+
 def test_entries_go_on_once_a_damaged_journal_is_moved_away(rig):
     r, _ = bought(rig, "BBS", trade=REVERSE)
     r.stop()
