@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,7 +141,11 @@ def _turn(prices: np.ndarray, obeys: np.ndarray, lean: Callable[[np.ndarray], fl
         prices[row] = prices[row - 1, 3] + gaps[row - 1] + shape
 
 
-_compiled: Callable[..., Any] = cache(njit)
+_COMPILED: dict[object, Callable[..., Any]] = {}  # `functools.cache` cannot be sent to the workers
+
+
+def _compiled(function: Callable[..., object]) -> Callable[..., Any]:
+    return _COMPILED.setdefault(function.__code__, njit(function))
 
 
 def _priced(bars: Bars, prices: np.ndarray) -> Bars:

@@ -62,7 +62,7 @@ class World:
         self.calm = False  # no more faults or strangers
         self.standstill = 0.0  # seconds that the advisor's clock has run on since the market stopped
         costs = Costs(commission=pick((0.0, 3.5)))
-        count = _HISTORY + 60 * orders + 10_000  # a halt idles the rest of its day
+        count = _HISTORY + 100 * orders + 10_000  # a halt idles the rest of its day
         self.bounds = Bounds(seed, _FIRST_BAR, _FIRST_BAR + 4 * DAY + count * MINUTE, folder)
         first = _FIRST_BAR + 4 * DAY * ("weekend" in self.bounds.drawn)
         bars = [random_bars(count, 4 * seed + i, first=first) for i in range(4)]
