@@ -89,9 +89,9 @@ def output(name: str, help: str) -> Any:
     return typer.Option(name, metavar="FILE", help=help, callback=_writable)
 
 
-def _bar_files(given: list[Path] | None) -> list[Path] | None:
+def _bar_files(given: list[Path] | None) -> list[Path]:
     if not given:
-        return given
+        return []  # older Typers fail on None
     from ea.data.folders import bar_files
 
     return bar_files(given, note)
