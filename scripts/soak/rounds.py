@@ -121,6 +121,7 @@ class Round:
             world.standstill += 10
             return world.standstill < 100
         idle = any(DAILY in problem for problem in problems) and self._audit.halts.day_is_lost()
-        world.between_polls(halted=idle and not self._audit.holds_ours())
+        awaited = any("halted" in problem for problem in problems)
+        world.between_polls(halted=idle and not self._audit.holds_ours(), awaited=awaited)
         self._audit.watch_stops()
         return DISK_FULL if self._mishaps.disk_full else True

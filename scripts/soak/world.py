@@ -133,12 +133,12 @@ class World:
         until = self.terminal.now + (2 * _MAX_DELAY if sent.fault else 0) + 3
         self._in_flight[sent.request.symbol] = max(self._in_flight[sent.request.symbol], until)
 
-    def between_polls(self, halted: bool = False) -> None:
-        """A weekend, or a day that is `halted`, passes quickly."""
+    def between_polls(self, halted: bool = False, awaited: bool = False) -> None:
+        """A weekend, or a day that is `halted`, passes quickly, but no faster than a halt's `awaited` end shows."""
         terminal = self.terminal
         step = min(self.random.choice((1, 3, 10, 30, 60)), MINUTE - terminal.now % MINUTE)
         weekend = ["weekend" in self.bounds.blackouts(terminal.now + ahead) for ahead in (-40 * MINUTE, 0, 3 * HOUR)]
-        idle = 3 * HOUR if all(weekend) else 10 * MINUTE if halted or all(weekend[:2]) else 0
+        idle = 3 * HOUR if all(weekend) and not awaited else 10 * MINUTE if halted or all(weekend[:2]) else 0
         if not terminal.advance(step + idle):
             raise RuntimeError("The advisor has stopped trading: the round's bars ran out before its orders.")
         if self.calm or terminal.account is not self.account:
