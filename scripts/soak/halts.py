@@ -18,6 +18,7 @@ _CENT = 0.01
 class _Limit:
     reached_until: float = -math.inf  # a halt is justified up to this time
     binding: bool = False  # a halt was reported, and nothing has happened that lifts it
+    resumed: bool = False  # `ea resume` has been run, and the advisor has yet to show that it knows
 
 
 class Halts:
@@ -58,10 +59,12 @@ class Halts:
         """Takes the advisor's status. A halt that could not be `saved` is not held to survive a kill."""
         now = self._world.terminal.now
         for words, limit in self._limits.items():
-            if any(words in problem for problem in problems):
+            shown = any(words in problem for problem in problems)
+            limit.resumed &= shown
+            if shown:
                 if now > limit.reached_until:
                     self.tripped_wrongly.setdefault(f"{words} {now // DAY}", f"at {now}: {words}")
-                elif saved and not limit.binding and now < limit.reached_until - _GRACE:
+                elif saved and not (limit.binding or limit.resumed) and now < limit.reached_until - _GRACE:
                     limit.binding, self.count = True, self.count + 1
         if any(SECOND_ADVISOR in problem for problem in problems):
             self.tripped_wrongly.setdefault(SECOND_ADVISOR, f"at {now}: it took itself for a second advisor")
@@ -69,7 +72,7 @@ class Halts:
     def resumed(self, from_drawdown: bool = True) -> None:
         """The user has run `ea resume`. Only a drawdown's halt begins a new peak."""
         for words in (DRAWDOWN, LOST):
-            self._limits[words] = _Limit(self._world.terminal.now + _GRACE)
+            self._limits[words] = _Limit(self._world.terminal.now + _GRACE, resumed=True)
         self._peak = -math.inf if from_drawdown else self._peak
 
     def day_is_lost(self) -> bool:
