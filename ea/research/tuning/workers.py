@@ -1,5 +1,7 @@
 """Where a search's trials and a scan's backtests run: on this computer's cores, or on a Dask cluster."""
 
+import ctypes
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -21,7 +23,11 @@ _AHEAD = 4  # jobs on a cluster at once, for each of its threads
 
 
 def workers(scheduler: str | None) -> AbstractContextManager[Mapper]:
-    return nullcontext(_on_cores) if scheduler is None else _cluster(scheduler)
+    if scheduler is not None:
+        return _cluster(scheduler)
+    # joblib wakes its own thread with empty messages, and Wine's pipes can make the read of one wait for ever.
+    under_wine = sys.platform == "win32" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+    return nullcontext(map if under_wine else _on_cores)
 
 
 def _on_cores(work: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterable[Any]:
