@@ -138,7 +138,7 @@ class Entry:
             return disabled or Reason("close_first")
         if not self._reconciler.current:
             return Reason("history_unread")
-        if not self._loss_limits.current:
+        if not self._loss_limits.checked_for(self._feed.quote.time):
             return Reason("limits_unchecked")
         if self._loss_limits.limits.on_portfolio and (unlisted := self._unlisted_position()):
             return unlisted

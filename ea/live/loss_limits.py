@@ -94,6 +94,10 @@ class LossLimits:
             return Reason("no_anchor", until=s.day_ends)
         return None
 
+    def checked_for(self, time: int) -> bool:
+        """Tells whether the limits were checked for a tick's own day. Other symbols' ticks may have a false date."""
+        return self.current and not (self.limits.daily and time < self._state.day_began - _SET_BACK)
+
     def states(self) -> list[LimitState]:
         """Says how much room is left to each limit whose level is known."""
         s, limits, (daily, drawdown, fixed), states = self._state, self.limits, self._floors, []
