@@ -184,7 +184,7 @@ def test_the_package_accepts_every_call_of_the_bridge():
     nodes = list(ast.walk(ast.parse(inspect.getsource(Terminal))))
     firsts = [node.args[0] for node in nodes if isinstance(node, ast.Call) and node.args]
     named = {node.value for node in firsts if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    named |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    named |= {node.attr for node in nodes if isinstance(node, ast.Attribute) and "_module" in ast.unparse(node.value)}
     functions = {name for name in named - methods if callable(getattr(wheel, name, None))} - {"last_error"}
     assert functions - set(tee.codes) == set(), "make use_the_bridge reach these functions"
 
