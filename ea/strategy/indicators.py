@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
-import pandas_ta_classic as ta
 
 from mt5bridge.bars import Bars
 
@@ -20,9 +18,20 @@ def rsi(close: np.ndarray, period: int) -> np.ndarray:
     values = np.full(len(close), np.nan)
     start = rsi_warm_up(period)
     if len(close) > start:
-        # With no gain and no loss pandas-ta has no value, and the terminal has 50.
-        values[start:] = np.nan_to_num(ta.rsi(pd.Series(close), period, talib=False).to_numpy()[start:], nan=50.0)
+        changes = close[1:] - close[:-1]
+        gain, move = (_smoothed(x, period)[start - period :] for x in (np.maximum(changes, 0), np.abs(changes)))
+        values[start:] = 100.0 * np.divide(gain, move, out=np.full(len(move), 0.5), where=move != 0)
     return values
+
+
+def _smoothed(values: np.ndarray, period: int) -> np.ndarray:
+    """Wilder's average, times `period`, from the first whole period on. Each pass doubles how far back it reaches."""
+    sums = values[period - 1 :].copy()
+    sums[0], back, weight = values[:period].sum(), 1, 1 - 1 / period
+    while back < len(sums) and weight:
+        sums[back:] += weight * sums[:-back]
+        back, weight = 2 * back, weight * weight
+    return sums
 
 
 def stochastic(bars: Bars, k: int, d: int, slowing: int) -> tuple[np.ndarray, np.ndarray]:

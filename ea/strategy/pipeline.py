@@ -25,6 +25,7 @@ from mt5bridge.errors import UserError
 
 _TRAINING_SHARE = 0.8
 _WILDEST = 4.0  # a gain counts as at most this many units, times the root of the label's bars
+_ODD = 1_000_003  # mixes two sums into one
 
 
 class Rows(NamedTuple):
@@ -56,8 +57,8 @@ class Pipeline:
         self._settings, self._period = settings.model, settings.period
         self._classifies = models.classifies(self.estimator())
         # What `fit` has already worked out, by the fingerprint of the rows that it came from.
-        self._last: dict[bytes, Estimator] = {}
-        self._scored: dict[bytes, np.ndarray] = {}
+        self._last: tuple[int, Estimator | None] = 0, None
+        self._scored = np.zeros(1), np.zeros(1), np.zeros(1)  # each predicted row's time, fingerprint and score
         if own.model and data is not None:
             key = settings.features, self.label.sized
             if key not in own.vetted_models:
@@ -121,7 +122,7 @@ class Pipeline:
         begins = self._begins(rows.times, begin)
         windows = self._windows(rows, begins[begins < begin], begin)
         scores = self._remembered_scores(rows, windows)
-        self._last = {_fingerprint(rows, training.start, training.stop): estimator}
+        self._last = _fingerprints(rows, *np.array([[training.start], [training.stop], [training.stop]]))[0], estimator
         return Model(estimator, self.features.names, self._calibration(rows, windows, scores, np.array([begin])))
 
     def uncalibrated(self, rows: Rows, due: int) -> Model:
@@ -212,30 +213,42 @@ class Pipeline:
 
     def _remembered_scores(self, rows: Rows, windows: np.ndarray) -> np.ndarray:
         """As `_scores`, but a live run fits each of the earlier models only once."""
-        spans = {_fingerprint(rows, *window): window for window in windows.tolist()}
-        known = {key: self._scored[key] for key in spans if key in self._scored}
-        for key, (start, stop, first, last) in spans.items():
-            if key not in known and (estimator := self._last.get(_fingerprint(rows, start, stop))) is not None:
-                known[key] = models.score(estimator, rows.inputs[first:last])
-        scores = self._scores(rows, np.array([window for key, window in spans.items() if key not in known]), -1)
-        for key, values in known.items():
-            scores[spans[key][2] : spans[key][3]] = values
-        self._scored = {key: scores[first:last] for key, (_, _, first, last) in spans.items()}
+        start, stop, first, last = windows.T
+        scores, predicted = np.full(len(rows.times), np.nan), _ranges(first, last)
+        keys = np.repeat(_fingerprints(rows, start, stop, last), last - first) + rows.times[predicted]
+        (times, old_keys, old_scores), (trained_on, estimator) = self._scored, self._last
+        at = np.searchsorted(times[:-1], rows.times[predicted])
+        known = old_keys[at] == keys
+        scores[predicted[known]] = old_scores[at[known]]
+        unscored = np.zeros(len(windows), bool)
+        unscored[np.searchsorted(last, predicted[~known], side="right")] = True
+        for window in np.flatnonzero(unscored & (_fingerprints(rows, start, stop, stop) == trained_on)):
+            part, unscored[window] = slice(first[window], last[window]), False
+            scores[part] = models.score(estimator, rows.inputs[part])
+        if unscored.any():
+            scores = np.fmax(scores, self._scores(rows, windows[unscored], -1))
+        if len(keys):
+            self._scored = rows.times[predicted], keys, scores[predicted]
         return scores
 
     def _calibration(self, rows: Rows, windows: np.ndarray, scores: np.ndarray, begins: np.ndarray) -> Calibration:
         if not self._settings.record_bars:
             return Calibration.none(len(begins), self.label.sized and not self._classifies)
         # A model of few rows has wild scores, which would drown the record of the later and better ones.
-        weights = np.zeros(len(scores))
-        for start, stop, first, last in windows.tolist():
-            weights[first:last] = (stop - start) / self._settings.train_bars
+        weights, (start, stop, first, last) = np.zeros(len(scores)), windows.T
+        weights[_ranges(first, last)] = np.repeat((stop - start) / self._settings.train_bars, last - first)
         scores, went, gains = np.where(rows.late, np.nan, scores), rows.directions, rows.gains
         record = self._purged(begins, self._settings.record_bars)
         return calibrate(scores * weights, went * weights, gains * weights, *record, self.label.bars)
 
 
-def _fingerprint(rows: Rows, start: int, stop: int, *predicted: int) -> bytes:
-    """Tells these rows from any others, and from themselves after a revision of the history."""
-    end = predicted[-1] if predicted else stop
-    return np.array([rows.times[start], rows.times[end - 1], stop - start, rows.units[start:end].sum()]).tobytes()
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The rows from each start to before its stop, end to end."""
+    sizes = stops - starts
+    return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
+
+
+def _fingerprints(rows: Rows, start: np.ndarray, stop: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Tells each training span, with the rows up to `end`, from any other and from itself after a revision."""
+    sums = np.append(0, np.cumsum(rows.units.view(np.int64) ^ rows.times))  # whole numbers wrap round, and never drift
+    return (sums[end] - sums[start]) * _ODD + (sums[stop] - sums[start])

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pandas_ta_classic as ta
 import pytest
 
 from ea.data.market_data import MarketData
@@ -50,6 +51,13 @@ def test_rsi_is_wilders_with_the_terminals_values_for_no_loss():
     assert rsi(close, n)[-1] == pytest.approx(100 - 100 / (1 + gain / loss), abs=1e-9)
     assert np.isnan(rsi(close, n)[:250]).all()
     assert rsi(np.ones(60), 3)[-1] == 50 and rsi(np.arange(60.0), 3)[-1] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("period", [2, 14, 50])
+def test_rsi_is_pandas_tas(period):
+    close, settled = walk(3000).close, slice(18 * period, None)
+    theirs = ta.rsi(pd.Series(close), period, talib=False).to_numpy()
+    assert rsi(close, period)[settled] == pytest.approx(theirs[settled], abs=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(3))
