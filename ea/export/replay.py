@@ -9,6 +9,7 @@ from ea.export import source
 from ea.research.forecast import forecasts, start_of
 from ea.strategy.rules import signal
 from ea.wording import counted
+from mt5bridge.catalog import UNNAMED
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -20,6 +21,11 @@ class ReplayExport:
         """The signals of `backtest(dataset, start)`. `dataset` has one symbol to trade."""
         (instrument,) = dataset.instruments
         self._dataset, self._settings, self._symbol = dataset, dataset.settings_of(instrument), instrument.symbol
+        if self._symbol.name == UNNAMED:
+            raise UserError(
+                "A replay runs only on its own symbol, and nothing names that of these bars. Put your broker's name "
+                "for it under `symbols`."
+            )
         source.check_clock(dataset, "the signals would fall on the wrong bars")
         (self._forecast,) = forecasts(dataset, start_of(dataset, start), jobs)
         self._sides = signal(self._forecast.p_up, self._settings.trade.min_confidence)

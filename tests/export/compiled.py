@@ -91,7 +91,7 @@ def in_tester(source, dataset, start, *, tester=True, foreign=(), answers=(), pr
     """Runs an advisor on the dataset's bars from `start`.
 
     `foreign` are others' positions, as symbol, side and magic number. `answers` are the codes that refuse the first
-    requests, and `probes` rows of inputs for the model.
+    requests (0 for a fill), and `probes` rows of inputs for the model.
     """
     (instrument,) = dataset.instruments
     s, data, costs = symbol or instrument.symbol, dataset.market_data(instrument), dataset.costs_of(instrument)

@@ -25,8 +25,8 @@ struct string {
    string(const char *given = "") { snprintf(text, sizeof text, "%s", given); }
    bool operator==(const string &other) const { return !strcmp(text, other.text); }
    bool operator!=(const string &other) const { return !(*this == other); }
-   string operator+(const string &other) const { string sum = *this; strcat(sum.text, other.text); return sum; }
 };
+string operator+(string sum, const string &more) { strcat(sum.text, more.text); return sum; }
 
 // As in MQL5, an index out of range ends the program.
 template <class T> struct Array {
@@ -70,7 +70,6 @@ string TimeToString(datetime time) { string s; strftime(s.text, 20, "%Y.%m.%d %H
 void show(string part) { fputs(part.text, stderr); }
 void show(long part) { fprintf(stderr, "%ld", part); }
 template <class... T> void Print(T... parts) { (show(parts), ...), show("\n"); }
-template <class... T> void Alert(T... parts) { Print(parts...); }
 
 const int SYMBOL_TRADE_MODE_LONGONLY = 1, SYMBOL_TRADE_MODE_SHORTONLY = 2, SYMBOL_TRADE_MODE_FULL = 4,
    SYMBOL_ORDER_SL = 16, SYMBOL_CALC_MODE_FOREX = 0, SYMBOL_CALC_MODE_FOREX_NO_LEVERAGE = 5;

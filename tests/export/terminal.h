@@ -55,7 +55,7 @@ struct {
    Array<long> wholes = several<long>();
    Array<Series> series = several<Series>();
    Array<Held> foreign = several<Held>();  // positions that never close
-   Array<uint> answers = several<uint>();  // to the first requests, in place of a fill
+   Array<uint> answers = several<uint>();  // to the first requests, in place of a fill; 0 fills
    Array<Held> held;
    Array<Deal> deals;
    Held selected;
@@ -107,6 +107,7 @@ int iBarShift(string symbol, ENUM_TIMEFRAMES, datetime time) {
 int PeriodSeconds(ENUM_TIMEFRAMES period) { return period; }
 datetime TimeCurrent() { return datetime(world.now); }
 int MQLInfoInteger(int) { return world.tester; }
+void Alert(string text) { if (!world.tester) Print(text); }  // the tester does not execute it
 void ExpertRemove() { world.removed = true; }
 
 bool SymbolSelect(string symbol, bool) { return bars_of(symbol).size > 0; }

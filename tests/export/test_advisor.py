@@ -112,6 +112,14 @@ def test_only_an_order_that_certainly_failed_is_sent_again(sources, retcode, req
     assert [time for time, *_ in sent].count(START) == requests
 
 
+def test_a_stop_that_a_closed_market_refuses_is_moved_at_a_later_tick(sources):
+    long_only = sources["model"].replace("InpOnlySide = 0", "InpOnlySide = 1")
+    trailing = long_only.replace("InpTrailingAtr = 0.0", "InpTrailingAtr = 0.5")
+    usual = in_tester(trailing, DATASET, START).trades
+    assert usual != in_tester(long_only, DATASET, START).trades
+    assert usual == in_tester(trailing, DATASET, START, answers=[10018, 0] * 500).trades
+
+
 @pytest.mark.parametrize(("flags", "execution"), [(1, 2), (2, 2), (0, 2), (0, 1), (0, 3)])
 def test_the_filling_mode_is_the_bridges(sources, flags, execution):
     symbol = EURUSD._replace(filling_mode=flags, trade_exemode=execution)
@@ -138,6 +146,12 @@ def test_it_warns_of_seen_bars_and_takes_a_brokers_suffix(sources):
     assert in_tester(sources["replay"], DATASET, START, symbol=AWKWARD).trades
     no_stop = sources["model"].replace("InpStopLossAtr = 2.0", "InpStopLossAtr = 0.0")
     assert "must be above 0" in in_tester(no_stop, DATASET, START).log
+
+
+def test_it_warns_if_the_deposit_is_not_the_prop_firms(sources):
+    for balance, warned in (("10000.0", False), ("100000.0", True)):
+        source = sources["replay"].replace("InpInitialBalance = 0.0", f"InpInitialBalance = {balance}")
+        assert ("deposit" in in_tester(source, DATASET, START).log) == warned
 
 
 def test_on_a_chart_it_leaves_out_the_bar_on_which_it_starts(sources):

@@ -8,6 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from ea.cli.app import app
+from ea.export import ReplayExport
+from mt5bridge.catalog import UNNAMED
 from mt5bridge.errors import UserError
 from tests.export.compiled import exported, in_tester
 from tests.markets import EURUSD, dataset_of, ea, quick, walk
@@ -110,10 +112,15 @@ def test_the_command_names_the_file_and_keeps_an_edited_one(tmp_path, monkeypatc
 def test_the_command_replays_a_period(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said = export_command("--replay", "--from", "2024-06-03").stdout
-    assert "48 signals" in said and "MetaEditor has not compiled" in said
+    assert "48 signals" in said and "MetaEditor has not compiled" in said and "deposit of 10,000 USD" in said
     assert "SIGNAL_TIMES[48]" in (tmp_path / "TreeReplay_EURUSD_H1_20240603.mq5").read_text(encoding="ascii")
     assert "--replay" in str(export_command("--from", "2024-06-03").exception)
     assert "--onnx" in str(export_command("--replay", "--onnx", "a.onnx").exception)
+
+
+def test_a_replay_needs_the_name_of_its_symbol():
+    with pytest.raises(UserError, match="`symbols`"):
+        ReplayExport(dataset_of(quick(), (EURUSD._replace(name=UNNAMED), walk(400))))
 
 
 def test_without_the_onnx_extra_the_cure_is_named_and_nothing_is_written(tmp_path):

@@ -35,7 +35,7 @@ void close_at(int at, long time, double price) {
 
 bool OrderSend(MqlTradeRequest &r, MqlTradeResult &result) {
    printf("request %ld %d %lu\n", world.now, r.type_filling, r.magic);
-   if (world.requests++ < world.answers.size) return result.retcode = world.answers[world.requests - 1], false;
+   if (world.requests++ < world.answers.size && (result.retcode = world.answers[world.requests - 1])) return false;
    int side = r.type == ORDER_TYPE_BUY ? 1 : -1, at = 0;
    double market = side > 0 ? world.tick.ask : world.tick.bid;
    while (r.position && world.held[at].ticket != r.position) at++;

@@ -146,7 +146,7 @@ uint SendDeal(int side, double volume, double sl, double tp, ulong ticket)
    return Send(request);
 }
 
-void SendStop(int side, double sl)
+uint SendStop(int side, double sl)
 {
    MqlTradeRequest request;
    ZeroMemory(request);
@@ -154,8 +154,10 @@ void SendStop(int side, double sl)
    request.position = g_held[Slot(side)].ticket;
    request.sl = sl;
    request.tp = g_held[Slot(side)].tp;
-   if(Send(request) == TRADE_RETCODE_DONE)
+   uint retcode = Send(request);
+   if(retcode == TRADE_RETCODE_DONE)
       g_held[Slot(side)].sl = sl;
+   return retcode;
 }
 
 // Whether an order was certainly not filled, and a later tick may do better.

@@ -41,21 +41,12 @@ int ReadSignal(long bar, int count, double &gain)
 bool StartSignals()
 {
    if(MQLInfoInteger(MQL_TESTER) == 0 && !InpOutsideTester)
-   {
-      Alert("This advisor is for the Strategy Tester. To trade on a chart, allow that in its inputs.");
-      return false;
-   }
+      return Refuse("This advisor is for the Strategy Tester. To trade on a chart, allow that in its inputs.");
    if(InpMinConfidence < 0.5 || InpMinConfidence > 1.0)
-   {
-      Alert("The least probability is from 0.5 to 1.");
-      return false;
-   }
+      return Refuse("The least probability is from 0.5 to 1.");
    for(int source = 1; source < ArraySize(SYMBOLS); source++)
       if(!SymbolSelect(SYMBOLS[source] + InpSuffix, true))
-      {
-         Alert("The model reads ", SYMBOLS[source] + InpSuffix, ", which the broker lacks. Set its suffix in the inputs.");
-         return false;
-      }
+         return Refuse("The broker lacks " + SYMBOLS[source] + InpSuffix + ", which the model reads. Set its suffix.");
    if(StringFind(_Symbol, TRAINED_SYMBOL) < 0)
       Print("WARNING: the model was trained on ", TRAINED_SYMBOL, ", not on ", _Symbol, ".");
    if(TimeCurrent() < (datetime)UNSEEN_FROM)

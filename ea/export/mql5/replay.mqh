@@ -15,7 +15,7 @@ bool SameBars(double recorded, double seen)
    if(!g_other_bars && g_compared >= 20 && g_differed > 0.9 * g_moved)
    {
       g_other_bars = true;
-      Alert("The tester's bars are not those of the signals, so this test is void. Export from this broker's bars.");
+      Print("The tester's bars are not those of the signals, so this test is void. Export from this broker's bars.");
       ExpertRemove();
    }
    return !g_other_bars;
@@ -47,22 +47,11 @@ bool SameSymbol()
 // Whether the advisor may run here.
 bool StartSignals()
 {
-   string first = TimeToString((datetime)SIGNAL_TIMES[0]);
    long last = SIGNAL_TIMES[ArraySize(SIGNAL_TIMES) - 1];
    if(MQLInfoInteger(MQL_TESTER) == 0)
-   {
-      Alert("This advisor replays past signals, so it runs only in the Strategy Tester.");
-      return false;
-   }
+      return Refuse("This advisor replays past signals, so it runs only in the Strategy Tester.");
    if(!SameSymbol())
-   {
-      Alert("The signals are for ", TRAINED_SYMBOL, ", not for ", _Symbol, ". Choose that symbol.");
-      return false;
-   }
-   if((long)TimeCurrent() >= last + BAR_SECONDS)
-   {
-      Alert("The signals run from ", first, " to ", TimeToString((datetime)last), ". Choose those dates.");
-      return false;
-   }
-   return true;
+      return Refuse("The signals are for " + TRAINED_SYMBOL + ", not for " + _Symbol + ". Choose that symbol.");
+   Print("The signals run from ", TimeToString((datetime)SIGNAL_TIMES[0]), " to ", TimeToString((datetime)last), ".");
+   return (long)TimeCurrent() < last + BAR_SECONDS || Refuse("The test begins after them. Choose those dates.");
 }

@@ -3,6 +3,16 @@
 Plan g_plan;
 Limits g_limits;
 
+// Says why the advisor cannot go on, and gives false. The tester does not execute Alert.
+bool Refuse(string why)
+{
+   if(MQLInfoInteger(MQL_TESTER) != 0)
+      Print(why);
+   else
+      Alert(why);
+   return false;
+}
+
 bool LoadSettings()
 {
    g_plan.lots = InpLots;
@@ -54,7 +64,5 @@ bool LoadSettings()
       wrong = "A signal's life is above 0 and at most 1, and the side is 1, -1 or 0.";
    else if(InpMaxLoss + InpProfitTarget > 0.0 && InpInitialBalance <= 0.0)
       wrong = "The maximum loss and the profit target are measured from the initial balance: set it.";
-   if(wrong != "")
-      Alert(wrong);
-   return wrong == "";
+   return wrong == "" || Refuse(wrong);
 }

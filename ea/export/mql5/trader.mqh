@@ -14,6 +14,7 @@ long g_forming = 0; // the newest bar
 long g_due = 0; // when its signal falls due
 long g_joined = 0; // on a chart, the bar at the start: an earlier run may have entered on it
 ulong g_closing[2]; // the tickets that are to be closed, by Slot
+ulong g_unmoved[2]; // and those whose stop could not be moved yet, as when quotes begin before trading does
 int g_fates[CHECK_PASSED + 1];
 
 // On a short bar, a signal does not outlast a break in trading. On a long one, it lives from the market's opening, and
@@ -80,13 +81,16 @@ void ManageExits(int side, long now)
       CloseSide(side);
    else if(g_signal.fresh && !g_plan.holds_on)
       CloseIfOverdue(side);
-   if(!g_signal.fresh || !Holds(side) || Closing(side) || !MovesStops(g_plan))
-      return;
    int slot = Slot(side);
+   if(!Holds(side) || Closing(side) || !MovesStops(g_plan))
+      return;
+   if(!g_signal.fresh && g_unmoved[slot] != g_held[slot].ticket)
+      return;
    double sl = MovedStop(g_plan, g_terms, side, g_held[slot].opened, g_held[slot].sl, g_held[slot].tp, g_tick.bid,
                          g_tick.ask, g_signal.atr);
-   if(sl != g_held[slot].sl)
-      SendStop(side, sl);
+   g_unmoved[slot] = 0;
+   if(sl != g_held[slot].sl && WorthRepeating(SendStop(side, sl)))
+      g_unmoved[slot] = g_held[slot].ticket;
 }
 
 // The first check that the signal fails, short of its size. CHECK_CLOSE_FIRST means that a reversal's close was refused.
@@ -145,17 +149,22 @@ int OnInit()
 {
    if(PeriodSeconds(_Period) != BAR_SECONDS)
    {
-      Alert("The model was trained on ", TRAINED_TIMEFRAME, " bars. Choose that timeframe.");
+      Refuse("The model was trained on " + TRAINED_TIMEFRAME + " bars. Choose that timeframe.");
       return INIT_FAILED;
    }
    if(!LoadSettings())
       return INIT_PARAMETERS_INCORRECT;
    if(!StartSignals())
       return INIT_FAILED;
+   bool other_deposit = InpInitialBalance > 0.0 && AccountInfoDouble(ACCOUNT_BALANCE) != InpInitialBalance;
+   if(other_deposit && MQLInfoInteger(MQL_TESTER) != 0)
+      Print("WARNING: the tester's deposit is not the initial balance, from which the prop firm's rules are measured.");
    ZeroMemory(g_signal);
    ArrayInitialize(g_fates, 0);
    g_closing[0] = 0;
    g_closing[1] = 0;
+   g_unmoved[0] = 0;
+   g_unmoved[1] = 0;
    g_forming = 0;
    g_weekend_ends = 0;
    return INIT_SUCCEEDED;
