@@ -9,6 +9,16 @@ def amount(value: float, signed: bool = False) -> str:
     return f"{whole}.{decimals.rstrip('0'):0<2}" if decimals else whole
 
 
+def short_amount(value: float) -> str:
+    """Like `amount`, but a whole sum has no decimals."""
+    return amount(value).removesuffix(".00")
+
+
+def rounded(value: float) -> float:
+    """Rounds a mean to two decimals or, if it is as small as sums in bitcoin are, to two significant digits."""
+    return (round(value, 2) if abs(value) >= 0.1 else round(float(f"{value:.2g}"), 8)) + 0.0
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -17,6 +17,7 @@ from ea.research.summary import Summary
 from ea.research.training import Training
 from ea.settings import Scope, sections
 from ea.strategy.models import Estimator
+from ea.wording import amount
 from mt5bridge.timeframes import stamp
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class TuneResult(BacktestResult):
             {
                 "score": round(t.score, 6),
                 "trades": t.trades,
-                "net_profit": round(t.profit[-1], 2),
+                "net_profit": round(t.profit[-1], final.dataset.digits),
                 "settings": t.changes,
             }
             for t in search.trials
@@ -177,6 +178,6 @@ def _curve(equity: np.ndarray, deposit: float) -> str:
         f'font-size="12" fill="currentColor"><title>Equity</title>'
         f'<path d="M0 {level:.1f}H{_WIDTH}" stroke="gray" stroke-dasharray="4"/>'
         f'<polyline points="{points}" fill="none" stroke="#2f7ed8" stroke-width="1.5"/>'
-        f'<text x="{_WIDTH + 6}" y="12">{high:,.0f}</text>'
-        f'<text x="{_WIDTH + 6}" y="{_HEIGHT - 4}">{low:,.0f}</text></svg>'
+        f'<text x="{_WIDTH + 6}" y="12">{amount(high)}</text>'
+        f'<text x="{_WIDTH + 6}" y="{_HEIGHT - 4}">{amount(low)}</text></svg>'
     )

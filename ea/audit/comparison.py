@@ -15,11 +15,12 @@ from ea.audit.run_history import RunHistory, Segment, replay_of
 from ea.research.forecast import Forecast, forecast
 from ea.strategy.features import Features
 from ea.strategy.pipeline import Pipeline
-from ea.wording import counted
+from ea.wording import amount, counted
 from mt5bridge.barfile import read_bars
 from mt5bridge.bars import Bars
 from mt5bridge.catalog import name_in
 from mt5bridge.errors import UserError
+from mt5bridge.fills import money
 from mt5bridge.symbolfile import load_symbol
 from mt5bridge.timeframes import NAMES, stamp
 
@@ -62,7 +63,7 @@ class Audit:
             "causes": self.causes(),
             "differences": [each._asdict() | {"time": stamp(each.time)} for each in self.differences],
             "other_inputs": self.other_inputs,
-            "backtest": {"trades": self.backtest_trades, "net_profit": round(self.backtest_profit, 2)},
+            "backtest": {"trades": self.backtest_trades, "net_profit": money(self.backtest_profit)},
             "costs": [each._asdict() for each in self.costs],
             "notes": self.notes,
         }
@@ -71,8 +72,8 @@ class Audit:
         if not self.compared:
             return "No decision can be compared with a backtest yet."
         return (
-            f"{self.matched:,} of {counted(self.compared, 'decision')} ({self.percent}) matched a backtest of "
-            f"the same bars, in which {counted(self.backtest_trades, 'trade')} netted {self.backtest_profit:+z,.2f}."
+            f"{self.matched:,} of {counted(self.compared, 'decision')} ({self.percent}) matched a backtest of the same "
+            f"bars, in which {counted(self.backtest_trades, 'trade')} netted {amount(self.backtest_profit, True)}."
         )
 
 

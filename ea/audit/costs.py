@@ -7,6 +7,7 @@ import pandas as pd
 
 from ea.audit.run_history import RunHistory, Segment
 from ea.data.spreads import charged_on_server
+from ea.wording import rounded, short_amount
 from mt5bridge.timeframes import MINUTE
 
 
@@ -21,6 +22,10 @@ class RealCosts(NamedTuple):
     worst: float
     assumed: float
 
+    def __str__(self) -> str:
+        real, worst, assumed = map(short_amount, (self.real, self.worst, self.assumed))
+        return f"{real} {self.unit} (worst {worst} of {self.samples:,}), assumed {assumed}"
+
 
 _UNITS = {"spread": "points", "entry slippage": "points", "stop slippage": "points", "commission": "per lot and deal"}
 
@@ -33,7 +38,7 @@ def real_costs(history: RunHistory) -> list[RealCosts]:
         for cost, unit in _UNITS.items():
             real, assumed = np.hstack([samples[cost] for symbol, samples in measured if symbol == name])
             if len(real):
-                figures = (round(float(figure), 2) + 0.0 for figure in (real.mean(), real.max(), assumed.mean()))
+                figures = (rounded(float(figure)) for figure in (real.mean(), real.max(), assumed.mean()))
                 found.append(RealCosts(name, cost, unit, len(real), *figures))
     return found
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ea.cli.common import BarFiles, Config, From, Json, Preset, To, dataset_for, note, print_json, settings_for
+from ea.cli.common import BarFiles, Config, From, Json, Preset, To, command, dataset_for, note, print_json, settings_for
 from ea.wording import counted
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
@@ -44,14 +44,17 @@ def challenge(
         note(f"Left out {counted(result.seen_starts, 'day')} whose bars chose the settings (tuned.until).")
     for caution in result.cautions:
         note(f"Warning: {caution}")
-    return print_json(result.to_dict()) if as_json else _print(result)
+    if as_json:
+        return print_json(result.to_dict())
+    _print(result)
+    return print(f"Next: `{command('backtest', config, preset, bars)}` says whether there is an edge.")
 
 
 def _print(result: "Challenge") -> None:
     own, period = result.own, f"{stamp(result.starts[0])[:10]} to {stamp(result.starts[-1])[:10]}"
-    print(f"\n{counted(len(result.starts), 'attempt')} begun from {period}, each with {result.days:,} days\n")
+    print(f"\n{counted(len(result.starts), 'attempt')} begun from {period}, each with up to {result.days:,} days\n")
     print(f"  {'trade.lots':<18}{'Passed':>7}{'Failed':>8}{'Undecided':>11}{'Days to pass':>14}{'to fail':>9}")
-    for sizing in (own, *result.others):
+    for sizing in (own, *(each for each in result.others if each != own)):
         print(_row(f"{sizing.lots} (yours)" if sizing is own else sizing.lots, sizing.model))
         print(_row("  by luck", sizing.luck))
     if failures := [f"{share:.0%} by {_RULES[rule]}" for rule, share in own.model.failed_by.items() if share]:
@@ -60,8 +63,10 @@ def _print(result: "Challenge") -> None:
     beyond = "more than" if own.model.passed > most else "no more than"
     print(
         f"\nYours passed {own.model.passed:.0%}, which is {beyond} luck gives on these bars: {least:.0%} to {most:.0%} "
-        "in nine runs of ten.\nNext: `ea backtest` says whether there is an edge."
+        "in nine runs of ten."
     )
+    if own.model.undecided > 0.5:
+        print("Most attempts reached neither the target nor a limit before their days, or the bars, ran out.")
 
 
 def _row(name: str, odds: "Odds") -> str:

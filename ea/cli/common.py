@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -183,6 +183,16 @@ def print_pairs(pairs: list[tuple[str, str]]) -> None:
     width = max((len(name) for name, _ in pairs), default=0)
     for name, text in pairs:
         print(f"  {name:<{width}}  {text}")
+
+
+def command(words: str, config: Path | None, preset: str | None = None, bars: Iterable[Path] | None = None) -> str:
+    """A command to suggest. Without the options that the user gave, it would mean other settings or bars."""
+    from ea.data import DEMO_BARS
+
+    options = [f"--config {quoted(config)}"] if config else []
+    options += [f"--preset {preset}"] if preset else []
+    options += [f"--bars {'demo' if path == DEMO_BARS else quoted(path)}" for path in bars or ()]
+    return " ".join(["ea", words, *options])
 
 
 def quoted(path: Path) -> str:

@@ -26,7 +26,7 @@ from ea.cli.common import (
 )
 from ea.cli.web import HOST, Port, announce
 from ea.data import DEMO_BARS
-from ea.wording import counted
+from ea.wording import amount, counted
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import DAY
@@ -112,7 +112,7 @@ def demo(
             pass
         finish(run)
     if not as_json:
-        print("Next: `ea demo --web` plays it live, and `--report demo.html` draws it. With a terminal: `ea init`.")
+        print("Next: `ea demo --web` plays it live, and `--report demo.html` draws it. Then: docs/getting-started.md.")
     return None
 
 
@@ -154,13 +154,14 @@ def _finish(
         note(f"Wrote {report}. Open it in a browser.")
     if trades:
         write_file(trades, trades_text(made))
-    same, net = trades_text(made) == trades_text(result.trades), round(float(net_of(made).sum()), 2)
+    same, net = trades_text(made) == trades_text(result.trades), round(float(net_of(made).sum()), dataset.digits)
     if as_json:
         print_json(result.summary.to_dict() | {"trades": len(made), "net_profit": net, "same_as_backtest": same})
         return
     agreement = "made exactly the same trades" if same else "made other trades"
     if not same and (steered or dataset.settings.model.require_edge):
         agreement += " (it leaves your commands out)" if steered else " (it leaves model.require_edge out)"
-    print(f"\nThe advisor made {len(made):,} trades, net {net:+,.2f} {dataset.currency}. The backtest {agreement}:")
+    total = f"{amount(net, signed=True)} {dataset.currency}"
+    print(f"\nThe advisor made {counted(len(made), 'trade')}, net {total}. The backtest {agreement}:")
     print_result(result.summary, every_statistic=False)
     sys.stdout.flush()

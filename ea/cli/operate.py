@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ea.cli.common import Config, Json, Paper, Preset, print_json, quoted, settings_for
+from ea.cli.common import Config, Json, Paper, Preset, command, print_json, settings_for
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 
@@ -28,10 +28,9 @@ def init(
     if path.exists():
         raise UserError(f"{path} exists already, and is left as it is. Edit it, or name another file with --config.")
     write_file(path, settings_text(given))
-    command = f"ea doctor --config {quoted(config)}" if config else "ea doctor"
     if as_json:
         return print_json({"path": str(path)})
-    return print(f"Wrote {path}. Set your symbols in it, start the terminal, and run `{command}`.")
+    return print(f"Wrote {path}. Set your symbols in it, start the terminal, and run `{command('doctor', config)}`.")
 
 
 def _init_strategy(path: Path, given: dict[str, object], as_json: bool) -> None:
@@ -47,7 +46,7 @@ def _init_strategy(path: Path, given: dict[str, object], as_json: bool) -> None:
     if as_json:
         return print_json({"path": str(path) if fresh else None, "strategy": str(idea)})
     print(f"Wrote {idea} and {path}." if fresh else f"Wrote {idea}. Put the line `strategy: {idea.name}` in {path}.")
-    return print(f"Next: edit it, and run `ea backtest --bars demo --config {quoted(path)}`.")
+    return print(f"Next: edit it, and run `{command('backtest --bars demo', path)}`.")
 
 
 def doctor(
@@ -68,7 +67,8 @@ def doctor(
     if as_json:
         print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
     elif healthy:
-        print("All is ready. Next: `ea fetch` and `ea backtest`, or `ea run --paper`.")
+        backtest, paper = (command(words, config, preset) for words in ("backtest", "run --paper"))
+        print(f"All is ready. Next: `{backtest}`, or `{paper}`.")
     raise typer.Exit(0 if healthy else 1)
 
 

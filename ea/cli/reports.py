@@ -11,6 +11,7 @@ from ea.cli.common import (
     Json,
     Preset,
     bar_option,
+    command,
     dataset_for,
     moment,
     note,
@@ -23,6 +24,7 @@ from ea.cli.common import (
     settings_for,
     unless_foreign,
 )
+from ea.wording import short_amount
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
@@ -75,13 +77,14 @@ def report(
     if as_json:
         verdict = {"verdict": str(page.verdict), "edge": page.verdict.edge, "p_value": page.verdict.p_value}
         run = {"from": span[0], "to": span[1], "decisions": len(history.decisions), "trades": len(page.trades)}
-        money = {"net_profit": round(float(page.net.sum()), 2), "equity": float(page.equity[-1])}
+        money = {"net_profit": round(float(page.net.sum()), page.digits), "equity": float(page.equity[-1])}
         rest = {"open_positions": page.open_positions, "audit": checked.facts(), "report": str(out)}
         return print_json(_source(found) | verdict | run | money | rest)
     print(f"{page.title}, {span[0][:16]} to {span[1][:16]}\n{page.verdict}")
     print_pairs([("Open", _plain(text)) for text in page.open_positions])
     _print_audit(checked)
-    return print(f"\nWrote {out}. Open it in a browser. Next: `ea explain TIME` gives one decision's reasons.")
+    print(f"\nWrote {out}. Open it in a browser.")
+    return print(f"Next: `{command('explain TIME', config, preset)}` gives one decision's reasons.")
 
 
 def _trusted(settings: "Settings", saved: "StrategyFile", asked: bool) -> "StrategyFile | None":
@@ -104,15 +107,7 @@ def _print_audit(audit: "Audit") -> None:
         print(_plain(f"      {d.cause}: {d.detail}"))
     if audit.costs:
         print("\nReal costs, against the assumed ones:")
-    print_pairs(
-        [
-            (
-                _plain(f"{c.symbol} {c.cost}"),
-                f"{c.real:g} {c.unit} (worst {c.worst:g} of {c.samples:,}), assumed {c.assumed:g}",
-            )
-            for c in audit.costs
-        ]
-    )
+    print_pairs([(_plain(f"{each.symbol} {each.cost}"), str(each)) for each in audit.costs])
 
 
 def explain(
@@ -142,7 +137,7 @@ def explain(
     print_pairs([(name, _plain(line)) for name, line in explained.sections()])
     if explained.also:
         print(_plain(f"--symbol shows the others: {', '.join(explained.also)}."))
-    return print("Next: `ea report` audits the whole run, and `ea export` takes the model to the Strategy Tester.")
+    return print(f"Next: `{command('report', config, preset)}` audits the whole run.")
 
 
 def export(
@@ -184,7 +179,10 @@ def export(
         print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and {gives}.")
     if mql5:
         print(f"Wrote {mql5}. MetaEditor has not compiled this code, so read any message that it gives.")
-        print("Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester.")
+        print(
+            "Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester with a "
+            f"deposit of {short_amount(dataset.settings.account.deposit)} {dataset.currency}."
+        )
     return None
 
 

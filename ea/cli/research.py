@@ -16,12 +16,14 @@ from ea.cli.common import (
     Preset,
     To,
     Trades,
+    command,
     dataset_for,
     output,
     print_json,
     settings_for,
 )
 from mt5bridge.atomic import write_file
+from mt5bridge.symbol_names import listed_as
 from mt5bridge.timeframes import stamp
 
 
@@ -49,9 +51,7 @@ def fetch(
         return print_json({"files": [{"path": str(path), "bars": len(bars)} for path, bars in saved.items()]})
     for path, bars in saved.items():
         print(f"{path}: {len(bars):,} bars, {stamp(bars.time[0])} to {stamp(bars.time[-1])}, with their properties.")
-    options = [f"--config {common.quoted(config)}"] if config else []
-    options += [f"--preset {preset}"] if preset else []
-    return print("Next: ea backtest", *options, *(f"--bars {common.quoted(path)}" for path in saved))
+    return print(f"Next: {command('backtest', config, preset, saved)}")
 
 
 def features(config: Config = None, preset: Preset = None, bars: BarFiles = None, as_json: Json = False) -> None:
@@ -88,7 +88,8 @@ def train(
     if as_json:
         return print_json(training.facts())
     saved = f"\nSaved the picture as {plot}." if plot else ""
-    return print(f"{training}{saved}\nNext: `ea backtest` says whether it would have made money.")
+    print(f"{training}{saved}")
+    return print(f"Next: `{command('backtest', config, preset, bars)}` says whether it would have made money.")
 
 
 def backtest(
@@ -123,4 +124,7 @@ def backtest(
     if as_json:
         return print_json(run.summary)
     print_result(result.summary, every_statistic=True)
-    return print("Next: --report FILE draws this, `ea tune` searches for better settings, `ea run --paper` tries them.")
+    drawing = "" if report else "--report FILE draws this. "
+    listed = all(listed_as(name, result.dataset.settings.symbols) for name in result.summary.timeframes)
+    paper = f" `{command('run --paper', config, preset)}` tries these." if listed else ""  # it trades `symbols`
+    return print(f"Next: {drawing}`{command('tune', config, preset, bars)}` searches for better settings.{paper}")

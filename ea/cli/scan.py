@@ -7,7 +7,7 @@ import typer
 
 import ea
 from ea.cli import common
-from ea.cli.common import Config, From, Json, Preset, Report, Scheduler, To, note, output, quoted
+from ea.cli.common import Config, From, Json, Preset, Report, Scheduler, To, command, note, output
 from mt5bridge.errors import UserError
 
 if TYPE_CHECKING:
@@ -63,9 +63,10 @@ def scan(
         )
     _print(result.scan)
     if not passed:
-        return print("Next: --report FILE draws this and gives each market's notes. `ea backtest` shows one in full.")
+        drawing = "" if report else "--report FILE draws this and gives each market's notes. "
+        return print(f"Next: {drawing}`ea backtest` shows one market in full. `ea init --strategy` begins an idea.")
     print(f"Wrote {out}, which trades {', '.join(each.name for each in result.scan.chosen)}.")
-    return print(f"Next: ea run --paper --config {quoted(out)}")
+    return print(f"Next: {command('run --paper', out)}")
 
 
 def _print(scan: "Scan") -> None:

@@ -7,6 +7,7 @@ import typer
 
 from ea.cli.common import BarFiles, Config, From, Preset, To, dataset_for, settings_for
 from ea.data import DEMO_BARS
+from ea.wording import amount
 from mt5bridge.errors import UserError
 
 
@@ -34,4 +35,4 @@ def simulate(
     terminal.finish()
     terminal.initialize()
     account = terminal.account_info()
-    print(f"The script ended with a balance of {account.balance:,.2f} {account.currency}.")
+    print(f"The script ended with a balance of {amount(account.balance)} {account.currency}.")

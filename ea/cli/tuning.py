@@ -9,7 +9,8 @@ import typer
 import ea
 from ea import MAX_TRIALS
 from ea.cli import common
-from ea.cli.common import BarFiles, Config, From, Json, Preset, Scheduler, To, note, output, quoted
+from ea.cli.common import BarFiles, Config, From, Json, Preset, Scheduler, To, command, note, output
+from ea.wording import amount, counted
 from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.symbol_names import same_symbol
@@ -65,11 +66,10 @@ def tune(
     _print(tuning)
     print(f"Wrote {out} and {plot}.")
     if tuning.verdict.edge:
-        return print(f"Next: ea run --paper --config {quoted(out)}")
-    files = "".join(f" --bars {quoted(path)}" for path in bars or ())
+        return print(f"Next: {command('run --paper', out)}")
     period = f' --from "{stamp(tuning.final.times[0])[:16]}"' + (f' --to "{stamp(end)[:16]}"' if end else "")
     print("Do not put money on these settings. The next command shows how their final period went.")
-    return print(f"Next: ea backtest --config {quoted(out)}{files}{period} --report final.html")
+    return print(f"Next: {command('backtest', out, bars=bars)}{period} --report final.html")
 
 
 def _print(tuning: "Tuning") -> None:
@@ -80,10 +80,10 @@ def _print(tuning: "Tuning") -> None:
     search, final, currency = tuning.search, tuning.final, tuning.verdict.currency
     split = stamp(final.times[0])[:16]
     print(f"\nThe search: {stamp(search.best.times[0])[:16]} to {split}, in {FOLDS} folds")
-    rows = [
-        (name, f"score {trial.score:.2f}, {trial.trades:,} trades, {trial.profit[-1]:,.2f} {currency}")
-        for name, trial in (("Present settings", search.trials[0]), (f"Best of {len(search.trials):,}", search.best))
-    ]
+    rows = []
+    for name, trial in (("Present settings", search.trials[0]), (f"Best of {len(search.trials):,}", search.best)):
+        profit = amount(round(trial.profit[-1], final.dataset.digits))
+        rows.append((name, f"score {trial.score:.2f}, {counted(trial.trades, 'trade')}, {profit} {currency}"))
     common.print_pairs([*rows, ("Luck finds as good", f"in {search.p_value:.0%} of such searches")])
     print("\nThe best settings" + ("" if search.winner else " are the present ones."))
     common.print_pairs([(name, json.dumps(value).strip('"')) for name, value in dotted(search.best.changes)])

@@ -4,6 +4,7 @@ import math
 
 from ea.live.connection import Connection
 from ea.live.health import Clock, log
+from ea.wording import amount
 from mt5bridge.errors import LinkLost, TerminalError
 from mt5bridge.records import Deal
 from mt5bridge.timeframes import DAY, HOUR
@@ -68,7 +69,7 @@ class AccountHistory:
             if stood < _PATIENCE:
                 return False
             self.lacking = difference
-            log.warning(f"The account's history does not account for {difference:,.2f} of its balance. Going on.")
+            log.warning(f"The account's history does not account for {amount(difference)} of its balance. Going on.")
         self._transfers |= {deal.ticket: deal for deal in deals if deal.kind == "funding"}
         self._deals, self._balance = deals, balance
         if deals and (not self.lacking or stood > HOUR):

@@ -15,7 +15,7 @@ from math import sqrt
 from operator import itemgetter
 
 from ea.live.promise import Promise
-from ea.wording import counted
+from ea.wording import amount, counted, rounded
 
 FALSE_ALARMS = 0.05
 _ALARM = 2 / FALSE_ALARMS  # the capital at which it sounds
@@ -103,8 +103,9 @@ class DecayTest:
 
     def __str__(self) -> str:
         results, calls = self.results, self.calls
-        made = f"{results.total / results.count:+,.2f} a lot on average" if results.count else "nothing"
-        text = f"{counted(results.count, 'trade')} made {made} (backtest {results.promised:+,.2f})"
+        mean = rounded(results.total / max(results.count, 1))
+        made = f"{amount(mean, True)} a lot on average" if results.count else "nothing"
+        text = f"{counted(results.count, 'trade')} made {made} (backtest {amount(rounded(results.promised), True)})"
         if not (calls.count and calls.variance):
             return f"{text}."
         live, promised = (1 + calls.total / calls.count) / 2, (1 + calls.promised) / 2

@@ -3,6 +3,7 @@
 from ea.live.connection import Connection
 from ea.live.health import Clock
 from ea.live.market_clock import Spikes
+from ea.wording import amount
 from mt5bridge.errors import TerminalError
 from mt5bridge.records import Account
 
@@ -32,6 +33,6 @@ class EquityCheck:
 def plausible(account: Account) -> Account:
     """Returns the account, or raises if its amounts do not add up."""
     if not account.plausible:
-        amounts = f"an equity of {account.equity:,.2f} on a balance of {account.balance:,.2f}"
+        amounts = f"an equity of {amount(account.equity)} on a balance of {amount(account.balance)}"
         raise TerminalError(f"no entries: the terminal shows {amounts}, which is not plausible")
     return account

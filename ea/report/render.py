@@ -18,7 +18,7 @@ from ea.research.account_text import account_lines
 from ea.research.statistics import Statistics, statistics_lines, tester_statistics
 from ea.strategy.models import CLASSES
 from ea.strategy.rules import signal
-from ea.wording import amount, counted, first_few
+from ea.wording import amount, counted, first_few, short_amount
 from model import metrics
 from mt5bridge.atomic import write_file
 
@@ -68,7 +68,7 @@ def _tiles(page: Page, statistics: Statistics) -> list[tuple[str, str, str]]:
         (
             f"Net profit, {page.currency}",
             signed(page.net.sum(), page.digits),
-            f"on a balance of {amount(page.deposit).removesuffix('.00')}",
+            f"on a balance of {short_amount(page.deposit)}",
         )
     ]
     if page.open_positions:

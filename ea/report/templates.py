@@ -14,7 +14,7 @@ def template(name: str) -> Template:
     environment = Environment(
         loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"signed": signed, "when": lambda time: stamp(time)[:16]}
+    environment.filters |= {"amount": amount, "signed": signed, "when": lambda time: stamp(time)[:16]}
     return environment.get_template(name)
 
 

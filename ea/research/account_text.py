@@ -3,7 +3,7 @@
 from ea.research.cautions import skip_words
 from ea.research.statistics import statistics_lines
 from ea.research.summary import Part, Summary
-from ea.wording import amount, counted
+from ea.wording import amount, counted, short_amount
 from mt5bridge.timeframes import stamp
 
 Lines = list[tuple[str, str]]
@@ -14,7 +14,8 @@ _HEADLINES = ("Total Net Profit", "Profit Factor", "Equity Drawdown Maximal", "T
 def headline(summary: Summary) -> str:
     """What was traded, when, and on which account."""
     markets = ", ".join(f"{symbol} {timeframe}" for symbol, timeframe in summary.timeframes.items())
-    account = f"{summary.deposit:,.0f} {summary.verdict.currency}, {'hedging' if summary.hedging else 'netting'}"
+    kind = "hedging" if summary.hedging else "netting"
+    account = f"{short_amount(summary.deposit)} {summary.verdict.currency}, {kind}"
     return f"{markets}, {stamp(summary.since)[:16]} to {stamp(summary.until)[:16]}, {account}"
 
 
@@ -26,7 +27,7 @@ def result_lines(summary: Summary, every_statistic: bool) -> Lines:
         pairs.append(("Accuracy away from the rollover", f"{verdict.accuracy_away_from_midnight:.1%}"))
     pairs.append(("Log loss", f"{verdict.log_loss:.4f} (a coin scores 0.6931)"))
     if verdict.bars or not verdict.seen_bars:  # on the bars that chose the settings, no coin is tossed
-        pairs.append((f"Median of {verdict.null_runs:,} null runs", f"{amount(verdict.null_median)}"))
+        pairs.append((f"Median of {verdict.null_runs:,} null runs", amount(verdict.null_median)))
     return pairs
 
 
@@ -35,7 +36,7 @@ def account_lines(summary: Summary) -> Lines:
     lines = []
     if summary.ranges:
         for name, ends in (("Net profit", summary.ranges.net_profit), ("Drawdown", summary.ranges.drawdown)):
-            lines.append((f"{name}, 95% range", " to ".join(f"{end:,.{summary.currency_digits}f}" for end in ends)))
+            lines.append((f"{name}, 95% range", " to ".join(map(amount, ends))))
     if summary.stops_assumed:
         other = f"had the targets come first, the net profit would be {amount(summary.net_profit_if_targets)}"
         lines.append(("Stops assumed", f"{summary.stops_assumed:,}; {other}"))

@@ -18,7 +18,7 @@ class Ranges(NamedTuple):
     drawdown: tuple[float, float]
 
 
-def ranges(equity: np.ndarray) -> Ranges | None:
+def ranges(equity: np.ndarray, digits: int = 2) -> Ranges | None:
     """`equity` begins with the deposit. A block keeps its whole path, and so its streaks and its own drawdown."""
     count = min(_MOST_BLOCKS, isqrt(len(equity) - 1))
     if count < _LEAST_BLOCKS:
@@ -30,9 +30,9 @@ def ranges(equity: np.ndarray) -> Ranges | None:
     before = np.cumsum(made, axis=0) - made
     peaks = np.maximum.accumulate(before + top, axis=0)
     drawdowns = np.maximum(fall.max(axis=0), (peaks[:-1] - (before + bottom)[1:]).max(axis=0))
-    return Ranges(_middle(made.sum(axis=0)), _middle(drawdowns))
+    return Ranges(_middle(made.sum(axis=0), digits), _middle(drawdowns, digits))
 
 
-def _middle(draws: np.ndarray) -> tuple[float, float]:
-    low, high = np.sort(draws)[[_DRAWS // 40, -1 - _DRAWS // 40]].round(2) + 0.0
+def _middle(draws: np.ndarray, digits: int) -> tuple[float, float]:
+    low, high = np.sort(draws)[[_DRAWS // 40, -1 - _DRAWS // 40]].round(digits) + 0.0
     return float(low), float(high)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ea.data.dataset import Dataset, Instrument
+from ea.wording import short_amount
 from mt5bridge import fills
 
 
@@ -27,7 +28,7 @@ class CostSummary(NamedTuple):
         rates = (
             f"{self.symbol} costs: each bar's spread but at least {self.min_spread:g} points ({self.midnight_spread:g} "
             f"at the rollover{dip}), slippage {self.slippage:g}, "
-            f"commission {self.commission:g} a lot and deal, and swap."
+            f"commission {short_amount(self.commission)} a lot and deal, and swap."
         )
         if self.paid is None or self.break_even is None:
             return rates

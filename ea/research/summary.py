@@ -123,7 +123,7 @@ def summarise(replay: Replay, outcome: ReplayResult, times: np.ndarray, verdict:
             each.symbol.name: Part.of(net[trades.market == m], digits) for m, each in enumerate(dataset.instruments)
         },
         by_year={str(year): Part.of(net[years == year], digits) for year in np.unique(years)},
-        ranges=ranges(np.append(deposit, traded)),
+        ranges=ranges(np.append(deposit, traded), digits),
         stops_assumed=assumed,
         net_profit_if_targets=if_targets,
         warnings=[*warnings, *verdict.cautions],

@@ -20,14 +20,18 @@ function drawEquity(chart, { equity, drawdown, band, deposit }) {
   const traces = [
     ...(band ? [...shaded(band.equity, "y"), ...shaded(band.drawdown, "y2")] : []),
     ...(band ? [line(band.time, band.equity[1], "y", { line: { color: GREY, width: 1.5, dash: "dot" } })] : []),
-    line(equity.time, equity.value, "y", { line: { color: UP, width: 1.8 }, ...hover("Equity %{y:,.2f}") }),
+    line(equity.time, equity.value, "y", {
+      line: { color: UP, width: 1.8 },
+      text: equity.value.map(amount),
+      ...hover("Equity %{text}"),
+    }),
     line(drawdown.time, drawdown.value, "y2", { line: { color: DOWN, width: 1.2 }, ...hover("Drawdown %{y:.2f}%") }),
   ];
   const level = { type: "line", xref: "paper", x0: 0, x1: 1, y0: deposit, y1: deposit, layer: "below" };
   return plot(chart, traces, {
     hovermode: "x",
     xaxis: axis({ type: "date", anchor: "y2", showgrid: false, fixedrange: false, nticks: narrow() ? 5 : 10 }),
-    yaxis: axis({ domain: [0.32, 1], tickformat: ",.2~f" }),
+    yaxis: axis({ domain: [0.32, 1], tickformat: MONEY_TICKS }),
     yaxis2: axis({ domain: [0, 0.23], tickformat: ".3~f", ticksuffix: "%", nticks: 4, rangemode: "tozero" }),
     shapes: [{ ...level, line: { color: "#cfd4dc", width: 1 } }],
     annotations: [caption("Drawdown", 0.23)],

@@ -26,13 +26,15 @@ const when = (seconds) => stamp(seconds).slice(0, 16);
 const count = (number) => number.toLocaleString("en-US");
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 // Amounts come rounded to their account's decimals, which may be more than two.
-const decimals = (amount) => (Math.abs(amount) < 1e5 ? 8 : 2);
-const signed = (amount) =>
-  amount.toLocaleString("en-US", {
+const money = (number, signDisplay) =>
+  number.toLocaleString("en-US", {
     minimumFractionDigits: 2,
-    maximumFractionDigits: decimals(amount),
-    signDisplay: "exceptZero",
+    maximumFractionDigits: Math.abs(number) < 1e5 ? 8 : 2,
+    signDisplay,
   });
+const amount = (number) => money(number, "auto");
+const signed = (number) => money(number, "exceptZero");
+const MONEY_TICKS = ",.8~f";
 
 function pairs(entries) {
   const known = entries.filter(([, text]) => text);

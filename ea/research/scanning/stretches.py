@@ -36,7 +36,7 @@ class Stretches(NamedTuple):
         times, earned = timing_gains(settings, instrument, int(steps[0]), replay.unlimited().trade()[0])
         timing = np.bincount(numbers[np.searchsorted(steps, times).clip(max=len(steps) - 1)] - first, earned, count)
         profit = np.bincount(numbers - first, np.diff(equity[1:], prepend=settings.account.deposit), count)
-        return cls(width, first, timing.round(2).astype(np.float32), profit.astype(np.float32))
+        return cls(width, first, timing.round(replay.dataset.digits).astype(np.float32), profit.astype(np.float32))
 
     @property
     def starts(self) -> np.ndarray:

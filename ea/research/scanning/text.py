@@ -4,6 +4,7 @@ from collections import Counter
 
 from ea.research.scanning.scan import Scan, Tested
 from ea.research.verdict import LEVEL
+from ea.wording import amount
 
 HEADS = ("Symbol", "Timeframe", "Trades", "Net profit", "Called right", "p alone", "p in the scan", "Verdict")
 NUMBERS = range(2, 7)  # the columns that are set to the right
@@ -26,7 +27,7 @@ def cells(scan: Scan) -> list[tuple[str, ...]]:
             label,
             each.market.timeframe,
             f"{each.verdict.trades:,}",
-            f"{each.verdict.net_profit:,.2f} {each.verdict.currency}",
+            f"{amount(each.verdict.net_profit)} {each.verdict.currency}",
             f"{each.verdict.accuracy:.1%}",
             f"{each.alone:.3f}",
             f"{each.verdict.p_value:.3f}",

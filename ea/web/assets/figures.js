@@ -1,7 +1,6 @@
 // Everything that is drawn from the heartbeat alone: health, tiles and open positions.
 // As in the report, text reaches the page only as text nodes.
 
-const amount = (number) => number.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: decimals(number) });
 const span = (className, ...children) => element("span", { className }, ...children);
 const paragraph = (className, text) => element("p", { className }, ...worded(text));
 const sideName = (side) => (side > 0 ? "buy" : "sell");

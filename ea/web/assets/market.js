@@ -123,13 +123,13 @@ function drawBand(chart, band) {
     line("expected", { line: { color: GREY, width: 1.5, dash: "dot" } }),
     line("result", {
       line: { color: UP, width: 1.8 },
-      text: ["", ...band.map((point) => when(point.time))],
+      text: [signed(0), ...band.map((point) => `${when(point.time)}<br>${signed(point.result)}`)],
       hoverinfo: undefined,
-      hovertemplate: "%{text}<br>%{y:+,.2f} after %{x} trades<extra></extra>",
+      hovertemplate: "%{text} after %{x} trades<extra></extra>",
     }),
   ];
   const xaxis = axis({ showgrid: false, ...(band.length < 8 && { dtick: 1 }) });
-  return plot(chart, traces, { hovermode: "x", xaxis, yaxis: axis({ tickformat: ",.2~f" }) });
+  return plot(chart, traces, { hovermode: "x", xaxis, yaxis: axis({ tickformat: MONEY_TICKS }) });
 }
 
 function drawAccountEquity(chart, points) {
