@@ -88,7 +88,7 @@ class PaperTerminal(Module):
         quotes: dict[str, Quote] = {}
         terms = real.currency, real.leverage, real.margin_mode, c.ACCOUNT_TRADE_MODE_DEMO
         account = Account(real.login, real.server, *terms, quotes)
-        self._view = View(account)
+        self._view = View(account, digits=real.currency_digits)
         path = self._folder / f"paper-{real.login}-{escape(real.server, safe='')}.sqlite"
         try:
             if self._store is None or self._store.path != path:

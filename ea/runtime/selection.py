@@ -36,7 +36,8 @@ def select(config: Path | None, preset: str | None, every: bool) -> Selection:
     else:
         written = [Listing.of(settings, mode, file, preset) for mode in ("live", "paper")]
         found = {each.advisor.id for each in own}
-        own += [status(each) for each in written if each.id not in found]
+        started = {each.advisor.id: each for each in running}  # from another file, by which they are to be named
+        own += [started.get(each.id) or status(each) for each in written if each.id not in found]
     used = same_file or any(each.has_run or each.advisor.folder.journals() for each in own)
     if config or used or (file.exists() and not running):
         found = {each.advisor.id for each in own}

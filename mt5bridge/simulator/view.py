@@ -20,6 +20,7 @@ class View:
     outdated: dict[int, Position | None] = field(default_factory=dict)  # by ticket: what shows in a position's place
     unlisted: set[int] = field(default_factory=set)  # orders that show in no list, and whose deals do not either
     last_deal: float = math.inf  # later deals have not arrived
+    digits: int = 2  # of the account's money, while no symbol is quoted
 
     def frozen(self) -> "View":
         """What the terminal keeps showing once it has lost the broker."""
@@ -35,7 +36,7 @@ class View:
         a = self.account
         terms = a.login, a.trade_mode, a.leverage, 0, c.ACCOUNT_STOPOUT_MODE_PERCENT, a.trade_allowed, a.trade_expert
         money = a.balance, 0.0, *a.funds(), 100.0, STOP_OUT_LEVEL, 0.0, 0.0, 0.0, 0.0, 0.0
-        digits = max((quote.symbol.currency_digits for quote in a.quotes.values()), default=2)
+        digits = max((quote.symbol.currency_digits for quote in a.quotes.values()), default=self.digits)
         return AccountInfo(
             (*terms, a.margin_mode, digits, a.quirks.fifo, *money, "Simulated account", a.server, a.currency, COMPANY)
         )

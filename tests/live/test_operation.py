@@ -70,6 +70,12 @@ def test_a_dead_live_advisor_is_not_hidden_by_a_paper_one(advisor):
     assert healthy(live)
 
 
+def test_an_advisor_is_named_by_its_own_file_where_there_is_no_config_yaml(advisor, monkeypatch):
+    _, listing = advisor("EURUSD")
+    monkeypatch.chdir(listing.config.parent)
+    assert str(listing.config) in ea("status")[1]
+
+
 @pytest.mark.parametrize("settings_here", [None, "magic: 5", "{broken"])
 def test_a_pause_typed_in_another_folder_reaches_the_advisor(advisor, tmp_path, settings_here):
     state, listing = advisor("EURUSD")
