@@ -11,7 +11,6 @@ from model import inputs
 from model.base import Classifier, Estimator, Regressor, as_shares, clone
 from model.grower import Grower
 from model.kernels.layout import ENTROPY, GINI, VARIANCE, Rules
-from model.kernels.sorting import sort_columns
 from model.outline import Outline
 from model.paths import TreePath
 from model.pruning import PruningPath, prune, pruning_path
@@ -100,9 +99,8 @@ class _DecisionTree(BinaryEstimator):
     def _grow(self, X: np.ndarray, has_missing: bool, y: np.ndarray, n_values: int, weights: np.ndarray | None) -> Tree:
         rules = self._rules(*X.shape)
         seed = seeds(self.random_state, 1)[0] if rules.max_features < X.shape[1] else 0
-        order = sort_columns(X)
         grower = Grower(X, has_missing, y, n_values, weights, self._criterion())
-        return prune(grower.grow(order, grower.drawn, order, rules, seed), self.ccp_alpha)
+        return prune(grower.grow(grower.drawn, rules, seed), self.ccp_alpha)
 
     def _outline(self, features: list[str], classes: list[str]) -> Outline:
         return self.tree_.outline(features, classes)

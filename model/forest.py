@@ -14,7 +14,6 @@ from model.cart import BinaryEstimator, DecisionTreeClassifier, DecisionTreeRegr
 from model.grower import Grower
 from model.kernels.chance import bootstrap
 from model.kernels.layout import DRAWN_ONCE
-from model.kernels.sorting import sort_columns
 from model.outline import Outline
 from model.paths import Blend, TreePath
 from model.pruning import prune
@@ -54,15 +53,14 @@ class Forest(BinaryEstimator):
         n_trees = inputs.whole_number("n_estimators", self.n_estimators, 1, MAX_TREES)
         all_seeds = seeds(self.random_state, 2 * n_trees)
         row_seeds, split_seeds = all_seeds[::2], all_seeds[1::2]
-        order = sort_columns(table)
+        shared = Grower(table, has_missing, y, n_values, weights, criterion)
+        shared.bin_columns(rules)
 
         def grow(part: slice) -> list[Tree]:
-            grower = Grower(table, has_missing, y, n_values, weights, criterion)
-            entries = np.empty_like(order)
-            trees = []
+            grower, trees = shared.for_many(), []
             for row_seed, split_seed in zip(row_seeds[part], split_seeds[part], strict=True):
                 tags = _draw(grower.undrawn, eligible, draws, row_seed) if self.bootstrap else grower.drawn
-                trees.append(prune(grower.grow(order, tags, entries, rules, split_seed), self.ccp_alpha))
+                trees.append(prune(grower.grow(tags, rules, split_seed), self.ccp_alpha))
             return trees
 
         trees = [tree for part in in_parts(grow, n_trees, self.n_jobs) for tree in part]
@@ -196,5 +194,5 @@ class RandomForestRegressor(Forest, Regressor):
 
 def _draw(undrawn: np.ndarray, eligible: np.ndarray, draws: int, seed: int) -> np.ndarray:
     tags = undrawn.copy()
-    bootstrap(eligible, draws, seed, tags)
+    bootstrap(eligible, draws, seed, tags, np.empty(1024, np.uint32))
     return tags

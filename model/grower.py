@@ -1,14 +1,22 @@
 """Growing binary trees on one table: its columns are sorted once, and each tree draws its own rows from them."""
 
+import math
+from copy import copy
+from typing import Self, TypeVar
+
 import numpy as np
 
+from model.kernels import histograms
 from model.kernels.growth import grow, select
-from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Backlog, Rules, Scratch, Targets
+from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Rules, Scratch, Targets
+from model.kernels.sorting import sort_columns
 from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
 
 _FIRST_NODES = 128
-_DEEPEST_BACKLOG = 12  # each depth takes a byte a row, and the deeper a tree, the less of its work is spared
+_LEAVES_PER_BIN = 2  # a node reads whole bins, however few of their rows it holds
+
+Record = TypeVar("Record", Targets, histograms.Bins)
 
 
 class Grower:
@@ -24,28 +32,53 @@ class Grower:
         criterion: int,
     ) -> None:
         """`y` holds class numbers below `n_values`, or for regression the values themselves."""
-        rows, inputs = X.shape
         self._X, self._has_missing, self._n_values = X, has_missing, n_values
+        self._order = sort_columns(X)
+        self._bins: histograms.Bins | None = None
         if criterion == GINI and n_values <= 2 and weights is None:
             self._targets = None
             self.undrawn = y.astype(np.uint8)
         else:
             self._targets = _targets(y, n_values, weights, criterion)
-            self.undrawn = np.zeros(rows, np.uint8)
+            self.undrawn = np.zeros(len(X), np.uint8)
         self.drawn = self.undrawn | (DRAWN_ONCE if weights is None else (weights > 0) * np.uint8(DRAWN_ONCE))
-        self._scratch = (
-            np.empty(rows + 1, np.uint32),
-            np.empty(rows, np.uint8),
-            np.empty(inputs, np.int64),
-            np.empty((rows // SMALLEST_BLOCK + 2, 3)),
-        )
+        self._may_bin = not has_missing and weights is None and (self._targets is None or criterion == VARIANCE)
+        self._scratch = _scratch(self._order, X.shape[1])
         self._room = _FIRST_NODES
 
-    def grow(self, order: np.ndarray, tags: np.ndarray, entries: np.ndarray, rules: Rules, seed: int) -> Tree:
-        """A tree on the rows that `tags` draws. `entries` is overwritten, and may be `order` if that is done with."""
-        backlog = _backlog(order, tags, rules)
-        rows = select(order if backlog is None else order[:1], tags, entries)
-        job = self._X, self._has_missing, self._targets, backlog, rules, Scratch(entries, *self._scratch), seed, rows
+    def bin_columns(self, rules: Rules) -> None:
+        """Lets trees search histograms, where that is quicker. It changes no split."""
+        rows, inputs = self._X.shape
+        count = min(histograms.MOST_BINS, 2 * math.isqrt(rows))
+        leaves = min(2 ** min(rules.max_depth, 32), rows // rules.min_leaf)
+        if self._may_bin and leaves <= _LEAVES_PER_BIN * count and rows <= histograms.MOST_ROWS:
+            edges, codes = np.empty((inputs, count + 1), np.int64), np.empty((inputs, rows), np.uint8)
+            filled = self._order, edges, codes, np.empty((inputs, count), bool)
+            histograms.fill_bins(self._X, *filled)
+            marks, tallies = np.empty(rows, np.uint16), np.empty((inputs, count), np.int64)
+            terms, sums = (
+                np.empty(0 if self._targets is None else rows, complex),
+                np.empty((inputs, 2 * count), complex),
+            )
+            self._bins = histograms.Bins(*filled, marks, tallies, terms, sums)
+            self._order = np.arange(rows + 1, dtype=np.uint32)[None]
+
+    def for_many(self) -> Self:
+        """One with scratch space of its own. Without it, the first tree uses up the sorted columns."""
+        other = copy(self)
+        other._scratch = _scratch(np.empty_like(self._order), self._X.shape[1])
+        if self._targets is not None:
+            other._targets = _renewed(self._targets, "deviations", "losses", "counts", "terms")
+        if self._bins is not None:
+            other._bins = _renewed(self._bins, "marks", "tallies", "terms", "sums")
+        return other
+
+    def grow(self, tags: np.ndarray, rules: Rules, seed: int) -> Tree:
+        """A tree on the rows that `tags` draws."""
+        rows = select(self._order, tags, self._scratch.entries)
+        if self._bins is not None:
+            self._bins.marks.fill(0)
+        job = self._X, self._has_missing, self._targets, self._bins, rules, self._scratch, seed, rows
         width = 2 if self._targets is None else self._n_values
         nodes, values = np.zeros(self._room, NODE), np.empty((self._room, width))
         at = start = count = 0
@@ -58,13 +91,14 @@ class Grower:
         return Tree(nodes, values if width == self._n_values else values[:, :1].copy())
 
 
-def _backlog(order: np.ndarray, tags: np.ndarray, rules: Rules) -> Backlog | None:
-    """One in which only the first column is drawn, or None where it would spare too little."""
-    if rules.max_features == len(order) or rules.max_depth > _DEEPEST_BACKLOG:
-        return None
-    depths, splits = np.full(len(order), -1, np.int64), rules.max_depth - 1
-    depths[0] = 0
-    return Backlog(order, tags, depths, np.empty((splits, 2), np.int64), np.empty((splits, len(tags)), np.uint8))
+def _scratch(entries: np.ndarray, inputs: int) -> Scratch:
+    rows = entries.shape[1] - 1
+    blocks = np.empty((rows // SMALLEST_BLOCK + 2, 3))
+    return Scratch(entries, np.empty(rows + 1, np.uint32), np.empty(rows, np.uint8), np.empty(inputs, np.int64), blocks)
+
+
+def _renewed(record: Record, *names: str) -> Record:
+    return record._replace(**{name: np.empty_like(getattr(record, name)) for name in names})
 
 
 def _targets(y: np.ndarray, n_values: int, weights: np.ndarray | None, criterion: int) -> Targets:

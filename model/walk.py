@@ -10,7 +10,6 @@ from model import inputs
 from model.base import Estimator, clone
 from model.cart import DecisionTreeClassifier
 from model.grower import Grower
-from model.kernels.sorting import sort_columns
 from model.pruning import prune
 from model.threads import in_parts
 
@@ -114,9 +113,7 @@ def _slide(estimator: Any, X: np.ndarray, codes: np.ndarray, run: list[Window], 
     """
     origin, end = run[0][0], run[-1][1]
     table, has_missing = inputs.as_numbers(X[origin:end])
-    grower = Grower(table, has_missing, codes[origin:end], proba.shape[1], None, estimator._criterion())
-    order = sort_columns(table)
-    entries = np.empty_like(order)
+    grower = Grower(table, has_missing, codes[origin:end], proba.shape[1], None, estimator._criterion()).for_many()
     lacking_a_class = []
     rows = 0
     for window in run:
@@ -126,7 +123,7 @@ def _slide(estimator: Any, X: np.ndarray, codes: np.ndarray, run: list[Window], 
             rules = estimator._rules(rows, table.shape[1])
         tags = grower.undrawn.copy()
         tags[start - origin : stop - origin] = grower.drawn[start - origin : stop - origin]
-        tree = prune(grower.grow(order, tags, entries, rules, 0), estimator.ccp_alpha)
+        tree = prune(grower.grow(tags, rules, 0), estimator.ccp_alpha)
         if 0.0 in tree.values[0].tolist():  # a plain fit would see fewer classes, and may round differently
             lacking_a_class.append(window)
         else:

@@ -28,25 +28,18 @@ def _xlogx(x: float, targets: Targets) -> float:
 
 @inner
 def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[float, float]:
-    """Write a node's class weights, or its mean, to `value`, and return its weight and impurity.
-
-    A mean also sets the deviations of the node's rows, which hold until it is split.
-    """
+    """Write a node's class weights, or its mean, to `value`, and return its weight and impurity."""
     total = loss = 0.0
     if targets.criterion == VARIANCE:
         # Measuring from one of the node's own values keeps equal values at a variance of exactly 0.
         origin, shift = targets.y[row_of(column[0])], 0.0
         for i in range(column.shape[0]):
-            weight = _weight(column[i], targets)
+            weight, distance = _weight(column[i], targets), targets.y[row_of(column[i])] - origin
             total += weight
-            shift += weight * (targets.y[row_of(column[i])] - origin)
-        value[0] = mean = origin + shift / total
-        for i in range(column.shape[0]):
-            row = row_of(column[i])
-            error = targets.y[row] - mean
-            targets.deviations[row] = deviation = _weight(column[i], targets) * error
-            loss += deviation * error
-        return total, loss / total
+            shift += weight * distance
+            loss += weight * distance * distance
+        value[0] = origin + shift / total
+        return total, max(loss - shift * shift / total, 0.0) / total
 
     for label in range(value.shape[0]):
         value[label] = 0.0
@@ -59,6 +52,17 @@ def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[f
         if share > 0:
             loss += share * (1 - share) if targets.criterion == GINI else -share * math.log2(share)
     return total, loss
+
+
+@inner
+def deviation(entry: int, targets: Targets, mean: float) -> float:
+    return _weight(entry, targets) * (targets.y[row_of(entry)] - mean)
+
+
+@inner
+def set_deviations(column: np.ndarray, targets: Targets, mean: float) -> None:
+    for i in range(column.shape[0] if targets.criterion == VARIANCE else 0):
+        targets.deviations[row_of(column[i])] = deviation(column[i], targets, mean)
 
 
 @inner

@@ -1,16 +1,17 @@
 """Growing a binary tree from sorted columns: search each one, then partition them all, keeping their order.
 
-Where nodes search only a few columns, a backlog puts off each partition until it is needed, which many never are.
+With `bins`, a node has one column instead, in the rows' own order, and `histograms` searches and partitions it.
 """
 
 from typing import Any
 
 import numpy as np
 
-from model.kernels import any_target, inner, kernel, two_classes
+from model.kernels import any_target, histograms, inner, kernel, two_classes
 from model.kernels.chance import below
-from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Backlog, Rules, Scratch, Targets, row_of
-from model.kernels.runs import count_missing, value_at
+from model.kernels.histograms import Bins
+from model.kernels.layout import DRAWN_ONCE, TAG_BITS, TIE, Rules, Scratch, Targets, row_of
+from model.kernels.runs import count_missing
 
 
 @kernel
@@ -48,16 +49,6 @@ def _partition(column: np.ndarray, goes_left: np.ndarray, spare: np.ndarray) -> 
 
 
 @inner
-def _catch_up(backlog: Backlog, feature: int, depth: int, entries: np.ndarray, spare: np.ndarray) -> None:
-    if backlog.depths[feature] < 0:
-        select(backlog.order[feature : feature + 1], backlog.tags, entries[feature : feature + 1])
-    for above in range(max(0, backlog.depths[feature]), depth):
-        start, stop = backlog.stretches[above, 0], backlog.stretches[above, 1]
-        _partition(entries[feature, start:stop], backlog.goes_left[above], spare)
-    backlog.depths[feature] = depth
-
-
-@inner
 def _missing_first(column: np.ndarray, missing: int, spare: np.ndarray) -> None:
     known = column.shape[0] - missing
     _copy(column[known:], spare)
@@ -88,7 +79,7 @@ def grow(
     X: np.ndarray,
     has_missing: bool,
     targets: Targets | None,
-    backlog: Backlog | None,
+    bins: Bins | None,
     rules: Rules,
     scratch: Scratch,
     seed: int,
@@ -102,7 +93,7 @@ def grow(
     """Grow depth first from node `at`, whose entries begin at `start`, in a tree that has `count` nodes so far.
 
     Returns the same three numbers: `at` is -1 once the tree is whole, and otherwise `nodes` needs more room.
-    With `targets` None, numba leaves the code for other targets out, and likewise for `backlog`.
+    With `targets` None, numba leaves the code for other targets out, and likewise for `bins`.
     """
     entries, spare, goes_left, features, blocks = scratch
     inputs = X.shape[1]
@@ -118,64 +109,68 @@ def grow(
         loss = node.weight * node.impurity
         tie = TIE * loss
         bar = max(tie, rules.min_decrease * nodes[0].weight - tie)
-        best = best_feature = best_missing = 0
+        best = best_feature = best_missing = turn = last = 0
         missing_left = False
-        for turn in range(inputs if _may_split(node, rules) else 0):
+        while not best and turn < inputs and _may_split(node, rules):
             if count + 2 > nodes.shape[0]:
                 return at, start, count
-            if rules.max_features < inputs:
-                if turn >= rules.max_features and best:
-                    break
-                drawn = turn + below(inputs - turn, seed, at * inputs + turn)
-                features[turn], features[drawn] = features[drawn], features[turn]
-            feature = features[turn]
-            if backlog is not None:
-                _catch_up(backlog, feature, node.depth, entries, spare)
-            column = entries[feature, start:stop]
-            missing = count_missing(X, feature, column) if has_missing else 0
-            for side in range(2 if missing else 1):
-                if side:
-                    _missing_first(column, missing, spare)
-                    column = spare[: node.rows]
-                if targets is None:
-                    cut, bar = two_classes.best_cut(
-                        X, feature, column, rules.min_leaf, node.weight, values[at, 1], bar, tie, blocks
-                    )
-                else:
-                    cut, bar = any_target.best_cut(
-                        X, feature, column, rules.min_leaf, targets, node.weight, values[at], loss, bar, tie, blocks
-                    )
-                if cut:
-                    best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
+            tried = features[turn : max(turn + 1, rules.max_features)]
+            for _ in tried:
+                if rules.max_features < inputs:
+                    drawn = turn + below(inputs - turn, seed, at * inputs + turn)
+                    features[turn], features[drawn] = features[drawn], features[turn]
+                turn += 1
+            if bins is not None:
+                best, best_feature, last = histograms.best_split(
+                    X, bins, tried, entries[0, start:stop], at, rules.min_leaf, targets, node.weight, values[at], bar,
+                    tie, spare,
+                )  # fmt: skip
+            if bins is None:
+                if targets is not None:
+                    any_target.set_deviations(entries[0, start:stop], targets, values[at, 0])
+                for feature in tried:
+                    column = entries[feature, start:stop]
+                    missing = count_missing(X, feature, column) if has_missing else 0
+                    for side in range(2 if missing else 1):
+                        if side:
+                            _missing_first(column, missing, spare)
+                            column = spare[: node.rows]
+                        sought = X, feature, column, rules.min_leaf
+                        if targets is None:
+                            cut, bar = two_classes.best_cut(*sought, node.weight, values[at, 1], bar, tie, blocks)
+                        else:
+                            cut, bar = any_target.best_cut(
+                                *sought, targets, node.weight, values[at], loss, bar, tie, blocks
+                            )
+                        if cut:
+                            best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
         if not best:
             at, start = node.next, stop
-            if backlog is not None and at >= 0:
-                for feature in range(inputs):
-                    backlog.depths[feature] = min(backlog.depths[feature], nodes[at].depth)
             continue
 
-        column = entries[best_feature, start:stop]
-        if missing_left:
-            _missing_first(column, best_missing, spare)
-            column = spare[: node.rows]
+        if bins is None:
+            column = entries[best_feature, start:stop]
+            if missing_left:
+                _missing_first(column, best_missing, spare)
+                column = spare[: node.rows]
+            last = row_of(column[best - 1])
+        else:
+            column = entries[0, start:stop]
+            histograms.partition(X, bins, best_feature, last, column, spare)
+            _copy(spare[: node.rows - best], column[best:])
         left, right = nodes[count], nodes[count + 1]
         _open(left, values[count], column[:best], node.depth + 1, count + 1, targets)
         _open(right, values[count + 1], column[best:], node.depth + 1, np.int64(node.next), targets)
         only_missing_right = not missing_left and best + best_missing == node.rows
-        node.threshold = np.inf if only_missing_right else value_at(X, best_feature, column, best - 1) + 0.0
+        node.threshold = np.inf if only_missing_right else X[last, best_feature] + 0.0
         node.feature, node.left, node.saw_missing = best_feature, count, best_missing > 0
         node.missing_left = missing_left if best_missing else left.rows > right.rows
 
-        if _may_split(left, rules) or _may_split(right, rules):
-            if backlog is not None:
-                goes_left = backlog.goes_left[node.depth]
-                backlog.stretches[node.depth, 0], backlog.stretches[node.depth, 1] = start, stop
-                backlog.depths[best_feature] += not missing_left
+        if bins is None and (_may_split(left, rules) or _may_split(right, rules)):
             for i in range(column.shape[0]):
                 goes_left[row_of(column[i])] = i < best
-            if backlog is None:
-                for feature in range(inputs):
-                    if feature != best_feature or missing_left:
-                        _partition(entries[feature, start:stop], goes_left, spare)
+            for feature in range(inputs):
+                if feature != best_feature or missing_left:
+                    _partition(entries[feature, start:stop], goes_left, spare)
         at, count = count, count + 2
     return at, start, count

@@ -65,16 +65,6 @@ class Scratch(NamedTuple):
     blocks: np.ndarray
 
 
-class Backlog(NamedTuple):
-    """The work put off on each column until a node searches it: drawing its rows, and the splits above that node."""
-
-    order: np.ndarray
-    tags: np.ndarray
-    depths: np.ndarray  # for each input, how far down the path to the node its column is ready; -1 before the draw
-    stretches: np.ndarray  # for each depth, where the path's node starts and stops
-    goes_left: np.ndarray  # depths x rows
-
-
 @inner
 def row_of(entry: int) -> np.uint32:
     return np.uint32(entry >> TAG_BITS)

@@ -14,7 +14,7 @@ from model.kernels.two_classes import FEW_ROWS, block_size, count
 
 
 @inner
-def _scan(
+def scan(
     X: np.ndarray,
     feature: int,
     column: np.ndarray,
@@ -68,7 +68,7 @@ def best_cut(
     """The entries left of the best cut whose fall in loss exceeds `bar` (0 if none does), and the new bar."""
     last = column.shape[0] - min_leaf
     if column.shape[0] <= FEW_ROWS:
-        return _scan(X, feature, column, 0, last, min_leaf, deviations, 0.0, 0.0, total, bar, tie)
+        return scan(X, feature, column, 0, last, min_leaf, deviations, 0.0, 0.0, total, bar, tie)
 
     size = block_size(column.shape[0])
     n_blocks = (last + size - 1) // size
@@ -93,6 +93,6 @@ def best_cut(
         left, surplus, furthest, after = blocks[block, 0], blocks[block, 1], blocks[block, 2], blocks[block + 1, 0]
         if furthest * furthest * total > low * min(left * (total - left), after * (total - after)):
             start, stop = block * size, min((block + 1) * size, last)
-            cut, low = _scan(X, feature, column, start, stop, min_leaf, deviations, left, surplus, total, low, tie)
+            cut, low = scan(X, feature, column, start, stop, min_leaf, deviations, left, surplus, total, low, tie)
             best = max(best, cut)
     return best, low if best else bar

@@ -49,7 +49,7 @@ def _score(left: float, left_ones: float, total: float, ones: float) -> float:
 
 
 @inner
-def _scan(
+def scan(
     X: np.ndarray,
     feature: int,
     column: np.ndarray,
@@ -72,7 +72,7 @@ def _scan(
         left_ones += draws & -np.int32(part[i] & 1)
         if _excess(left, left_ones, total, ones, bar) > 0:
             cut = start + i + 1
-            if min_leaf <= cut <= column.shape[0] - min_leaf and can_cut(X, feature, column, cut):
+            if cut >= min_leaf and can_cut(X, feature, column, cut):
                 best, bar = cut, _score(left, left_ones, total, ones) + tie
     return best, bar
 
@@ -94,7 +94,7 @@ def best_cut(
     rows = column.shape[0]
     low, tie = bar * scale, tie * scale
     if rows <= FEW_ROWS:
-        best, low = _scan(X, feature, column, 0, rows - min_leaf, min_leaf, 0.0, 0.0, total, ones, low, tie)
+        best, low = scan(X, feature, column, 0, rows - min_leaf, min_leaf, 0.0, 0.0, total, ones, low, tie)
         return best, low / scale if best else bar
 
     size = block_size(rows)
@@ -126,6 +126,6 @@ def best_cut(
         if max(ones_first, zeros_first, at_start, at_end) > 0:
             start, stop = block * size, min((block + 1) * size, rows - min_leaf)
             if start < stop and value_at(X, feature, column, start) != value_at(X, feature, column, stop):
-                cut, low = _scan(X, feature, column, start, stop, min_leaf, left, left_ones, total, ones, low, tie)
+                cut, low = scan(X, feature, column, start, stop, min_leaf, left, left_ones, total, ones, low, tie)
                 best = max(best, cut)
     return best, low / scale if best else bar

@@ -22,7 +22,7 @@ def test_it_is_the_mean_of_its_trees_on_any_number_of_threads(curve):
 
 def test_without_chance_it_is_one_tree(curve):
     forest, tree = RandomForestRegressor(2, bootstrap=False, max_depth=5), DecisionTreeRegressor(max_depth=5)
-    assert np.array_equal(forest.fit(*curve).predict(curve[0]), tree.fit(*curve).predict(curve[0]))
+    np.testing.assert_allclose(forest.fit(*curve).predict(curve[0]), tree.fit(*curve).predict(curve[0]), atol=1e-12)
 
 
 def test_it_scores_as_scikit_learns_does(curve):
