@@ -6,8 +6,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+_intrinsic: Any = intrinsic  # its stub counts the typing context among the arguments
 
-@intrinsic
+
+@_intrinsic
 def add_pair(typing: Any, sums: Any, at: Any, terms: Any, term: Any) -> Any:
     """`sums[at] += terms[term]`, for flat arrays of complex numbers, without a check of either place."""
 
