@@ -44,6 +44,12 @@ def test_the_demo_needs_nothing_and_equals_the_backtest(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["demo.csv", "test.csv"]
 
 
+def test_a_suggested_command_means_the_same_settings_and_bars(run, folder):
+    (folder / "config.yaml").rename(folder / "my own.yaml")
+    said = run("train", "--config", "my own.yaml", "--bars", "demo").stdout
+    assert "Next: `ea backtest --config 'my own.yaml' --bars demo`" in said
+
+
 def test_the_articles_month(shared, tmp_path):
     period = "--from", "2023-01-01", "--to", "2023-02-01"
     result = ea_json("demo", "--bars", shared / "data/bars/EURUSD_H1.csv", *period, cwd=tmp_path)

@@ -77,6 +77,7 @@ def test_overrides_change_one_symbol_whatever_its_suffix(load):
         ("model: {max_dept: 3}", "did you mean `max_depth`"),
         ("max_depth: 3", "did you mean `model.max_depth`"),
         ("magic: 0", "magic: should be greater than 0"),
+        ("tuned: {until: 31.05.2024}", "tuned.until: write the year first"),
         ("timeframe: H5", "timeframe: use one of M1"),
         ("model: {kind: net}", "model.kind: should be 'tree'"),
         ("model: tree", "model: should hold indented"),

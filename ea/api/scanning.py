@@ -139,7 +139,7 @@ def _unread(bars: ManyBars, settings: Settings) -> list[Unread]:
     return unread
 
 
-def _facts(tested: Tested) -> dict[str, Any]:
+def _facts(tested: Tested) -> dict[str, object]:
     market, verdict = tested.market, tested.verdict
     return {
         "symbol": market.symbol,

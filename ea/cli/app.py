@@ -2,7 +2,7 @@
 
 import typer
 
-from ea.cli import challenge, demo, operate, reports, research, scan, simulate, status, steering, tuning, web
+from ea.cli import challenge, demo, export, operate, reports, research, scan, simulate, status, steering, tuning, web
 from ea.cli.common import SeveralBars
 
 app = typer.Typer(
@@ -32,7 +32,7 @@ for command in (
     steering.close_all,
     reports.report,
     reports.explain,
-    reports.export,
+    export.export,
     simulate.simulate,
 ):
     app.command(cls=SeveralBars)(command)

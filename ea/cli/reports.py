@@ -1,4 +1,4 @@
-"""Commands that show what the advisor did, and take its model elsewhere."""
+"""Commands that show what the advisor did."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,26 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ea.cli.common import (
-    BarFiles,
     Config,
     Json,
     Preset,
     bar_option,
     command,
-    dataset_for,
-    moment,
     note,
-    only_symbol,
     output,
     parse_time,
     print_json,
     print_pairs,
-    quoted,
     settings_for,
     unless_foreign,
 )
-from ea.wording import short_amount
-from mt5bridge.atomic import write_file
 from mt5bridge.errors import UserError
 from mt5bridge.timeframes import stamp
 
@@ -138,59 +131,6 @@ def explain(
     if explained.also:
         print(_plain(f"--symbol shows the others: {', '.join(explained.also)}."))
     return print(f"Next: `{command('report', config, preset)}` audits the whole run.")
-
-
-def export(
-    config: Config = None,
-    preset: Preset = None,
-    bars: BarFiles = None,
-    start: Annotated[int | None, moment("--from", help="With --replay: the signals from this date.")] = None,
-    end: Annotated[int | None, moment("--to", help="Use the bars before this date. Test a model after it.")] = None,
-    mql5: Annotated[Path | None, output("--mql5", "Write an Expert Advisor. The default, under its own name.")] = None,
-    onnx: Annotated[Path | None, output("--onnx", "Write the model as ONNX.")] = None,
-    replay: Annotated[bool, typer.Option("--replay", help="Write the backtest's signals, not a model.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Write the strategy as an MQL5 Expert Advisor, or the model as ONNX."""
-    from ea.export import Export, ReplayExport
-
-    if replay and onnx:
-        raise UserError("--replay writes signals, and --onnx a model. Export each on its own.")
-    if start is not None and not replay:
-        raise UserError("--from goes with --replay. A model is trained on the bars before --to.")
-    dataset = dataset_for(settings_for(config, preset), bars, start, end)
-    only_symbol(dataset)
-    exported = ReplayExport(dataset, start) if replay else Export(dataset)
-    files = {}  # nothing is written until everything can be
-    if mql5 or not onnx:
-        source = exported.mql5().encode()
-        mql5 = mql5 or _unless_different(Path(exported.file_name), source)
-        files[mql5] = source
-    if onnx and isinstance(exported, Export):
-        files[onnx] = exported.onnx()
-    for path, content in files.items():
-        write_file(path, content)
-    facts = exported.facts()
-    if as_json:
-        return print_json({"mql5": mql5 and str(mql5), "onnx": onnx and str(onnx), **facts})
-    print(exported)
-    if onnx:
-        gives = "probabilities is (down, up)" if facts["classes"] else "prediction is the gain in usual ranges"
-        print(f"Wrote {onnx}: X is doubles ({', '.join(facts['inputs'])}), and {gives}.")
-    if mql5:
-        print(f"Wrote {mql5}. MetaEditor has not compiled this code, so read any message that it gives.")
-        print(
-            "Next: copy it to the terminal's MQL5\\Experts folder, compile it (F7), and run the Strategy Tester with a "
-            f"deposit of {short_amount(dataset.settings.account.deposit)} {dataset.currency}."
-        )
-    return None
-
-
-def _unless_different(path: Path, source: bytes) -> Path:
-    """An earlier export may have been edited."""
-    if path.exists() and path.read_bytes() != source:
-        raise UserError(f"{path} exists and differs, so it is left as it is. Replace it with --mql5 {quoted(path)}.")
-    return path
 
 
 def _journal(settings: "Settings", paper: bool, live: bool, account: str | None) -> "JournalFile":

@@ -1,7 +1,6 @@
 """The model in force at the last bar, as an MQL5 Expert Advisor or as ONNX."""
 
 from functools import cached_property
-from typing import Any
 
 from ea.data.dataset import Dataset
 from ea.export import source
@@ -44,7 +43,7 @@ class Export:
     def file_name(self) -> str:
         return source.file_name("TreeAdvisor", self._symbol, self._settings.timeframe, self.unseen_from)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         return {
             "kind": self.training.kind,
             "symbol": self._symbol,
@@ -56,6 +55,13 @@ class Export:
             "trained_from": stamp(self.training.times[0]),
             "unseen_from": stamp(self.unseen_from),
         }
+
+    @property
+    def onnx_shape(self) -> str:
+        """Words what goes into the ONNX model, and what comes out."""
+        model, classes = self.training.model, classifies(self.training.model.estimator)
+        gives = "probabilities is (down, up)" if classes else "prediction is the gain in usual ranges"
+        return f"X is doubles ({', '.join(model.names)}), and {gives}"
 
     def __str__(self) -> str:
         return (

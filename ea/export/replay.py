@@ -1,7 +1,5 @@
 """The walk-forward's signals as an MQL5 Expert Advisor, for strategies that MQL5 cannot compute."""
 
-from typing import Any
-
 import numpy as np
 
 from ea.data.dataset import Dataset
@@ -43,7 +41,7 @@ class ReplayExport:
     def file_name(self) -> str:
         return source.file_name("TreeReplay", self._symbol.name, self._settings.timeframe, self._times[0])
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         return {
             "kind": self._settings.model_name,
             "symbol": self._symbol.name,

@@ -1,4 +1,4 @@
-"""What the advisor did and why: the HTML report, the audit of a live run, and one decision's reasons."""
+"""The HTML reports of a backtest, a live run and a scan."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 def write_report(path: Path, result: "Backtest", demo_journal: Path | None = None) -> None:
     """`demo_journal` is that of the live advisor on the same bars. It adds each decision's path through the tree."""
-    # Imported here so that `ea explain` loads neither pandas nor numba.
+    # Imported here so that a module of this package can be imported without pandas and numba.
     from ea.report.backtest_page import page_of
     from ea.report.render import write
 

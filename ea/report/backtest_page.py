@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ea.audit.run_history import RunHistory
 from ea.report.earlier_trees import EarlierTrees
-from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, VerdictSummary, oscillators
+from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, TradeReasons, VerdictSummary, oscillators
 from ea.research.backtest import Backtest
 from ea.research.files import trades_text
 from ea.research.training import Training
@@ -40,9 +39,13 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
             ChartedMarket(instrument.symbol, settings, f.bars[shown], oscillators(settings, data)[shown], training)
         )
 
-    def inputs_of(trade: Any) -> dict[str, float | None]:
-        names, bars, values = inputs[trade.market]
-        return dict(zip(names, values[np.searchsorted(bars, trade.bar)].tolist(), strict=True))
+    entries = trades[["market", "bar"]].to_numpy()
+
+    def explain(row: int) -> TradeReasons:
+        market, bar = entries[row]
+        names, bars, values = inputs[market]
+        own = dict(zip(names, values[np.searchsorted(bars, bar)].tolist(), strict=True))
+        return TradeReasons(own, *trees[market].explain(bar))
 
     p_up, outcomes = np.concatenate([f.p_up for f in forecasts]), np.concatenate([f.outcomes for f in forecasts])
     scored = ~np.isnan(p_up) & (outcomes != 0)
@@ -54,8 +57,7 @@ def page_of(result: Backtest, demo_journal: Path | None) -> Page:
         verdict=VerdictSummary.of(result.verdict),
         markets=markets,
         trades=trades,
-        inputs_of=inputs_of,
-        explain=lambda trade: trees[trade.market].explain(trade.bar),
+        explain=explain,
         times=result.times,
         equity=result.equity,
         p_up=p_up[scored],

@@ -11,7 +11,8 @@ from ea.audit.comparison import Audit
 from ea.audit.run_history import RunHistory, Segment, replay_of
 from ea.data.spreads import charged_on_server
 from ea.journal.tables import in_words
-from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, VerdictSummary, oscillators
+from ea.report.page import BY_LUCK, CONTEXT, ChartedMarket, Page, TradeReasons, VerdictSummary, oscillators
+from ea.report.rows import OpeningDeal, rows_of
 from ea.research.forecast import Forecast
 from ea.research.null import Null, null_runs, share_as_good
 from ea.research.training import Training
@@ -46,6 +47,12 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         model=trades.position.map(entries.model),
         comment=trades.position.map(comments),
     )
+    reasons = trades[["inputs", "path", "model"]].to_numpy()
+
+    def explain(row: int) -> TradeReasons:
+        inputs, path, model = reasons[row]
+        return TradeReasons(json.loads(inputs), path, history.model_texts.get(model, ""))
+
     calls = [segment.calls(segment.closed) for segment in history.segments]
     p_up, outcomes = np.concatenate([f.p_up for f in calls]), np.concatenate([f.outcomes for f in calls])
     held = history.deals.query("state == 'open' and kind == 'in' and reason != 'reopening'")
@@ -60,15 +67,14 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
         verdict=VerdictSummary("", "", None),
         markets=markets,
         trades=trades,
-        inputs_of=lambda trade: json.loads(trade.inputs),
-        explain=lambda trade: (trade.path, history.model_texts.get(trade.model, "")),
+        explain=explain,
         times=times,
         equity=equity,
         p_up=p_up[scored],
         outcomes=outcomes[scored],
         decisions=history.decisions,
         trees=history.model_texts,
-        held=list(held.itertuples()),
+        held=rows_of(held, OpeningDeal),
         audit=audit,
         notes=[
             "Equity is the balance at the first start plus this advisor's own deals and open positions. Deposits, "
@@ -78,8 +84,8 @@ def page_of(history: RunHistory, mode: str, audit: Audit) -> Page:
     page.verdict, page.null = _verdict(history, page, calls)
     if page.verdict.edge is not None:
         page.remarks = [
-            "This is the run's own result, open positions included. Its null runs trade its own signals at the wrong "
-            "times, at the assumed costs. It must beat them both as it really went and at those costs.",
+            "This is the run's own result, open positions included. Its null runs trade its own signals at the "
+            "assumed costs. It must beat them both as it really went and at those costs.",
         ]
     if page.verdict.edge:
         page.remarks.append(BY_LUCK)

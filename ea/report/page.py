@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ea.audit.comparison import Audit
 from ea.data.market_data import MarketData
-from ea.live.ledger import SIDE_NAMES
+from ea.reasons import SIDE_NAMES
+from ea.report.rows import OpeningDeal
 from ea.research.null import Null
 from ea.research.summary import Summary
 from ea.research.training import Training
@@ -43,6 +44,12 @@ def oscillators(settings: Settings, data: MarketData) -> np.ndarray:
     return np.column_stack(Oscillators(settings.features).values(data))
 
 
+class TradeReasons(NamedTuple):
+    inputs: dict[str, float | None]
+    path: str
+    tree: str  # the text of the one that made the trade
+
+
 class VerdictSummary(NamedTuple):
     headline: str
     sentence: str
@@ -68,8 +75,7 @@ class Page:
     markets: list[ChartedMarket]
     # As a backtest's, with `p_up` (NaN where no decision is known) and `comment`.
     trades: pd.DataFrame
-    inputs_of: Callable[[Any], dict[str, float | None]]  # from a row of `trades`
-    explain: Callable[[Any], tuple[str, str]]  # likewise: its path, and the text of the tree that made it
+    explain: Callable[[int], TradeReasons]  # the trade in that row of `trades`
     times: np.ndarray
     equity: np.ndarray
     p_up: np.ndarray  # of the bars whose outcome is known
@@ -80,7 +86,7 @@ class Page:
     summary: Summary | None = None  # a backtest's
     decisions: pd.DataFrame | None = None  # the journal's
     trees: dict[int, str] = field(default_factory=dict)  # the texts of its models, by their rows
-    held: list[Any] = field(default_factory=list)  # the opening deals of positions that are still open
+    held: list[OpeningDeal] = field(default_factory=list)  # of the positions that are still open
     audit: Audit | None = None
 
     @property

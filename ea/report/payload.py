@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from ea.journal.tables import in_words
 from ea.reasons import SIDE_NAMES
 from ea.report import thinning
 from ea.report.page import ChartedMarket, Page
+from ea.report.rows import DecisionRow, OpeningDeal, TradeRow, rows_of
 from ea.report.thinning import Budget
 from ea.research.training import Training
 from ea.wording import counted, first_few
@@ -75,8 +75,8 @@ def payload(page: Page, budget: Budget) -> tuple[dict[str, object], dict[str, st
         "equity": _curves(page),
         "calibration": _calibration(page),
         "markets": markets,
-        "trades": [_trade(page, trade, trees) for trade in trades.itertuples()],
-        "decisions": [_decision(decision, page, trees) for decision in latest.itertuples()],
+        "trades": [_trade(page, trade, trees) for trade in rows_of(trades, TradeRow)],
+        "decisions": [_decision(decision, page, trees) for decision in rows_of(latest, DecisionRow)],
         "differences": [each._asdict() for each in differences[-budget.rows :]],
         "trees": list(trees.numbers),
     }
@@ -175,8 +175,8 @@ def _inputs(inputs: dict[str, float | None]) -> str:
     return first_few(shown, _INPUTS)
 
 
-def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, object]:
-    path, tree = page.explain(t)
+def _trade(page: Page, t: TradeRow, trees: _Trees) -> dict[str, object]:
+    inputs, path, tree = page.explain(t.number - 1)
     return {
         "number": t.number,
         "market": t.market,
@@ -198,14 +198,14 @@ def _trade(page: Page, t: Any, trees: _Trees) -> dict[str, object]:
         "span": t.last - t.first,
         "chance": None if pd.isna(t.p_up) else round(t.p_up, 3),
         "expects": _expectation(page, t.symbol, t.side * t.gain),
-        "inputs": _inputs(page.inputs_of(t)),
+        "inputs": _inputs(inputs),
         "path": path,
         "tree": trees.number(tree),
         "comment": t.comment,
     }
 
 
-def _gap(page: Page, t: Any) -> int:
+def _gap(page: Page, t: TradeRow) -> int:
     """The points by which a stop was filled beyond its level, if that is more than slippage."""
     if t.exit != "stop" or t.market < 0 or not t.sl:
         return 0
@@ -214,7 +214,7 @@ def _gap(page: Page, t: Any) -> int:
     return beyond if beyond > market.settings.costs.slippage_points + 1 else 0
 
 
-def _open(bars: Bars, deal: Any) -> dict[str, object]:
+def _open(bars: Bars, deal: OpeningDeal) -> dict[str, object]:
     return {"row": bars.index(deal.time + 1) - 1, "side": SIDE_NAMES[deal.side], "price": deal.price}
 
 
@@ -226,7 +226,7 @@ def _expectation(page: Page, symbol: str, gain: float) -> str:
     return f"{gain / market.symbol.point:+.0f} points over {counted(market.settings.label.bars, 'bar')}"
 
 
-def _decision(d: Any, page: Page, trees: _Trees) -> dict[str, object]:
+def _decision(d: DecisionRow, page: Page, trees: _Trees) -> dict[str, object]:
     return {
         "time": d.time,
         "symbol": d.symbol,

@@ -1,7 +1,7 @@
 """The settings that shape the model: its inputs, its label and its kind."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import model_validator
 
@@ -19,11 +19,11 @@ class Indicator(Section):
     """A pandas-ta indicator, written as `cci` or as `{name: cci, length: 20}`."""
 
     name: Annotated[str, v.Lower]
-    parameters: tuple[tuple[str, Any], ...] = ()
+    parameters: tuple[tuple[str, object], ...] = ()
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> object:
         if isinstance(given, str):
             return {"name": given}
         if not isinstance(given, dict) or "parameters" in given:
@@ -117,7 +117,7 @@ class ModelSettings(Section):
         return min(self.train_bars, 5000) if self.calibration_bars is None else self.calibration_bars
 
 
-def _typed(value: Any) -> Any:
+def _typed(value: object) -> object:
     """An indicator's parameter, which the file gives as text."""
     if isinstance(value, list | dict):
         raise ValueError("an indicator's parameter is one number or word")

@@ -2,15 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from ea.settings.limits import is_url
 from ea.settings.presets import PRESETS
 from ea.settings.schema import OVERRIDABLE, Settings, merged
-from ea.settings.section import NOTHING, named
+from ea.settings.section import NOTHING, Given, named
 from ea.settings.strategy_file import StrategyFile
 from ea.settings.tuned import undated_search, verdict_in
 from mt5bridge.errors import UserError
@@ -40,7 +40,7 @@ def _bar_seconds(settings: Settings) -> float:
     return min(settings.for_symbol(name).period for name in settings.symbols) / len(settings.symbols)
 
 
-def over_preset(given: dict[str, Any], name: str | None) -> dict[str, Any]:
+def over_preset(given: Given, name: str | None) -> Given:
     """`given` over a preset. A distance in ATRs wins over one in points, so the preset's yields to the user's."""
     preset, trade = preset_named(name), given.get("trade")
     if "trade" in preset and isinstance(trade, dict):
@@ -49,18 +49,18 @@ def over_preset(given: dict[str, Any], name: str | None) -> dict[str, Any]:
     return merged(preset, given)
 
 
-def _in_points(trade: dict[str, Any], key: str) -> bool:
+def _in_points(trade: Given, key: str) -> bool:
     """Whether `trade` gives in points the distance that `key` gives in ATRs."""
     return key.endswith("_atr") and str(trade.get(key.replace("_atr", "_points"))).lower() not in NOTHING
 
 
-def preset_named(name: str | None) -> dict[str, Any]:
+def preset_named(name: str | None) -> Given:
     if name is not None and name.lower() not in PRESETS:
         raise UserError(f"There is no preset {name}. The presets are: {', '.join(PRESETS)}.")
     return PRESETS[name.lower()] if name else {}
 
 
-def settings_from(given: dict[str, Any], source: str = "settings", folder: Path = Path()) -> Settings:
+def settings_from(given: Given, source: str = "settings", folder: Path = Path()) -> Settings:
     """Checks the settings, and reads any strategy file that they name, relative to `folder`."""
     where, given = "", _with_strategy(given, folder)
     if isinstance(overrides := given.get("overrides"), dict):
@@ -85,14 +85,14 @@ def settings_from(given: dict[str, Any], source: str = "settings", folder: Path 
     return settings
 
 
-def _with_strategy(section: Any, folder: Path) -> Any:
-    path = section.get("strategy") if isinstance(section, dict) else None
+def _with_strategy(section: Given, folder: Path) -> Given:
+    path = section.get("strategy") if isinstance(section, dict) else None  # anything else is refused later
     if not isinstance(path, str | Path) or str(path).strip().lower() in NOTHING:
         return section
     return section | {"strategy": StrategyFile.read(Path(path) if str(path).startswith("~") else folder / path)}
 
 
-def read_file(path: Path) -> dict[str, Any]:
+def read_file(path: Path) -> Given:
     """Every value comes back as text, so that YAML cannot turn 17:00 into 1020 or 0123 into 83."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -127,7 +127,7 @@ class _Reader:
         self._path = path
         self._values = 0
 
-    def value(self, node: yaml.Node, parents: tuple[str, ...]) -> Any:
+    def value(self, node: yaml.Node, parents: tuple[str, ...]) -> object:
         self._values += 1
         if self._values > _MAX_VALUES or len(parents) > _MAX_DEPTH:
             raise _too_large(self._path)
@@ -148,18 +148,20 @@ class _Reader:
         return mapping
 
 
-def _faults(error: ValidationError) -> list[Any]:
+def _faults(error: ValidationError) -> list[ErrorDetails]:
     """A list whose items were refused is also reported as too short, which would mislead."""
     faults = error.errors()
     return [fault for fault in faults if fault["type"] != "too_short"] or faults
 
 
-def _explain(fault: Any) -> str:
+def _explain(fault: ErrorDetails) -> str:
     key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
     value = fault["input"]
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if fault["type"] in ("model_type", "dict_type"):
         message = "should hold indented `key: value` lines"
+    elif fault["type"].startswith("datetime"):
+        message = "write the year first, as in 2024-05-31 or 2024-05-31 11:00"
     harmless = isinstance(value, str | int | float) and not key.startswith("alerts") and "://" not in str(value)
     return (f"{key}: " if key else "") + message + (f" (it is {str(value)[:40]!r})" if harmless else "")
 

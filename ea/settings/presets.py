@@ -1,8 +1,8 @@
 """Named sets of defaults. What a settings file states still wins over them."""
 
-from typing import Any
+from ea.settings.section import Given
 
-PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[str, Given] = {
     # Bars tend to undo the moves before them, but so faintly that the main task is not to learn noise: hence few
     # inputs, shallow trees, large leaves and long windows. docs/results.md says how it was chosen.
     "robust": {

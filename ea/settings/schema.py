@@ -11,7 +11,7 @@ from ea.settings import values as v
 from ea.settings.alerts import Alerts
 from ea.settings.learning import FeatureSettings, LabelSettings, ModelSettings
 from ea.settings.limits import News, Risk
-from ea.settings.section import PASSWORD_VARIABLE, Scope, Section, setting
+from ea.settings.section import PASSWORD_VARIABLE, Given, Scope, Section, setting
 from ea.settings.strategy_file import StrategyFile
 from ea.settings.tuned import Tuned
 from mt5bridge.symbol_names import listed_as
@@ -128,7 +128,7 @@ class Settings(Section):
     data: Annotated[Data, Scope.OPERATION] = Data.model_construct()
     tuned: Annotated[Tuned, Scope.OPERATION] = Tuned.model_construct()
     alerts: Annotated[Alerts, Scope.OPERATION] = Field(Alerts.model_construct(), exclude=True)
-    overrides: Annotated[dict[str, dict[str, Any]], Scope.REPLAY] = setting(
+    overrides: Annotated[dict[str, Given], Scope.REPLAY] = setting(
         {}, "One symbol's own timeframe, model, trade and so on: {XAUUSD: {trade: {stop_loss_points: 900}}}."
     )
 
@@ -167,20 +167,20 @@ class Settings(Section):
     def with_strategies(self, change: Callable[[StrategyFile], object]) -> "Settings":
         """These settings with `change` applied to every strategy file, each symbol's own too."""
 
-        def changed(section: dict[str, Any]) -> dict[str, Any]:
+        def changed(section: Given) -> Given:
             file = section.get("strategy")
             return section | {"strategy": change(file)} if isinstance(file, StrategyFile) else section
 
-        changes: dict[str, Any] = {"strategy": change(self.strategy)} if self.strategy else {}
+        changes: Given = {"strategy": change(self.strategy)} if self.strategy else {}
         if self.overrides:
             changes["overrides"] = {name: changed(own) for name, own in self.overrides.items()}
         return self.model_copy(update=changes)
 
     @field_serializer("overrides", when_used="json")
-    def _plain_overrides(self, _: object) -> dict[str, dict[str, Any]]:
+    def _plain_overrides(self, _: object) -> dict[str, Given]:
         return self.with_strategies(lambda file: file.name).overrides
 
-    def changed(self, changes: dict[str, Any]) -> "Settings":
+    def changed(self, changes: Given) -> "Settings":
         """These settings with some of them, nested as in the file, replaced."""
         own = self.model_dump(exclude_unset=True) | {"alerts": self.alerts}
         return Settings.model_validate(merged(own, changes))
@@ -202,7 +202,7 @@ Section.root = Settings
 OVERRIDABLE = tuple(name for name in Settings.model_fields if name in sections(Scope.SYMBOL))
 
 
-def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def merged(base: Given, changes: Given) -> Given:
     result = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):

@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 PASSWORD_VARIABLE = "MT5_PASSWORD"
 NOTHING = ("", "~", "null", "none", "off", "auto")
 
+# Settings as they were given: nested as in the file, and not checked yet.
+Given = dict[str, Any]
+
 
 class Scope(Flag):
     """What a top-level setting shapes. Each declares one, and every list of sections is derived from that."""
@@ -25,7 +28,7 @@ class Scope(Flag):
     BACKTEST = TRADING | REPLAY
 
 
-def setting(default: Any, description: str, **limits: Any) -> Any:
+def setting(default: object, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
@@ -42,11 +45,11 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> object:
         """Refuses unknown keys by name, and reads an empty value as unset."""
         if not isinstance(given, dict):
             return given
-        kept: dict[str, Any] = {}
+        kept: dict[str, object] = {}
         for key, value in given.items():
             if key not in cls.model_fields:
                 raise ValueError(_unknown(key, cls))

@@ -5,7 +5,6 @@ import tokenize
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from pydantic_core import core_schema
 
@@ -80,7 +79,7 @@ class StrategyFile:
         return ast.Module([], [])
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
         """It is given as a path, and written to JSON as its name alone."""
 
         def checked(given: object) -> StrategyFile:
@@ -88,7 +87,7 @@ class StrategyFile:
                 raise ValueError("should be the path of a Python file")
             return given if isinstance(given, StrategyFile) else cls.read(Path(given))
 
-        def dumped(file: StrategyFile, info: Any) -> object:
+        def dumped(file: StrategyFile, info: core_schema.SerializationInfo) -> object:
             return file.name if info.mode_is_json() else file
 
         writer = core_schema.plain_serializer_function_ser_schema(dumped, info_arg=True)

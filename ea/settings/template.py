@@ -1,13 +1,12 @@
 """Writes settings as a commented file."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
 from pydantic_core import to_jsonable_python
 
 from ea.settings.schema import Settings
-from ea.settings.section import Section
+from ea.settings.section import Given, Section
 
 _HEADER = """\
 # Settings of the Expert Advisor. Every setting has a default, shown here behind "# ".
@@ -15,12 +14,12 @@ _HEADER = """\
 """
 
 
-def settings_text(given: dict[str, Any] | None = None) -> str:
+def settings_text(given: Given | None = None) -> str:
     """Every setting with its meaning. Those in `given` are set, and the rest are comments that show the default."""
     return _HEADER + "".join(f"{line}\n" for line in _lines(Settings, given or {}, ""))
 
 
-def _lines(section: type[Section], given: dict[str, Any], indent: str) -> Iterator[str]:
+def _lines(section: type[Section], given: Given, indent: str) -> Iterator[str]:
     for name, field in section.model_fields.items():
         if not indent:
             yield ""
@@ -33,7 +32,7 @@ def _lines(section: type[Section], given: dict[str, Any], indent: str) -> Iterat
             yield f"{line:<34}  # {field.description}"
 
 
-def spelled(value: Any) -> str:
+def spelled(value: object) -> str:
     """Gives a value as a settings file writes it."""
     listed = yaml.safe_dump([to_jsonable_python(value)], default_flow_style=True, width=10**6, allow_unicode=True)
     return listed.strip()[1:-1]

@@ -1,9 +1,10 @@
 """The kinds of value that settings take, as people type them."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -15,18 +16,18 @@ _DURATIONS = {"s": 1, "m": MINUTE, **_UNITS}
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
-def _lower(value: Any) -> Any:
+def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     """One item, or several with commas between them, in place of a list."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _joined(value: Any) -> Any:
+def _joined(value: object) -> object:
     """A list as one text, with commas between its items."""
     return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
@@ -114,7 +115,7 @@ def to_utc(shown: int, clock: str) -> int:
     return int((datetime(1970, 1, 1) + timedelta(seconds=shown - added)).replace(tzinfo=place).timestamp())
 
 
-def _parsed_by(parse: Any) -> AfterValidator:
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
     def check(value: str) -> str:
         parse(value)
         return value

@@ -29,10 +29,11 @@ def to_html(tuning: Tuning) -> str:
     figure.update_layout(
         template="plotly_white", height=820, margin={"t": 40}, xaxis_title="trial", legend2={"y": 0.43}
     )
+    figure.update_yaxes(exponentformat="none")  # or a sum in bitcoin is given in millionths
     chart = figure.to_html(full_html=False, div_id="search", config={"displaylogo": False, "showSendToCloud": False})
     return (
         f'<!doctype html>\n<html lang="en"><meta charset="utf-8">{MARK}\n'
-        '<body style="font-family: sans-serif; max-width: 1200px; margin: 2em auto">\n'
+        '<body style="font-family: sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em">\n'
         f"<p>{escape(str(tuning.verdict))}</p>\n{chart}\n</body></html>\n"
     )
 

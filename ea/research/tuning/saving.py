@@ -2,13 +2,13 @@
 
 import zlib
 from pathlib import Path
-from typing import Any
 
 from ea.data.dataset import Dataset
 from ea.settings import Settings
 from ea.settings.limits import is_url
 from ea.settings.load import MAX_BYTES
 from ea.settings.schema import merged
+from ea.settings.section import Given
 from ea.settings.template import settings_text
 from ea.settings.tuned import HEADER
 from mt5bridge.atomic import write_file
@@ -48,7 +48,7 @@ def symbols_of(dataset: Dataset) -> list[str]:
     return list(listed) if covered else names
 
 
-def _given(settings: Settings, timeframes: dict[str, str], folder: Path) -> dict[str, Any]:
+def _given(settings: Settings, timeframes: dict[str, str], folder: Path) -> Given:
     """What was set, and all that a file elsewhere, or one used without these bars, would otherwise lose."""
     symbols = settings.symbols
     given = settings.model_dump(exclude_unset=True, exclude={"overrides"})
