@@ -55,11 +55,9 @@ class Grower:
             edges, codes = np.empty((inputs, count + 1), np.int64), np.empty((inputs, rows), np.uint8)
             filled = self._order, edges, codes, np.empty((inputs, count), bool)
             histograms.fill_bins(self._X, *filled)
-            marks, tallies = np.empty(rows, np.uint16), np.empty((inputs, count), np.int64)
-            terms, sums = (
-                np.empty(0 if self._targets is None else rows, complex),
-                np.empty((inputs, 2 * count), complex),
-            )
+            places = inputs * histograms.MOST_BINS
+            marks, terms = np.empty(rows, np.uint16), np.empty(0 if self._targets is None else rows, complex)
+            tallies, sums = np.empty(places, np.int64), np.empty(2 * places, complex)
             self._bins = histograms.Bins(*filled, marks, tallies, terms, sums)
             self._order = np.arange(rows + 1, dtype=np.uint32)[None]
 

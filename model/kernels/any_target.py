@@ -55,14 +55,10 @@ def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[f
 
 
 @inner
-def deviation(entry: int, targets: Targets, mean: float) -> float:
-    return _weight(entry, targets) * (targets.y[row_of(entry)] - mean)
-
-
-@inner
 def set_deviations(column: np.ndarray, targets: Targets, mean: float) -> None:
     for i in range(column.shape[0] if targets.criterion == VARIANCE else 0):
-        targets.deviations[row_of(column[i])] = deviation(column[i], targets, mean)
+        row = row_of(column[i])
+        targets.deviations[row] = _weight(column[i], targets) * (targets.y[row] - mean)
 
 
 @inner

@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from model.kernels import any_target, inner, kernel, means, two_classes
-from model.kernels.layout import TAG_BITS, Targets, row_of
+from model.kernels.layout import TAG_BITS, Targets, draws_of, row_of
 from model.kernels.pairs import add_pair
 
 MOST_BINS = 256
 _BITS = 21  # of each count in a bin's tally: its rows, their draws, and the draws of the second class
 MOST_ROWS = 2**_BITS - 1
 _TAG = 2**TAG_BITS - 1
-_TALLY_OF_TAG = np.array([1 + (tag // 2 << _BITS) + (tag // 2 * (tag % 2) << 2 * _BITS) for tag in range(_TAG + 1)])
+_DRAWS, _SECOND = np.divmod(np.arange(_TAG + 1), 2)
+_TALLY_OF_TAG = 1 + (_DRAWS << _BITS) + (_DRAWS * _SECOND << 2 * _BITS)
+_FLOAT_TALLY_OF_TAG = 1.0 + (_DRAWS << _BITS)
 
 
 class Bins(NamedTuple):
@@ -26,9 +28,9 @@ class Bins(NamedTuple):
     codes: np.ndarray  # inputs x rows: the bin of each value
     mixed: np.ndarray  # inputs x bins: whether it holds several values
     marks: np.ndarray  # scratch, for each row: 1 more than the last node searched that holds it, then its tag
-    tallies: np.ndarray  # scratch for classes: inputs x bins
+    tallies: np.ndarray  # scratch for classes: MOST_BINS for each input
     terms: np.ndarray  # scratch for variance: each of a node's rows as a complex number, its tally and its deviation
-    sums: np.ndarray  # their sums: inputs x twice the bins, for the rows below the mean and those above it
+    sums: np.ndarray  # their sums, two for each bin: of the rows below the mean, and of those above it
 
 
 @kernel
@@ -53,41 +55,50 @@ def fill_bins(X: np.ndarray, order: np.ndarray, edges: np.ndarray, codes: np.nda
 
 
 @inner
-def _mark(bins: Bins, rows: np.ndarray, mark: int, targets: Targets | None, mean: float) -> None:
-    """For variance, the rows above the mean become the second class."""
+def _set_terms(bins: Bins, rows: np.ndarray, mark: int, y: np.ndarray, mean: float) -> None:
+    """For variance. It marks the rows, and makes those above the mean the second class."""
     for i in range(rows.shape[0]):
         entry = rows[i]
-        bins.marks[row_of(entry)] = mark | (entry & _TAG)
-        if targets is not None:
-            deviation = any_target.deviation(entry, targets, mean)
-            bins.terms[i] = complex(_TALLY_OF_TAG[np.uint32(entry & _TAG - 1)], deviation)
-            rows[i] = entry & ~1 | (deviation > 0)
+        row, tag = row_of(entry), np.uint32(entry & _TAG)
+        deviation = draws_of(entry) * (y[row] - mean)
+        bins.marks[row], bins.terms[i] = mark | tag, complex(_FLOAT_TALLY_OF_TAG[tag], deviation)
+        rows[i] = entry & ~1 | (deviation > 0)
 
 
 @inner
-def _add_up(bins: Bins, turn: int, rows: np.ndarray, codes: np.ndarray, targets: Targets | None) -> None:
-    if targets is None:
-        tallies = bins.tallies[turn]
-        for code in range(tallies.shape[0]):
+def _add_up(
+    bins: Bins, first: int, features: tuple[int, ...], rows: np.ndarray, mark: int, targets: Targets | None
+) -> None:
+    """For classes, it also marks the rows. Several inputs share a pass, and numba compiles a loop for each number."""
+    tallies, sums = bins.tallies[first * MOST_BINS :], bins.sums[first * 2 * MOST_BINS :]
+    for code in range(len(features) * MOST_BINS):
+        if targets is None:
             tallies[code] = 0
-        for i in range(rows.shape[0]):
-            tallies[codes[row_of(rows[i])]] += _TALLY_OF_TAG[np.uint32(rows[i] & _TAG)]
-    else:
-        sums = bins.sums[turn]
-        for place in range(sums.shape[0]):
-            sums[place] = 0
-        for i in range(rows.shape[0]):
-            add_pair(sums, 2 * codes[row_of(rows[i])] + (rows[i] & 1), bins.terms, i)
+        else:
+            sums[2 * code] = sums[2 * code + 1] = 0
+    for i in range(rows.shape[0]):
+        row, tag = row_of(rows[i]), np.uint32(rows[i] & _TAG)
+        if targets is None:
+            bins.marks[row], tally = mark | tag, _TALLY_OF_TAG[tag]
+        else:
+            term = bins.terms[i]
+        for turn in range(len(features)):
+            place = np.uint64(turn * MOST_BINS + bins.codes[np.uint64(features[turn]), row])
+            if targets is None:
+                tallies[place] += tally
+            else:
+                add_pair(sums, place + place + np.uint64(tag & 1), term)
 
 
 @inner
 def _read(bins: Bins, turn: int, code: int, targets: Targets | None, mean: float) -> tuple[int, float, float, float]:
     """A bin's rows, their draws, and the sums of their deviations below the mean and above it."""
+    place = np.uint64(turn * MOST_BINS + code)
     if targets is None:
-        tally = bins.tallies[np.uint64(turn), np.uint64(code)]
+        tally = bins.tallies[place]
         draws, ones = np.float64(tally >> _BITS & MOST_ROWS), np.float64(tally >> 2 * _BITS)
         return tally & MOST_ROWS, draws, (ones - draws) * mean, ones * (1 - mean)
-    below, above = bins.sums[np.uint64(turn), np.uint64(2 * code)], bins.sums[np.uint64(turn), np.uint64(2 * code + 1)]
+    below, above = bins.sums[place + place], bins.sums[place + place + np.uint64(1)]
     tally = np.int64(below.real + above.real)
     return tally & MOST_ROWS, np.float64(tally >> _BITS), below.imag, above.imag
 
@@ -122,14 +133,21 @@ def best_split(
     mark, most, mean = (at + 1) << TAG_BITS, rows.shape[0] - min_leaf, value[0]
     if targets is None:  # Gini is twice the variance of the class
         mean, bar, tie = value[1] / total, bar / 2, tie / 2
-    _mark(bins, rows, mark, targets, mean)
+    else:
+        _set_terms(bins, rows, mark, targets.y, mean)
+    for turn in range(0, tried.shape[0], 3):
+        if turn + 3 <= tried.shape[0]:
+            _add_up(bins, turn, (tried[turn], tried[turn + 1], tried[turn + 2]), rows, mark, targets)
+        elif turn + 2 == tried.shape[0]:
+            _add_up(bins, turn, (tried[turn], tried[turn + 1]), rows, mark, targets)
+        else:
+            _add_up(bins, turn, (tried[turn],), rows, mark, targets)
 
     # Starting just under the best cut between bins leaves few of them to read.
     peak = bar
     for turn in range(tried.shape[0]):
-        _add_up(bins, turn, rows, bins.codes[tried[turn]], targets)
         before, left, surplus = 0, 0.0, 0.0
-        for code in range(bins.tallies.shape[1]):
+        for code in range(bins.mixed.shape[1]):
             count, draws, below, above = _read(bins, turn, code, targets, mean)
             before, left, surplus = before + count, left + draws, surplus + (below + above)
             squares, sizes = surplus * surplus * total, left * (total - left)
@@ -140,7 +158,7 @@ def best_split(
     best = best_feature = best_row = 0
     for turn in range(tried.shape[0]):
         feature, before, left, surplus = tried[turn], 0, 0.0, 0.0
-        for code in range(bins.tallies.shape[1]):
+        for code in range(bins.mixed.shape[1]):
             count, draws, below, above = _read(bins, turn, code, targets, mean)
             furthest, after = max(surplus + above, -surplus - below), left + draws
             sizes = min(left * (total - left), after * (total - after))

@@ -10,15 +10,16 @@ _intrinsic: Any = intrinsic  # its stub counts the typing context among the argu
 
 
 @_intrinsic
-def add_pair(typing: Any, sums: Any, at: Any, terms: Any, term: Any) -> Any:
-    """`sums[at] += terms[term]`, for flat arrays of complex numbers, without a check of either place."""
+def add_pair(typing: Any, sums: Any, at: Any, term: Any) -> Any:
+    """`sums[at] += term`, for a flat array of complex numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def place(array: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), pair.as_pointer())
+        array, index, number = arguments
+        pair = ir.Constant(ir.VectorType(ir.DoubleType(), 2), None)
+        for part in range(2):
+            pair = builder.insert_element(pair, builder.extract_value(number, part), ir.IntType(32)(part))
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        place = builder.bitcast(builder.gep(data, [index]), pair.type.as_pointer())
+        builder.store(builder.fadd(builder.load(place, align=8), pair), place, align=8)
 
-        pair = ir.VectorType(ir.DoubleType(), 2)
-        builder.store(builder.fadd(builder.load(place(0), align=8), builder.load(place(2), align=8)), place(0), align=8)
-
-    return types.void(sums, types.uint64, terms, types.uint64), generate
+    return types.void(sums, types.uint64, types.complex128), generate
