@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,20 @@ _DESCENTS_PER_THREAD = 50_000  # fewer take less time than starting the thread
 Member = TypeVar("Member", DecisionTreeClassifier, DecisionTreeRegressor)
 
 
+def draw_rows(rows: int, draws: int, seed: int) -> np.ndarray:
+    """Each row's tag after that many draws with replacement."""
+    tags = np.zeros(rows, np.uint8)
+    bootstrap(draws, seed, tags, np.empty(1024, np.uint32))
+    return tags
+
+
+class Reuse(NamedTuple):
+    """Work that fits on overlapping windows share."""
+
+    order: np.ndarray | None = None  # of the columns
+    draw_rows: Callable[[int, int, int], np.ndarray] = draw_rows
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Forest(BinaryEstimator):
     """The mean of many trees, each grown on its own draw of the rows.
@@ -39,27 +53,46 @@ class Forest(BinaryEstimator):
     oob_score: bool = False
     n_jobs: int | None = None
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, sample_weight, Reuse())
+
+    @abstractmethod
+    def _fit(self, X: Any, y: Any, sample_weight: Any, reuse: Reuse) -> Self: ...
+
     @abstractmethod
     def _answers(self, trees: Tree | Trees) -> np.ndarray:
         """What each node answers: nodes x classes, or one column of means."""
 
     def _grow(
-        self, table: np.ndarray, has_missing: bool, y: np.ndarray, n_values: int, weights: np.ndarray | None
+        self,
+        table: np.ndarray,
+        has_missing: bool,
+        y: np.ndarray,
+        n_values: int,
+        weights: np.ndarray | None,
+        reuse: Reuse,
     ) -> np.ndarray | None:
         """Sets `trees_`. With `oob_score`, gives each row's mean answer from the trees that did not draw it."""
         rules, criterion = self._rules(*table.shape), self._criterion()
-        eligible = (np.arange(len(table)) if weights is None else np.flatnonzero(weights)).astype(np.uint32)
-        draws = self._draws(len(eligible))
+        rows = len(table) if weights is None else int(np.count_nonzero(weights))
+        draws = self._draws(rows)
         n_trees = inputs.whole_number("n_estimators", self.n_estimators, 1, MAX_TREES)
         all_seeds = seeds(self.random_state, 2 * n_trees)
         row_seeds, split_seeds = all_seeds[::2], all_seeds[1::2]
-        shared = Grower(table, has_missing, y, n_values, weights, criterion)
+        shared = Grower(table, has_missing, y, n_values, weights, criterion, reuse.order)
         shared.bin_columns(rules)
+
+        def drawn(seed: int) -> np.ndarray:
+            if weights is None:
+                return reuse.draw_rows(rows, draws, seed)
+            tags = np.zeros(len(table), np.uint8)
+            tags[weights > 0] = reuse.draw_rows(rows, draws, seed)
+            return tags
 
         def grow(part: slice) -> list[Tree]:
             grower, trees = shared.for_many(), []
             for row_seed, split_seed in zip(row_seeds[part], split_seeds[part], strict=True):
-                tags = _draw(grower.undrawn, eligible, draws, row_seed) if self.bootstrap else grower.drawn
+                tags = grower.undrawn | drawn(row_seed) if self.bootstrap else grower.drawn
                 trees.append(prune(grower.grow(tags, rules, split_seed), self.ccp_alpha))
             return trees
 
@@ -69,9 +102,9 @@ class Forest(BinaryEstimator):
             vars(self).pop(stale, None)
         if not self.oob_score:
             return None
-        sums, votes, undrawn = np.zeros((len(table), n_values)), np.zeros(len(table)), np.zeros(len(table), np.uint8)
+        sums, votes = np.zeros((len(table), n_values)), np.zeros(len(table))
         for tree, seed in zip(trees, row_seeds, strict=True):
-            left_out = _draw(undrawn, eligible, draws, seed) < DRAWN_ONCE
+            left_out = drawn(seed) < DRAWN_ONCE
             sums += self._answers(tree).take(tree.leaves(table, True), axis=0) * left_out[:, None]
             votes += left_out
         return sums / np.where(votes > 0, votes, np.nan)[:, None]
@@ -128,11 +161,11 @@ class RandomForestClassifier(Forest, Classifier):
     max_features: int | float | str | None = "sqrt"
     class_weight: Mapping[Any, float] | str | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, reuse: Reuse) -> Self:
         table, has_missing = inputs.as_numbers(X)
         classes, codes = inputs.encode_labels(y, len(table))
         weights = inputs.weigh_classes(self.class_weight, classes, codes, sample_weight)
-        if (shares := self._grow(table, has_missing, codes, len(classes), weights)) is not None:
+        if (shares := self._grow(table, has_missing, codes, len(classes), weights, reuse)) is not None:
             scored = ~np.isnan(shares[:, 0])
             right = shares[scored].argmax(axis=1) == codes[scored]
             self.oob_decision_function_, self.oob_score_ = shares, float(right.mean()) if scored.any() else math.nan
@@ -168,10 +201,10 @@ class RandomForestRegressor(Forest, Regressor):
     criterion: str = "squared_error"
     max_features: int | float | str | None = 1.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, reuse: Reuse) -> Self:
         table, has_missing = inputs.as_numbers(X)
         y, weights = inputs.as_finite(y, len(table), "y"), inputs.as_weights(sample_weight, len(table))
-        if (means := self._grow(table, has_missing, y, 1, weights)) is not None:
+        if (means := self._grow(table, has_missing, y, 1, weights, reuse)) is not None:
             self.oob_prediction_, scored = means[:, 0], ~np.isnan(means[:, 0])
             self.oob_score_ = r_squared(y[scored], means[scored, 0], None) if scored.any() else math.nan
         self._learn_columns(X, table.shape[1])
@@ -190,9 +223,3 @@ class RandomForestRegressor(Forest, Regressor):
     def _path(self, row: Any, features: list[str], classes: list[str]) -> TreePath:
         path = self.trees_[0].path(self._checked(row)[0], features, classes)
         return path._replace(blend=Blend("trees", len(self.trees_), "", float(self.predict(row)[0])))
-
-
-def _draw(undrawn: np.ndarray, eligible: np.ndarray, draws: int, seed: int) -> np.ndarray:
-    tags = undrawn.copy()
-    bootstrap(eligible, draws, seed, tags, np.empty(1024, np.uint32))
-    return tags

@@ -8,7 +8,7 @@ import numpy as np
 
 from model.kernels import histograms
 from model.kernels.growth import grow, select
-from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, VARIANCE, Rules, Scratch, Targets
+from model.kernels.layout import DRAWN_ONCE, ENTROPY, GINI, NODE, TAG_BITS, VARIANCE, Rules, Scratch, Targets
 from model.kernels.sorting import sort_columns
 from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
@@ -30,10 +30,11 @@ class Grower:
         n_values: int,
         weights: np.ndarray | None,
         criterion: int,
+        order: np.ndarray | None = None,
     ) -> None:
-        """`y` holds class numbers below `n_values`, or for regression the values themselves."""
+        """`y` holds class numbers below `n_values`, or for regression the values. `order` saves sorting X."""
         self._X, self._has_missing, self._n_values = X, has_missing, n_values
-        self._order = sort_columns(X)
+        self._order = sort_columns(X) if order is None else order
         self._bins: histograms.Bins | None = None
         if criterion == GINI and n_values <= 2 and weights is None:
             self._targets = None
@@ -87,6 +88,16 @@ class Grower:
             nodes.resize(size, refcheck=False)
             values.resize((size, width), refcheck=False)
         return Tree(nodes, values if width == self._n_values else values[:, :1].copy())
+
+
+def order_within(order: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """What `sort_columns` gives for the rows from `start` to `stop` of a table whose `order` is known."""
+    tags, part = np.zeros(order.shape[1] - 1, np.uint8), np.zeros((len(order), stop - start + 1), np.uint32)
+    tags[start:stop] = DRAWN_ONCE
+    select(order, tags, part)
+    part >>= TAG_BITS
+    part[:, :-1] -= start
+    return part
 
 
 def _scratch(entries: np.ndarray, inputs: int) -> Scratch:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ import numpy as np
 from model import inputs
 from model.base import Estimator, clone
 from model.cart import DecisionTreeClassifier
-from model.grower import Grower
+from model.forest import RandomForestClassifier, RandomForestRegressor, Reuse, draw_rows
+from model.grower import Grower, order_within
+from model.kernels.sorting import sort_columns
 from model.pruning import prune
 from model.threads import in_parts
 
 Window = list[int]
+
+_DRAWS_BYTES = 2**23  # remembered by each thread
 
 
 def walk_forward(estimator: Any, X: Any, y: Any, windows: Any, n_jobs: int | None = 1) -> np.ndarray:
@@ -30,9 +35,23 @@ def walk_forward(estimator: Any, X: Any, y: Any, windows: Any, n_jobs: int | Non
     return walk(estimator, X, y, _check_windows(windows, len(X)), n_jobs)
 
 
-def _fresh(estimator: Any) -> Any:
-    """A copy to fit."""
-    return clone(estimator) if isinstance(estimator, Estimator) else copy.deepcopy(estimator)
+def _fits(estimator: Any, X: Any, y: np.ndarray, windows: list[Window]) -> Iterator[tuple[Window, Any]]:
+    """Each window with a copy of the estimator fitted on it. Forests share their sorts and their draws of rows."""
+    rows, is_forest = getattr(X, "iloc", X), type(estimator) in (RandomForestClassifier, RandomForestRegressor)
+    for run in _runs(windows):
+        origin, end = run[0][0], run[-1][1]
+        if is_forest:
+            order = sort_columns(inputs.as_numbers(rows[origin:end])[0])
+            remembered = lru_cache(_DRAWS_BYTES // (end - origin))(draw_rows)
+        for window in run:
+            start, stop = window[:2]
+            fitted: Any = clone(estimator) if isinstance(estimator, Estimator) else copy.deepcopy(estimator)
+            if is_forest:
+                reuse = Reuse(order_within(order, start - origin, stop - origin), remembered)
+                fitted._fit(rows[start:stop], y[start:stop], None, reuse)
+            else:
+                fitted.fit(rows[start:stop], y[start:stop])
+            yield window, fitted
 
 
 def _regress(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int | None) -> np.ndarray:
@@ -40,9 +59,7 @@ def _regress(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int 
     predicted = np.full(len(X), np.nan)
 
     def work(part: slice) -> None:
-        for start, stop, first, last in checked[part]:
-            fitted = _fresh(estimator)
-            fitted.fit(rows[start:stop], y[start:stop])
+        for (_, _, first, last), fitted in _fits(estimator, X, y, checked[part]):
             predicted[first:last] = fitted.predict(rows[first:last])
 
     in_parts(work, len(checked), n_jobs)
@@ -51,7 +68,7 @@ def _regress(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int 
 
 def _classify(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int | None) -> np.ndarray:
     classes, codes = inputs.encode_labels(y, len(X))
-    proba = np.full((len(X), len(classes)), np.nan)
+    labels, proba = classes[codes], np.full((len(X), len(classes)), np.nan)
     shares_sorts = (
         type(estimator) is DecisionTreeClassifier and estimator.class_weight is None and estimator.max_features is None
     )
@@ -63,11 +80,9 @@ def _classify(estimator: Any, X: Any, y: Any, checked: list[Window], n_jobs: int
         if shares_sorts:
             pending = [window for run in _runs(pending) for window in _slide(estimator, X, codes, run, proba)]
         rows = getattr(X, "iloc", X)
-        for start, stop, first, last in pending:
-            fitted = _fresh(estimator)
-            fitted.fit(rows[start:stop], classes[codes[start:stop]])
+        for (start, stop, first, last), fitted in _fits(estimator, X, labels, pending):
             proba[first:last] = 0.0
-            proba[first:last, np.unique(codes[start:stop])] = fitted.predict_proba(rows[first:last])
+            proba[first:last, np.flatnonzero(np.bincount(codes[start:stop]))] = fitted.predict_proba(rows[first:last])
 
     in_parts(work, len(checked), n_jobs)
     return proba

@@ -16,13 +16,12 @@ def below(limit: int, seed: int, turn: int) -> np.uint32:
 
 
 @kernel
-def bootstrap(rows: np.ndarray, draws: int, seed: int, tags: np.ndarray, spare: np.ndarray) -> None:
-    """Draw among `rows` with replacement, counting in their tags."""
+def bootstrap(draws: int, seed: int, tags: np.ndarray, spare: np.ndarray) -> None:
+    """Draw rows with replacement, counting in their tags."""
     for first in range(0, draws, spare.shape[0]):
         drawn = spare[: draws - first]
         for turn in range(drawn.shape[0]):  # on its own, this loop runs several turns to an instruction
-            drawn[turn] = below(rows.shape[0], seed, first + turn)
+            drawn[turn] = below(tags.shape[0], seed, first + turn)
         for turn in range(drawn.shape[0]):
-            row = rows[drawn[turn]]
-            if tags[row] < MAX_DRAWS * DRAWN_ONCE:  # a row is drawn more often about once in 10^14
-                tags[row] += DRAWN_ONCE
+            # A row is drawn more often about once in 10^14.
+            tags[drawn[turn]] = min(tags[drawn[turn]] + DRAWN_ONCE, MAX_DRAWS * DRAWN_ONCE)
