@@ -56,11 +56,16 @@ def _missing_first(column: np.ndarray, missing: int, spare: np.ndarray) -> None:
 
 
 @inner
+def _count_classes(column: np.ndarray, value: np.ndarray) -> None:
+    total, ones = two_classes.count(column)
+    value[0], value[1] = total - ones, ones
+
+
+@inner
 def _open(node: Any, value: np.ndarray, column: np.ndarray, depth: int, after: int, targets: Targets | None) -> None:
-    """Start a leaf that holds the rows of `column`."""
+    """Start a leaf that holds the rows of `column`. Without `targets`, `value` must hold their classes already."""
     if targets is None:
-        total, ones = two_classes.count(column)
-        value[0], value[1] = total - ones, ones
+        total, ones = value[0] + value[1], value[1]
         node.weight, node.impurity = total, 2 * ones * (total - ones) / (total * total)
     else:
         node.weight, node.impurity = any_target.describe(column, targets, value)
@@ -72,6 +77,44 @@ def _open(node: Any, value: np.ndarray, column: np.ndarray, depth: int, after: i
 @inner
 def _may_split(node: Any, rules: Rules) -> bool:
     return node.depth < rules.max_depth and node.rows >= rules.min_split and node.impurity > 0
+
+
+@inner
+def _best_of_columns(
+    X: np.ndarray,
+    has_missing: bool,
+    scratch: Scratch,
+    tried: np.ndarray,
+    start: int,
+    node: Any,
+    value: np.ndarray,
+    min_leaf: int,
+    targets: Targets | None,
+    bar: float,
+    tie: float,
+) -> tuple[int, int, int, bool]:
+    """The entries left of the best cut (0 if none beats `bar`), its input, its missing values, and if they go left."""
+    entries, spare, _, _, blocks = scratch
+    best, stop = (0, 0, 0, False), start + node.rows
+    if targets is not None:
+        any_target.set_deviations(entries[0, start:stop], targets, value[0])
+    for feature in tried:
+        column = entries[feature, start:stop]
+        missing = count_missing(X, feature, column) if has_missing else 0
+        for side in range(2 if missing else 1):
+            if side:
+                _missing_first(column, missing, spare)
+                column = spare[: node.rows]
+            if targets is None:
+                cut, bar = two_classes.best_cut(X, feature, column, min_leaf, node.weight, value[1], bar, tie, blocks)
+            else:
+                loss = node.weight * node.impurity
+                cut, bar = any_target.best_cut(
+                    X, feature, column, min_leaf, targets, node.weight, value, loss, bar, tie, blocks
+                )
+            if cut:
+                best = cut, feature, missing, side == 1
+    return best
 
 
 @kernel
@@ -95,19 +138,20 @@ def grow(
     Returns the same three numbers: `at` is -1 once the tree is whole, and otherwise `nodes` needs more room.
     With `targets` None, numba leaves the code for other targets out, and likewise for `bins`.
     """
-    entries, spare, goes_left, features, blocks = scratch
+    entries, spare, goes_left, features, _ = scratch
     inputs = X.shape[1]
     if count == 0:
         for feature in range(inputs):
             features[feature] = feature
+        if targets is None:
+            _count_classes(entries[0, :rows], values[0])
         _open(nodes[0], values[0], entries[0, :rows], count, count - 1, targets)
         count = 1
 
     while at >= 0:
         node = nodes[at]
         stop = start + node.rows
-        loss = node.weight * node.impurity
-        tie = TIE * loss
+        tie = TIE * node.weight * node.impurity
         bar = max(tie, rules.min_decrease * nodes[0].weight - tie)
         best = best_feature = best_missing = turn = last = 0
         missing_left = False
@@ -115,35 +159,20 @@ def grow(
             if count + 2 > nodes.shape[0]:
                 return at, start, count
             tried = features[turn : max(turn + 1, rules.max_features)]
-            for _ in tried:
+            for _turn in tried:
                 if rules.max_features < inputs:
                     drawn = turn + below(inputs - turn, seed, at * inputs + turn)
                     features[turn], features[drawn] = features[drawn], features[turn]
                 turn += 1
-            if bins is not None:
+            if bins is None:
+                best, best_feature, best_missing, missing_left = _best_of_columns(
+                    X, has_missing, scratch, tried, start, node, values[at], rules.min_leaf, targets, bar, tie
+                )
+            else:
                 best, best_feature, last = histograms.best_split(
                     X, bins, tried, entries[0, start:stop], at, rules.min_leaf, targets, node.weight, values[at], bar,
-                    tie, spare,
+                    tie, spare, values[count],
                 )  # fmt: skip
-            if bins is None:
-                if targets is not None:
-                    any_target.set_deviations(entries[0, start:stop], targets, values[at, 0])
-                for feature in tried:
-                    column = entries[feature, start:stop]
-                    missing = count_missing(X, feature, column) if has_missing else 0
-                    for side in range(2 if missing else 1):
-                        if side:
-                            _missing_first(column, missing, spare)
-                            column = spare[: node.rows]
-                        sought = X, feature, column, rules.min_leaf
-                        if targets is None:
-                            cut, bar = two_classes.best_cut(*sought, node.weight, values[at, 1], bar, tie, blocks)
-                        else:
-                            cut, bar = any_target.best_cut(
-                                *sought, targets, node.weight, values[at], loss, bar, tie, blocks
-                            )
-                        if cut:
-                            best, best_feature, best_missing, missing_left = cut, feature, missing, side == 1
         if not best:
             at, start = node.next, stop
             continue
@@ -156,8 +185,14 @@ def grow(
             last = row_of(column[best - 1])
         else:
             column = entries[0, start:stop]
-            histograms.partition(X, bins, best_feature, last, column, spare)
-            _copy(spare[: node.rows - best], column[best:])
+            if targets is not None or node.depth + 1 < rules.max_depth:  # the last leaves' classes are counted already
+                histograms.partition(X, bins, best_feature, last, column, spare)
+                _copy(spare[: node.rows - best], column[best:])
+        if targets is None:
+            if bins is None:
+                _count_classes(column[:best], values[count])
+            for label in range(2):
+                values[count + 1, label] = values[at, label] - values[count, label]
         left, right = nodes[count], nodes[count + 1]
         _open(left, values[count], column[:best], node.depth + 1, count + 1, targets)
         _open(right, values[count + 1], column[best:], node.depth + 1, np.int64(node.next), targets)

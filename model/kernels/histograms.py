@@ -128,8 +128,12 @@ def best_split(
     bar: float,
     tie: float,
     spare: np.ndarray,
+    left_value: np.ndarray,
 ) -> tuple[int, int, int]:
-    """The rows left of the best cut whose fall in loss exceeds `bar` (0 if none does), its input, and its last row."""
+    """The rows left of the best cut whose fall in loss exceeds `bar` (0 if none does), its input, and its last row.
+
+    For classes, their counts on its left are written to `left_value`.
+    """
     mark, most, mean = (at + 1) << TAG_BITS, rows.shape[0] - min_leaf, value[0]
     if targets is None:  # Gini is twice the variance of the class
         mean, bar, tie = value[1] / total, bar / 2, tie / 2
@@ -156,6 +160,7 @@ def best_split(
     bar = max(bar, peak - 2 * tie)
 
     best = best_feature = best_row = 0
+    best_left = best_surplus = 0.0
     for turn in range(tried.shape[0]):
         feature, before, left, surplus = tried[turn], 0, 0.0, 0.0
         for code in range(bins.mixed.shape[1]):
@@ -170,7 +175,9 @@ def best_split(
                     if targets is None:
                         ones = surplus + left * mean
                         cut, low = two_classes.scan(*scan, left, ones, total, value[1], bar * total, tie * total)
-                        bar = low / total if cut else bar
+                        if cut:
+                            more, more_ones = two_classes.count(spare[:cut])
+                            bar, best_left, best_surplus = low / total, left + more, surplus + more_ones - more * mean
                     else:
                         any_target.set_deviations(spare[:count], targets, mean)
                         cut, bar = means.scan(*scan, targets.deviations, left, surplus, total, bar, tie)
@@ -180,7 +187,11 @@ def best_split(
                     fall = (surplus + below + above) ** 2 * total / (after * (total - after))
                     if fall > bar:
                         best, best_feature, best_row, bar = before + count, feature, ranked[0], fall + tie
+                        best_left, best_surplus = after, surplus + below + above
             before, left, surplus = before + count, after, surplus + (below + above)
+    if targets is None:
+        left_value[1] = np.floor(best_surplus + best_left * mean + 0.5)
+        left_value[0] = best_left - left_value[1]
     return best, best_feature, best_row
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from model import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, walk_forward
+from model import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, RandomForestRegressor, walk_forward
 
 
 def by_hand(estimator, X, y, windows):
@@ -91,3 +91,11 @@ def test_a_regressor_gives_its_predictions(data):
     predicted = walk_forward(regressor, X, y, [(0, 50, 50, 60), (10, 60, 60, 70)])
     assert np.array_equal(predicted[60:70], regressor.fit(X[10:60], y[10:60]).predict(X[60:70]))
     assert np.isnan(predicted[:50]).all() and np.isnan(predicted[70:]).all()
+
+
+def test_regression_forests_that_share_their_work_equal_a_loop_of_fits(data):
+    X, y = data[0], data[0][:, 0] + np.sin(np.arange(len(data[0])))
+    forest = RandomForestRegressor(5, max_depth=3, max_features=2, random_state=1)
+    windows = [(max(0, stop - 300), stop, stop, stop + 20) for stop in range(240, 580, 20)]
+    expected = [forest.fit(X[a:b], y[a:b]).predict(X[c:d]) for a, b, c, d in windows]
+    assert np.array_equal(walk_forward(forest, X, y, windows)[240:580], np.concatenate(expected))
