@@ -13,20 +13,24 @@ NOTICE = "Compiling for this computer. This happens once, and takes some seconds
 
 
 class _Listener(event.Listener):
-    def __init__(self, say: Callable[[str], object]) -> None:
-        self._say: Callable[[str], object] | None = say
+    def __init__(self, act: Callable[[], object]) -> None:
+        self._act: Callable[[], object] | None = act
 
     def on_start(self, _: event.Event) -> None:
-        say, self._say = self._say, None
-        if say:
-            say(NOTICE)
+        act, self._act = self._act, None
+        if act:
+            act()
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
+def on_first_compile(act: Callable[[], object]) -> None:
+    event.register("numba:compile", _Listener(act))
+
+
 def announce_compiling(say: Callable[[str], object]) -> None:
-    event.register("numba:compile", _Listener(say))
+    on_first_compile(lambda: say(NOTICE))
 
 
 def source_version(*modules: ModuleType) -> int:

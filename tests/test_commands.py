@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -31,6 +32,16 @@ def run(folder, monkeypatch):
     """Runs a command in this process, which saves starting one."""
     monkeypatch.chdir(folder)
     return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+@pytest.mark.slow
+def test_a_first_demo_has_another_core_compile_its_backtest(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
+    shown = ea("demo", cwd=tmp_path).stdout
+    compiled = " ".join(line for line in shown.splitlines() if "data saved" in line)
+    assert "exactly the same trades" in shown and "growth.grow" in compiled
+    assert ("loop." in compiled) == (os.cpu_count() == 1)
 
 
 def test_the_demo_needs_nothing_and_equals_the_backtest(tmp_path):
