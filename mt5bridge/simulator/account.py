@@ -98,18 +98,28 @@ class Account:
     orders: dict[int, Order] = field(default_factory=dict)
     last_order: int = 5_000_000_000  # real tickets have outgrown 32 bits
     last_deal: int = 3_000_000_000
+    # By ticket: each position's profit with swap, and its margin, for as long as they stand.
+    _profits: dict[int, float] = field(default_factory=dict, init=False, compare=False)
+    _margins: dict[int, float] = field(default_factory=dict, init=False, compare=False)
 
     def floating(self, position: Position) -> float:
         quote, side = self.quotes[position.symbol], position.side
         return fills.profit(quote.symbol, side, position.volume, position.price_open, quote.closing(side))
 
     def funds(self) -> Funds:
-        floating = margin = 0.0
-        for position in self.positions.values():
-            floating += self.floating(position) + position.swap
-            margin += fills.margin(self.quotes[position.symbol].symbol, position.volume, position.price_open)
+        if len(self._profits) < len(self.positions):
+            for ticket, p in self.positions.items():
+                if ticket not in self._profits:
+                    self._profits[ticket] = self.floating(p) + p.swap
+                    self._margins[ticket] = fills.margin(self.quotes[p.symbol].symbol, p.volume, p.price_open)
+        floating, margin = sum(self._profits.values()), sum(self._margins.values())
         equity, margin = money(self.balance + floating), money(margin)
         return Funds(money(floating), equity, margin, money(equity - margin), 100 * equity / margin if margin else 0.0)
+
+    def revalue(self, position: Position | None = None) -> None:
+        """To be called when prices or symbols change, or before a position does."""
+        for amounts in (self._profits, self._margins):
+            amounts.pop(position.ticket, None) if position else amounts.clear()
 
     def held(self, symbol: str) -> list[Position]:
         return [position for position in self.positions.values() if position.symbol == symbol]
@@ -144,6 +154,8 @@ class Account:
         """Carry out `volume` of a checked order and cancel the rest. Returns the deal."""
         request, quote = order.request, self.quotes[order.request.symbol]
         position, entry, profit, swap = self.target(request), c.DEAL_ENTRY_IN, 0.0, 0.0
+        if position:
+            self.revalue(position)
         if position is None:
             identity = order.ticket, order.ticket, request.symbol, request.side
             labels = request.magic, request.comment, order.reason
@@ -186,6 +198,7 @@ class Account:
         magic = 0 if self.quirks.reopening_magic_zero else position.magic
         price, sells = self.quotes[position.symbol].closing(position.side), position.side < 0
         paid = position.swap, self.floating(position)
+        self.revalue(position)
         for entry, kind, results in ((c.DEAL_ENTRY_OUT, not sells, paid), (c.DEAL_ENTRY_IN, sells, (0.0, 0.0))):
             self.last_deal += 1
             head = self.last_deal, 0, time, time * 1000, int(kind), entry, magic, position.identifier, reason

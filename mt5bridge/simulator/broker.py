@@ -179,6 +179,7 @@ class Broker:
     def change_position(self, ticket: int, **changes: Any) -> None:
         """Set a position's `sl`, `tp`, `comment` or `magic`."""
         position = self.account.positions[ticket]
+        self.account.revalue(position)
         for name, value in (changes | {"time_update": self.now}).items():
             setattr(position, name, value)
 
@@ -192,6 +193,8 @@ class Broker:
         """The broker changes some of a symbol's `Symbol` fields."""
         feed = self._feeds[symbol]
         feed.symbol = feed.symbol._replace(**properties)
+        for account in self.accounts.values():
+            account.revalue()
 
     def reopen(self, symbol: str, reason: int = c.DEAL_REASON_VMARGIN) -> None:
         """The broker closes and reopens a symbol's positions. Each keeps its identifier and gets a new ticket."""

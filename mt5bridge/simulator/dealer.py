@@ -86,6 +86,7 @@ def _sweep(account: Account, quote: Quote, time: int, bids: Span, asks: Span, be
         span = bids if side > 0 else asks
         return span if since <= began else Span(*[span.last] * 4)
 
+    account.revalue()
     latest = max(time, began)  # what was set after a bar's end does not meet it at all
     for position in account.held(quote.symbol.name):
         if position.time_update <= latest:
@@ -150,6 +151,7 @@ def charge_swap(account: Account, quote: Quote, since: int, until: int, bid: flo
     nights = until // DAY - since // DAY if account.quirks.weekend_swap else fills.swap_nights(symbol, since, until)
     for position in account.held(symbol.name):
         charge = fills.swap(symbol, position.side, position.volume, position.price_open, bid, nights)
+        account.revalue(position)
         position.swap = fills.money(position.swap + charge)
 
 

@@ -86,8 +86,8 @@ class Module(ABC):
         return self._view.info()
 
     @function(arguments.open_filter)
-    def positions_get(self, *filters: Any) -> tuple:
-        return self._open(self._view.positions(), *filters)
+    def positions_get(self, ticket: int | None, symbol: str | None, group: str | None) -> tuple:
+        return self._open(self._view.positions(symbol if ticket is None else None), ticket, symbol, group)
 
     @function(arguments.open_filter)
     def orders_get(self, *filters: Any) -> tuple:

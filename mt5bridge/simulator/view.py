@@ -41,8 +41,9 @@ class View:
             (*terms, a.margin_mode, digits, a.quirks.fifo, *money, "Simulated account", a.server, a.currency, COMPANY)
         )
 
-    def positions(self) -> list[Any]:
-        return [self._position(p) for p in (self.account.positions | self.outdated).values() if p]
+    def positions(self, symbol: str | None = None) -> list[Any]:
+        shown = (self.account.positions | self.outdated).values()
+        return [self._position(p) for p in shown if p and (symbol is None or p.symbol == symbol)]
 
     def _position(self, p: Position) -> Any:
         times = p.time, p.time * 1000, p.time_update, p.time_update * 1000

@@ -5,17 +5,22 @@ which steps between a call and its answer, uses `carry_out` and `answer` by them
 """
 
 import os
+import pickle
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Client, Listener
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Self
+
+import numpy as np
 
 from mt5bridge.simulator import SimulatedTerminal
 from mt5bridge.simulator.records import Record
-from scripts.standin.remote import Question
+from scripts.standin.remote import Copy, Question, Table
+
+_pickled = cache(pickle.dumps)
 
 
 class Server:
@@ -64,7 +69,7 @@ class Server:
                     # Every client has a pipe of its own, so one's shutdown must not cut the others off.
                     result = function == "shutdown" or carry_out(self.terminal, question)
                     reply = answer(self.terminal, result, hang=self.hangs.pop(function, 0))
-                pipe.send(reply)
+                pipe.send_bytes(pickle.dumps(reply))
 
 
 def carry_out(terminal: SimulatedTerminal, question: Question) -> object:
@@ -77,8 +82,10 @@ def answer(terminal: SimulatedTerminal, result: object, seconds: float = 0.0, ha
 
 
 def _portable(value: Any) -> Any:
-    """Copies the terminal's records, which cannot be pickled."""
+    """Packs the terminal's records and arrays. Only the answer to a request holds another record."""
     if isinstance(value, Record):
-        fields = value._asdict().items()
-        return SimpleNamespace(**{name: _portable(x) if isinstance(x, Record) else x for name, x in fields})
-    return tuple(map(_portable, value)) if isinstance(value, tuple) else value
+        row = (*value[:-1], _portable(value[-1]))
+        return Copy(" ".join(value.__match_args__), [row], single=True)
+    if isinstance(value, tuple) and value and isinstance(value[0], Record):
+        return Copy(" ".join(value[0].__match_args__), list(map(tuple, value)), single=False)
+    return Table(_pickled(value.dtype), value.tobytes()) if isinstance(value, np.ndarray) else value
