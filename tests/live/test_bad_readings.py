@@ -2,12 +2,14 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 
 from mt5bridge.simulator import Fault, Quirks
+from mt5bridge.simulator.bad_readings import distorted
 from mt5bridge.timeframes import DAY, HOUR
-from tests.live.rig import FIRST, NAME, REVERSE
+from tests.live.rig import EURUSD, FIRST, NAME, REVERSE
 from tests.live.test_halts import DAILY, LOT, halted, lose
 
 YEAR = 365 * DAY
@@ -21,9 +23,9 @@ def misdate(r, ahead, bars=True):
         r.script("copy_rates_from_pos", Fault(ahead=ahead), times=10**6)
 
 
-def halted_rig(rig):
+def halted_rig(rig, **options):
     """Halted for a day whose loss has since been made good, so that only the saved halt holds entries."""
-    r = rig(risk=DAILY, trade={"hours": "02:00-23:00"})
+    r = rig(risk=DAILY, trade={"hours": "02:00-23:00"}, **options)
     r.bar()
     lose(r, 600)
     r.poll()
@@ -64,6 +66,20 @@ def test_ticks_that_leap_ahead_of_the_computers_clock_are_reported_and_move_noth
     r.mt5.faults.clear()
     r.wait(1)
     assert "not plausible" not in r.problems
+
+
+def test_a_false_date_on_one_symbol_lifts_no_halt_for_the_others(rig):
+    def misdated(function, read, symbol, *arguments):
+        return distorted(function, read(symbol, *arguments), Fault(ahead=2 * DAY * (symbol != NAME)))
+
+    r = halted_rig(rig, symbols=(EURUSD, EURUSD._replace(name="GBPUSD")))
+    for function in ("symbol_info_tick", "copy_rates_from_pos"):
+        setattr(r.mt5, function, partial(misdated, function, getattr(r.mt5, function)))
+    r.wait(200)
+    assert r.advisor.snapshot()["market_time"] > FIRST + 2 * DAY and not halted(r)
+    r.bar(3)
+    assert NAME not in [request.symbol for request in r.sent]
+    assert r.sql("SELECT reason FROM decisions WHERE symbol = ?", NAME)[-1] == "limits_unchecked"
 
 
 def test_after_false_dates_were_believed_the_halt_and_the_trading_come_back(rig):
