@@ -10,12 +10,15 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 import yaml
 
+from mt5bridge.bars import Bars
 from mt5bridge.simulator import Market, SimulatedTerminal
 from mt5bridge.symbol import Symbol
 from scripts.bench.inputs import random_bars
@@ -25,13 +28,28 @@ from scripts.standin.server import Server
 
 NAN = float("nan")
 HISTORY = 7010  # bars: enough for the whole start-up verdict, and not ending at a weekend
+SHORT_HISTORY = 2650  # for a verdict on 100 bars
 # The stops are so near that every bar ends flat, so each new bar brings an order on every symbol.
 BRISK = {"poll_seconds": 0.01, "trade": {"stop_loss_points": 1, "take_profit_points": 1}}
+# With `zigzag` bars, each new bar turns every symbol's position round. A short verdict keeps the start short.
+REVERSING = {
+    "poll_seconds": 0.01,
+    "trade": {"on_opposite": "reverse", "stop_loss_points": 2000},
+    "model": {"verdict_bars": 100},
+}
 
 
-def served(symbols: int = 1, history: int = HISTORY) -> Server:
+def zigzag(count: int, seed: int) -> Bars:
+    """Bars that rise and fall by turns, which the model learns."""
+    bars, way = random_bars(count + 1, seed=seed), np.resize([1, -1], count + 1)
+    prices = np.round(1.15 + way * (0.002 + (bars.high - bars.low) / 20), 5)
+    opened, close = prices[:-1].copy(), prices[1:].copy()
+    return replace(bars[:-1], open=opened, high=np.maximum(opened, close), low=np.minimum(opened, close), close=close)
+
+
+def served(symbols: int = 1, history: int = HISTORY, bars: Callable[..., Bars] = random_bars) -> Server:
     names = ["EURUSD", *(f"EURUSD{number:02}" for number in range(1, symbols))]
-    markets = [Market(Symbol(name), random_bars(history + 200, seed=seed)) for seed, name in enumerate(names)]
+    markets = [Market(Symbol(name), bars(history + 200, seed=seed)) for seed, name in enumerate(names)]
     return Server(SimulatedTerminal(markets, int(markets[0].bars.time[history]), login=1 + secrets.randbelow(10**9)))
 
 
@@ -58,6 +76,13 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
             job = f"New bar to the last `order_send`: {symbols} symbol{'s' * (symbols > 1)}, {what}"
             yield Row(job, statistics.median(delays), "", NAN, "s")
 
+    with served(200, SHORT_HISTORY, zigzag) as server, running(server, folder, REVERSING):
+        delays = [delay for _ in range(5 if quick else 15) if (delay := bar_to_order(server, orders=400))]
+    yield Row("The same: 200 symbols that each close and reopen, median", statistics.median(delays), "", NAN, "s")
+
+    firsts = [demo_to_first_trade(folder, folder / f"demo-cache-{number}") for number in range(1 if quick else 3)]
+    yield Row("`ea demo` to its first line of trading, first run", min(firsts), "", NAN, "s")
+
     starts = []
     for _ in range(3):
         with served() as server, running(server, folder, {}) as (_, start):
@@ -81,12 +106,21 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
             yield Row(f"`ea {command}`", quickest(ea(command), folder, 9), "importing pandas", pandas, "s")
 
 
-def bar_to_order(server: Server) -> float | None:
-    """None for a bar with no order, such as the first after a weekend."""
+def bar_to_order(server: Server, orders: int = 0) -> float | None:
+    """Waits for that many `orders` first. None for a bar with no order, such as the first after a weekend."""
     time.sleep(secrets.randbelow(10_000) / 1e6)  # anywhere in the polling interval
-    shown = server.step()
-    time.sleep(0.4)
+    before, shown = len(server.terminal.requests), server.step()
+    _until(lambda: len(server.terminal.requests) >= before + orders)
+    time.sleep(0.4 + orders / 500)  # for the work that follows the orders
     return max(_sends(server, shown), default=None)
+
+
+def demo_to_first_trade(folder: Path, cache: Path) -> float:
+    """Seconds until the line of the first order. The demo then runs to its end."""
+    began, env = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    with subprocess.Popen(ea("demo"), cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as demo:
+        traded = [time.perf_counter() for line in demo.stdout or () if b", stop " in line]
+    return traded[0] - began
 
 
 def _sends(server: Server, since: float) -> list[float]:
