@@ -5,8 +5,8 @@ A failed read raises `TerminalError`. It never comes back as "nothing there".
 
 import importlib
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ class Terminal:
         self.check_account: Callable[[], object] = lambda: None  # set by whoever holds the terminal to one account
         self.requests = 0  # how many have been sent
         self._just_sent = False
+        self._owed: bool | None = None  # within `together`, whether a read awaits its check
         self._module = module
         self._watch = watch
         self._status: Status | None = None  # as last read
@@ -94,6 +95,17 @@ class Terminal:
         self._status = self._account = None
         self._quotes.clear()
         self._call("shutdown")
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Checks the account once, after all the reads inside. Nothing that they give may be acted on before that."""
+        self._owed = False
+        try:
+            yield
+        finally:
+            owed, self._owed = self._owed, None
+        if owed:
+            self.check_account()
 
     def status(self) -> Status:
         self._status = Status.of(self._read("terminal_info"))
@@ -175,10 +187,11 @@ class Terminal:
 
         Bars that surprise, or too few, are read again. Impossible ones that are still there then are left out.
         """
-        bars = self._pages(name, period, count)
-        if len(bars) == count and possible_bars(bars).all() and not bars_surprise(bars):
-            return bars
-        bars, stands = confirmed(lambda: self._pages(name, period, count), bars_agree, bars)
+        with self.together():
+            bars = self._pages(name, period, count)
+            if len(bars) == count and possible_bars(bars).all() and not bars_surprise(bars):
+                return bars
+            bars, stands = confirmed(lambda: self._pages(name, period, count), bars_agree, bars)
         possible = possible_bars(bars)
         if not (stands and possible[-1]):
             raise TerminalError(f"the terminal's {NAMES[period]} bars of {name} are not plausible")
@@ -209,6 +222,13 @@ class Terminal:
         """Everyone's positions. The package cannot filter by magic number."""
         found = self._read("positions_get", symbol=symbol) if symbol else self._read("positions_get")
         return [Position.of(position) for position in found]
+
+    def still_holds(self, symbol: str, ids: set[int]) -> bool:
+        """Whether these are the symbol's positions. It is a last look before a request, whose check it shares."""
+        with self.together():
+            same = ids == {position.id for position in self.positions(symbol)}
+            self._owed = not same
+        return same
 
     def orders(self) -> list[Order]:
         return [Order(order.ticket, order.symbol, order.magic) for order in self._read("orders_get")]
@@ -281,7 +301,10 @@ class Terminal:
             # The real package refuses `order_send(request, **{})`.
             result = call(*args, **keywords) if keywords else call(*args)
         if bound and result is not None:
-            self.check_account()
+            if self._owed is None:
+                self.check_account()
+            else:
+                self._owed = True
         return result
 
     def _read(self, function: str, *args: Any, **keywords: Any) -> Any:

@@ -104,7 +104,9 @@ class JournalReader:
         """Tells whether an entry for the decision was, or may have been, taken by the broker."""
         return bool(self.db.rows(f"SELECT 1 FROM intents WHERE decision = ? AND kind = 'open' AND {_TAKEN}", decision))
 
-    def intents_in_doubt(self) -> list[Intent]:
+    def intents_in_doubt(self, symbol: str | None = None) -> list[Intent]:
+        if symbol:
+            return self._intents(f"INDEXED BY intents_in_doubt WHERE {_IN_DOUBT} AND symbol = ?", symbol)
         return self._intents(f"INDEXED BY intents_in_doubt WHERE {_IN_DOUBT}")
 
     def intents_on(self, position: int) -> list[Intent]:

@@ -90,7 +90,7 @@ class Entry:
         if check == Check.CLOSE_FIRST:
             opposite = [position for position in self._reconciler.ours(feed.name) if position.side != side]
             if sum(self._manager.close(position, "reverse") for position in opposite):
-                self._reconciler.refresh()
+                self._reconciler.confirm(feed.name)
                 check = self._judge_signal()
         if check == Check.CONFIDENCE:
             unsure = Reason("confidence", least=self._settings.trade.min_confidence)
@@ -155,8 +155,8 @@ class Entry:
         """Sizes, checks and sends the order at a fresh price. Returns whether to do so again at once."""
         feed, side, plan, limits = self._feed, self.side, self._plan, self._loss_limits.limits
         terminal, symbol, quote = self._connection.terminal, feed.symbol, feed.read_quote()
-        seen = {position.id for position in self._reconciler.everyone if position.symbol == feed.name}
-        if feed.stale or seen != {p.id for p in terminal.positions(feed.name)} or self._age() >= plan.life:
+        seen = {position.id for position in self._reconciler.on(feed.name)}
+        if feed.stale or not terminal.still_holds(feed.name, seen) or self._age() >= plan.life:
             return False  # the next poll judges the signal again
 
         blackout, why = self._manager.blackouts.barring()

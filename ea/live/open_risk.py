@@ -1,6 +1,6 @@
 """What the account's open positions would lose at their stops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ea.journal import Journal
@@ -29,7 +29,11 @@ def exposures(terminal: Terminal, journal: Journal, positions: Sequence[Position
 
     A position of ours that is waiting for its stop counts with the stop that it is to have.
     """
-    found = []
+    with terminal.together():
+        return list(_exposures(terminal, journal, positions))
+
+
+def _exposures(terminal: Terminal, journal: Journal, positions: Sequence[Position]) -> Iterator[Exposure]:
     doubted = {(e.symbol, e.side, e.sl): e for e in journal.intents_in_doubt() if e.kind == "open"}
     for p in positions:
         symbol, sl = terminal.symbol(p.symbol), p.sl or (journal.last_levels(p.id) or (0.0,))[0]
@@ -39,12 +43,11 @@ def exposures(terminal: Terminal, journal: Journal, positions: Sequence[Position
             closing = terminal.quote(p.symbol).price(-p.side)
             now, at_stop = (terminal.profit_per_lot(symbol, p.side, p.price, price) for price in (closing, sl))
             risk, left = (p.volume * rules.still_at_risk(profit, at_stop) for profit in (0.0, now))
-        found.append(Exposure(symbol, p.side, risk, left))
+        yield Exposure(symbol, p.side, risk, left)
     for (_, _, stop), entry in doubted.items():
         symbol, price = terminal.symbol(entry.symbol), entry.ask if entry.side > 0 else entry.bid
         loss = -entry.volume * terminal.profit_per_lot(symbol, entry.side, price, stop) if stop else 0.0
-        found.append(Exposure(symbol, entry.side, loss, loss))
-    return found
+        yield Exposure(symbol, entry.side, loss, loss)
 
 
 def heaviest_bet(held: Sequence[Exposure], of: Sequence[Exposure]) -> tuple[float, str]:

@@ -69,6 +69,7 @@ class Portfolio:
         self._unknown: dict[str, str] = {}  # symbols that the broker does not have, and why
         self._listed_twice: UserError | None = None  # ends the run, but only once nothing is open
         self._failed: set[str] = set()  # the parts of this poll that met trouble
+        self._newest_bar = 0  # when it opened, on any symbol
         self._connections, self._mending, self._locks = 0, Backoff(clock, 0.5, 10), ExitStack()
         log.info(
             f"Account {account.identity} ({account.kind}, {'hedging' if account.hedging else 'netting'}): "
@@ -199,6 +200,7 @@ class Portfolio:
                     self._connection.terminal.select(trader.name)
                 trader.feed.look()
         self._connections = self._connection.connections
+        self._look_again()
         with self._apart("positions"):
             self.reconciler.read_positions()
         if "positions" in self._failed:
@@ -206,6 +208,15 @@ class Portfolio:
             return False
         self.reconciler.now = max((trader.feed.time for trader in self.traders.values()), default=0)
         return True
+
+    def _look_again(self) -> None:
+        """When a bar opens during the reading, those read before it need not wait for the next poll."""
+        feeds = [trader.feed for trader in self.traders.values()]
+        before, self._newest_bar = self._newest_bar, max((feed.forming for feed in feeds), default=0)
+        for feed in feeds if before != self._newest_bar else ():
+            if feed.forming + feed.period <= self._newest_bar and not feed.stale:
+                with self._apart(feed.name):
+                    feed.look()
 
     def _read_account(self) -> None:
         with self._apart("history"):

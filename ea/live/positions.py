@@ -94,7 +94,7 @@ class PositionManager:
             self._trail()
             self.trailed = feed.forming
         if self._sender.requests > before:
-            reconciler.refresh()
+            reconciler.confirm(self.name)
 
     def close(self, position: Position, why: str) -> bool:
         """Asks for it to be closed, now and again until it is, even after a restart. Returns whether it sent."""

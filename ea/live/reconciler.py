@@ -48,6 +48,7 @@ class Reconciler:
         self.now = 0  # market time: that of the newest tick from our own account
         self.everyone: list[Position] = []  # on every symbol
         self._raw: list[Position] = []  # the same, as the terminal lists them
+        self._on: dict[str, list[Position]] = {}  # `everyone`, by symbol
         self.current = False  # whether history has been read since the account last changed
         self.settle = settings.terminal.settle_seconds
         self._connection, self._journal, self._clock, self._magic = connection, journal, clock, settings.magic
@@ -121,9 +122,20 @@ class Reconciler:
         self.read_positions()
         self.reconcile()
 
+    def confirm(self, symbol: str) -> None:
+        """As `refresh`, after closes or changes of stop. If they plainly went through, only their symbol is read."""
+        doubted = {item.symbol for item in self._waited} | {order.symbol for order in self._orders}
+        plain = self.current and symbol not in doubted
+        self.current, self._synced = False, None
+        if plain and self._read_symbol(symbol):
+            self.current = True
+            self.sent.discard(symbol)
+        else:
+            self.refresh()
+
     def reconcile(self) -> None:
         """Books new deals and settles requests, after `read_positions`. Exits need only that; entries need this too."""
-        seen = self.account.balance, [(p.ticket, p.side, p.volume) for p in self.everyone]
+        seen = self.account.balance, _outline(self.everyone)
         waiting = self.sent or self._waited or self._orders
         if seen == self._synced and not waiting and self._clock() < self._synced_at + _ROUTINE:
             self.current = True
@@ -163,17 +175,20 @@ class Reconciler:
         held = self._holdings.get(position.id)
         return held.surplus if held and abs(held.net - position.side * position.volume) < DUST else 0.0
 
+    def on(self, symbol: str) -> list[Position]:
+        """Lists everyone's positions on the symbol."""
+        return self._on.get(symbol, [])
+
     def ours(self, symbol: str) -> list[Position]:
         """Lists our positions on the symbol, oldest first."""
-        return sorted(p for p in self.everyone if p.symbol == symbol and self._is_ours(p))
+        return sorted(filter(self._is_ours, self.on(symbol)))
 
     def foreign(self, symbol: str) -> bool:
-        return any(p.symbol == symbol and not self._is_ours(p) for p in self.everyone)
+        return not all(map(self._is_ours, self.on(symbol)))
 
     def shared(self, symbol: str) -> Position | None:
         """Returns the position, on a netting account, in which someone else's deals are mixed with ours."""
-        mixed = {id for id, held in self._holdings.items() if held.shared and held.symbol == symbol}
-        return next((p for p in self.everyone if p.id in mixed), None) if mixed else None
+        return next((p for p in self.on(symbol) if p.id in self._holdings and self._holdings[p.id].shared), None)
 
     def volume_left(self, position: Position) -> float:
         """Returns the volume still to close. A partial close may be in history before the list shows it."""
@@ -200,7 +215,9 @@ class Reconciler:
             if held and held.reopened:
                 p = p._replace(price=held.reopened.price, time=held.reopened.time)
             listed[p.id] = p
-        self.everyone = list(listed.values())
+        self.everyone, self._on = list(listed.values()), {}
+        for p in self.everyone:
+            self._on.setdefault(p.symbol, []).append(p)
 
     def _trace_unmarked(self) -> None:
         """Reads the deals of each new position with no magic number, which the broker may have taken from ours."""
@@ -231,17 +248,18 @@ class Reconciler:
         if not self._read_to:
             return True
         terminal, listed = self._connection.terminal, self._listed()
-        orders = [o for o in terminal.orders() if o.magic == self._magic and o.symbol in self._read_to]
-        recent = terminal.deals_since(min(self._read_to.values()) - _OVERLAP)
-        deals = [d for d in recent if d.ticket not in self._booked and (d.symbol in self._read_to or not d.side)]
         unknown = [p for p in listed.values() if p.magic == self._magic and p.id not in self._holdings]
-        # Where the list and the journal disagree, the deal that is lacking may be older than what was just read.
         volumes = {p.id: p.side * p.volume for p in listed.values()}
         odd = {id for id, held in self._holdings.items() if id not in volumes or abs(volumes[id] - held.net) > DUST}
         odd |= {p.id for p in unknown}
-        odd |= {d.position for d in deals if d.side and d.magic == self._magic} - self._holdings.keys()
-        for position in odd:
-            deals += terminal.deals_of(position)
+        with terminal.together():
+            orders = [o for o in terminal.orders() if o.magic == self._magic and o.symbol in self._read_to]
+            recent = terminal.deals_since(min(self._read_to.values()) - _OVERLAP)
+            deals = [d for d in recent if d.ticket not in self._booked and (d.symbol in self._read_to or not d.side)]
+            odd |= {d.position for d in deals if d.side and d.magic == self._magic} - self._holdings.keys()
+            # Where the list and the journal disagree, the deal that is lacking may be older than what was just read.
+            for position in odd - self._ended_by(deals).difference(volumes):
+                deals += terminal.deals_of(position)
         steady = self._connection.latest.balance == self.account.balance
         if deals or odd:
             self._ledger.book(deals, unknown)
@@ -250,6 +268,30 @@ class Reconciler:
         self._orders, self._booked = orders, {deal.ticket for deal in recent}
         self._newest_deal = recent[-1].time if recent else 0
         return steady
+
+    def _read_symbol(self, symbol: str) -> bool:
+        """Books the closes of its positions. Returns whether nothing else has changed, and nothing is in doubt."""
+        terminal, before = self._connection.terminal, self.on(symbol)
+        with terminal.together():
+            listed = terminal.positions(symbol)
+            gone = {p.id for p in before} - {p.id for p in listed}
+            deals = [deal for id in gone for deal in terminal.deals_of(id)]
+        if not gone <= self._holdings.keys() or _outline(listed) != _outline([p for p in before if p.id not in gone]):
+            return False
+        self._ledger.book(deals, [])
+        for id in gone:
+            del self._holdings[id]
+        self._holdings |= self._ledger.holdings([symbol])
+        self._raw, self.account = [p for p in self._raw if p.symbol != symbol] + listed, self._connection.latest
+        self._recognise()
+        by_id, doubted = {p.id: p for p in listed}, self._journal.intents_in_doubt(symbol)
+        booked = gone.isdisjoint(self._holdings)
+        return booked and all(self._settle_by_position(each, by_id.get(each.position or 0)) for each in doubted)
+
+    def _ended_by(self, deals: list[Deal]) -> set[int]:
+        """Finds the holdings that one of `deals` closes whole, so that no older deal can be lacking."""
+        closes = ((deal, self._holdings.get(deal.position)) for deal in deals if deal.kind == "out")
+        return {deal.position for deal, held in closes if held and abs(held.net + deal.side * deal.volume) < DUST}
 
     def _age_unconfirmed(self, elapsed: float) -> None:
         listed, working = self._listed(), {order.symbol for order in self._orders}
@@ -296,3 +338,7 @@ class Reconciler:
             return
         self._holdings = self._ledger.holdings(self._read_to)
         alerts.warning(f"{item.symbol}: history does not account for position {item.id} {after}. Going by the list.")
+
+
+def _outline(positions: list[Position]) -> list[tuple[int, int, float]]:
+    return [(p.ticket, p.side, p.volume) for p in positions]

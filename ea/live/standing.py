@@ -68,8 +68,10 @@ class Standing:
 
     def take(self, result: Backtest | str, now: int, oldest: int, short: bool) -> None:
         """Saves a new verdict, from its backtest or from why there is none."""
-        text, edge, span, promise, test = f"No edge can be shown. {result}", False, 0, None, None
-        if isinstance(result, Backtest):
+        edge, span, promise, test = False, 0, None, None
+        if isinstance(result, str):
+            text = f"No edge can be shown. {result}"
+        else:
             verdict, settings, steps = result.verdict, result.dataset.settings, result.replay.steps
             judged = steps[unseen(settings, steps)]
             first = int(judged[0]) if len(judged) else now

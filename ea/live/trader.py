@@ -73,7 +73,7 @@ class Trader:
         if forming > self._decided and forming >= self._earliest and not self._begin():
             return
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
-            self._reconciler.refresh()
+            self._reconciler.confirm(self.name)
         if self.entry and not self.entry.done:
             self.entry.advance(barred() or self._startup.standing.barred, its_turn)
             self._note_outcome(self.entry)

@@ -1,0 +1,53 @@
+"""A poll's work on several symbols: what is read again after a request, and when."""
+
+import pytest
+
+from mt5bridge.simulator import Fault
+from tests.live.rig import EURUSD, REVERSE
+
+SYMBOLS = tuple(EURUSD._replace(name=name) for name in ("EURUSD", "GBPUSD", "AUDUSD"))
+
+
+def holding_buys(rig, **options):
+    r = rig("BS", symbols=SYMBOLS, trade=REVERSE, **options)
+    r.bar()
+    r.poll()
+    return r
+
+
+def test_a_reversal_does_not_read_the_whole_account_for_each_symbol(rig, hedging):
+    r, reads = holding_buys(rig, hedging=hedging), []
+    r.script("orders_get", Fault(after=lambda: reads.append(len(r.sent))), times=100)
+    r.bar()
+    assert r.kinds == "buy buy buy" + " close sell" * 3 and max(reads, default=0) <= 3
+    r.poll()
+    assert r.intents == " ".join(["filled"] * 9)
+    assert r.sql("SELECT state FROM positions") == ["closed"] * 3 + ["open"] * 3
+
+
+@pytest.mark.parametrize("fault", [Fault(history_lag=5), Fault(positions_lag=5), Fault(delay=5)])
+def test_a_close_that_shows_late_holds_up_only_its_own_symbol(rig, hedging, fault):
+    r = holding_buys(rig, hedging=hedging)
+    r.script("order_send", fault)
+    r.bar()
+    assert r.kinds == "buy buy buy close" + " close sell" * 2
+    r.wait(7)
+    assert [position.side for position in r.held] == [-1] * 3 and len(r.sent) == 9
+
+
+def test_an_account_switch_during_the_last_look_at_positions_stops_the_entry(rig):
+    r = rig(symbols=SYMBOLS)
+    r.script("positions_get", Fault())
+    r.script("positions_get", Fault(switch=5))
+    r.bar()
+    assert not r.sent and r.intents == "denied"
+    r.wait(7)
+    assert len(r.held) == len(r.sent) == 3
+
+
+def test_a_bar_that_opens_while_the_symbols_are_read_is_traded_on_all_in_that_poll(rig):
+    r = rig(symbols=SYMBOLS)
+    r.wait(599, every=599)
+    r.script("copy_rates_from_pos", Fault(after=r.mt5.step))
+    r.poll()
+    assert [request.symbol for request in r.sent] == [symbol.name for symbol in SYMBOLS]
