@@ -148,8 +148,13 @@ def _settled(account: Any, market: Any, trades: Any) -> bool:
 
 
 @rule
-def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any) -> int:
-    """The next bar at which anything can happen: a level is near, a night or the time is over, a signal asks."""
+def _skip_quiet_bars(
+    arrays: BarArrays, account: Any, market: Any, symbol: Any, plan: Any, trades: Any, curve: Any
+) -> int:
+    """Writes the equity up to the next bar at which anything can happen, and returns that bar.
+
+    There a level is near, a night or the time is over, or a signal asks for something.
+    """
     long, short, hedging, row = market.long >= 0, market.short >= 0, account.hedging != 0, market.row
     least_bid, most_bid, least_ask, most_ask, midnight = 0.0, np.inf, 0.0, np.inf, _NEVER
     oldest = _NEVER
@@ -181,7 +186,13 @@ def _quiet_until(arrays: BarArrays, account: Any, market: Any, symbol: Any, plan
             | (signal_row >= 0 and (asks >> (arrays.side[_index(signal_row)] + 1)) & 1)
         ):
             break
-        row += 1
+        equity = account.balance
+        if long:
+            equity += accounting.floating(symbol, trades[_index(market.long)], 1, arrays.open[at])
+        if short:
+            ask = fills.ask_price(symbol, arrays.open[at], arrays.spread[at])
+            equity += accounting.floating(symbol, trades[_index(market.short)], -1, ask)
+        curve[at], row = fills.money(equity), row + 1
     return row
 
 
@@ -261,18 +272,10 @@ def _compiled(rules_version: int) -> Any:
             step += 1
 
             # With one symbol and nothing to watch or count, most bars change nothing but the equity.
-            market, symbol = markets[0], symbols[0]
+            market = markets[0]
             if skips and _settled(account, market, trades):
-                market.row = _quiet_until(arrays, account, market, symbol, plans[0], trades)
+                market.row = step = _skip_quiet_bars(arrays, account, market, symbols[0], plans[0], trades, curve)
                 market.seen = arrays.time[market.row - 1]
-                while step < market.row:
-                    row, equity = _index(step), account.balance
-                    if market.long >= 0:
-                        equity += accounting.floating(symbol, trades[market.long], 1, arrays.open[row])
-                    if market.short >= 0:
-                        ask = fills.ask_price(symbol, arrays.open[row], arrays.spread[row])
-                        equity += accounting.floating(symbol, trades[market.short], -1, ask)
-                    curve[row], step = fills.money(equity), step + 1
 
         for m in range(len(markets)):
             market, ended = markets[m], arrays.ends[markets[m].end - 1] - 1
