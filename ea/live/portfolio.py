@@ -214,7 +214,7 @@ class Portfolio:
         feeds = [trader.feed for trader in self.traders.values()]
         before, self._newest_bar = self._newest_bar, max((feed.forming for feed in feeds), default=0)
         for feed in feeds if before != self._newest_bar else ():
-            if feed.forming + feed.period <= self._newest_bar and not feed.stale:
+            if feed.quote.time < self._newest_bar and not feed.stale:
                 with self._apart(feed.name):
                     feed.look()
 
