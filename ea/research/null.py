@@ -1,6 +1,6 @@
 """Null runs: the same trades and costs, with a coin toss for whether the market went their way.
 
-What timing earned is each bar's position times its move, both less their means, so that neither a long bias nor a
+What timing earned is each bar's position times its move, both less what is usual, so that neither a long bias nor a
 rising market counts. A null run turns that part of the result over in stretches of time chosen by coin, and leaves the
 rest alone. No trade moves, so every run pays what the real one paid, at the same hours. Yet a drift by time of day is
 lost, which it would not be if signals were moved by whole days. Statisticians call this a wild bootstrap.
@@ -93,4 +93,16 @@ def timing_gains(
     after = np.append(bars.open[1:], bars.close[-1])[rows]
     moves = (after - bars.open[rows]) * fills.in_account_currency(symbol, symbol.trade_contract_size, after)  # type: ignore[arg-type]
     held = np.cumsum(opened - closed)[rows]
-    return bars.time[rows], (held - held.mean()) * (moves - moves.mean())
+    return bars.time[rows], _timing(held) * (moves - moves.mean())
+
+
+def _timing(held: np.ndarray) -> np.ndarray:
+    """Each position less what is usual, so that they add up to 0, and none depends on a later one.
+
+    The plain mean would not do. Later positions follow from this bar's move, so a rule that fades long trends would
+    seem skilled on a random walk, and one that follows them unskilled. Instead each position is set against the mean
+    so far, and what it exceeds that by is taken back evenly from itself and the rest: recursive demeaning.
+    """
+    count = np.arange(1, len(held) + 1)
+    excess = held - np.cumsum(held) / count
+    return excess - np.cumsum(excess / count[::-1])

@@ -117,3 +117,14 @@ def test_labels_that_overlap_widen_the_interval():
 def test_the_same_bars_get_the_same_verdict_on_any_number_of_cores():
     dataset = dataset_of(settings_from(QUICK), (EURUSD, walk(500)))
     assert backtest(dataset, jobs=1).verdict == backtest(dataset, jobs=3).verdict
+
+
+@pytest.mark.parametrize("fades", [True, False])
+def test_a_rule_on_long_trends_is_neither_flattered_nor_wronged_on_random_walks(fades):
+    p_values = []
+    for seed in range(120):
+        bars = walk(300, seed)
+        above = bars.close > np.cumsum(bars.close) / np.arange(1, len(bars) + 1)
+        replay, _ = replay_of(bars, np.where(above != fades, 0.6, 0.4)[FIRST - 1 : -1], **REVERSE)
+        p_values.append(null_runs(replay, 99).p_value)
+    assert np.mean(p_values) == pytest.approx(0.5, abs=0.08)
