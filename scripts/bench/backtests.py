@@ -22,6 +22,7 @@ from scripts.bench.processes import cost, ea, python, quickest
 
 ENGINES = ("numba", "rust")
 NAN = float("nan")
+_PAIRS = ("EURUSD", "GBPUSD", "AUDUSD", "NZDUSD", "USDCAD", "USDCHF", "EURGBP", "EURCHF", "AUDCAD", "AUDNZD")
 
 
 def rows(folder: Path, quick: bool) -> Iterator[Row]:
@@ -37,6 +38,8 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
     yield Row(job, quickest(ours, folder, 5), f"scikit-learn + vectorbt ({engine})", times[engine], "s")
     yield _reading(file, "31,000 bars")
 
+    if not quick:
+        yield from _long_jobs(folder)
     for count in () if quick else (500_000, 5_000_000):
         file = folder / "EURUSD_M1.csv"
         write_bars(file, random_bars(count, MINUTE))
@@ -44,6 +47,18 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
         yield Row(job, spent.seconds, "", NAN, "s")
         yield Row(f"{job}, peak memory", spent.megabytes, "", NAN, "MB")
         yield _reading(file, f"{count:,} bars")
+
+
+def _long_jobs(folder: Path) -> Iterator[Row]:
+    files = [folder / f"{name}_H1.csv" for name in _PAIRS]
+    for seed, file in enumerate(files):
+        write_bars(file, random_bars(57_600, seed=seed))
+    for options in ((), ("--preset", "robust"), ("--preset", "selective")):
+        command = ea("backtest", *options, *(word for file in files for word in ("--bars", file)))
+        job = f"`{' '.join(('ea backtest', *options))}`: ten symbols of 57,600 H1 bars on one account"
+        yield Row(job, quickest(command, folder, 2), "", NAN, "s")
+    searches = (ea("tune", "--trials", 200, "--bars", files[0], "--out", f"{turn}.yaml") for turn in range(2))
+    yield Row("`ea tune`: 200 trials on one of them", min(quickest(each, folder, 1) for each in searches), "", NAN, "s")
 
 
 def _loop(count: int, on_opposite: str) -> Row:
