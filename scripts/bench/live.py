@@ -34,7 +34,7 @@ BRISK = {"poll_seconds": 0.01, "trade": {"stop_loss_points": 1, "take_profit_poi
 # With `zigzag` bars, each new bar turns every symbol's position round. A short verdict keeps the start short.
 REVERSING = {
     "poll_seconds": 0.01,
-    "trade": {"on_opposite": "reverse", "stop_loss_points": 2000},
+    "trade": {"on_opposite": "reverse", "stop_loss_points": 2000, "take_profit_points": 2000},
     "model": {"verdict_bars": 100},
 }
 
