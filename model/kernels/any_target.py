@@ -32,14 +32,18 @@ def describe(column: np.ndarray, targets: Targets, value: np.ndarray) -> tuple[f
     total = loss = 0.0
     if targets.criterion == VARIANCE:
         # Measuring from one of the node's own values keeps equal values at a variance of exactly 0.
-        origin, shift = targets.y[row_of(column[0])], 0.0
-        for i in range(column.shape[0]):
-            weight, distance = _weight(column[i], targets), targets.y[row_of(column[i])] - origin
-            total += weight
-            shift += weight * distance
-            loss += weight * distance * distance
-        value[0] = origin + shift / total
-        return total, max(loss - shift * shift / total, 0.0) / total
+        value[0] = targets.y[row_of(column[0])]
+        for _ in range(2):
+            origin, total, shift, squares = value[0], 0.0, 0.0, 0.0
+            for i in range(column.shape[0]):
+                weight, distance = _weight(column[i], targets), targets.y[row_of(column[i])] - origin
+                total += weight
+                shift += weight * distance
+                squares += weight * distance * distance
+            value[0], loss = origin + shift / total, squares - shift / total * shift
+            if loss >= squares / 1000:  # or the origin was an outlier, which costs digits: start again from the mean
+                break
+        return total, max(loss, 0.0) / total
 
     for label in range(value.shape[0]):
         value[label] = 0.0

@@ -223,3 +223,12 @@ def test_a_tree_thousands_of_levels_deep():
 def test_max_features_is_seeded(data):
     texts = [DecisionTreeClassifier(max_features=1, random_state=seed).fit(*data).to_text() for seed in (1, 1, 2)]
     assert texts[0] == texts[1] != texts[2]
+
+
+@pytest.mark.parametrize(("outlier", "weight"), [(1e8, 1e-14), (1e9, 1e-20), (1e12, 1e-30)])
+def test_an_outlier_of_next_to_no_weight_changes_no_split(outlier, weight):
+    X = np.arange(1000.0)[:, None]
+    y, weights = np.append(outlier, X[1:, 0] > 600), np.append(weight, np.ones(999))
+    tree = DecisionTreeRegressor(max_depth=1).fit(X, y, weights).tree_
+    assert tree.threshold[0] == 600
+    assert tree.impurity[0] == pytest.approx(np.cov(y, aweights=weights, ddof=0))
