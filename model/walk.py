@@ -113,7 +113,7 @@ def _runs(windows: list[Window]) -> Iterator[list[Window]]:
     run: list[Window] = []
     for window in windows:
         start, stop = window[:2]
-        if run and not (run[-1][0] <= start and run[-1][1] <= stop and stop - run[0][0] <= 1.5 * (stop - start)):
+        if run and not (run[-1][0] <= start <= run[-1][1] <= stop and stop - run[0][0] <= 1.5 * (stop - start)):
             yield run
             run = []
         run.append(window)

@@ -99,3 +99,9 @@ def test_regression_forests_that_share_their_work_equal_a_loop_of_fits(data):
     windows = [(max(0, stop - 300), stop, stop, stop + 20) for stop in range(240, 580, 20)]
     expected = [forest.fit(X[a:b], y[a:b]).predict(X[c:d]) for a, b, c, d in windows]
     assert np.array_equal(walk_forward(forest, X, y, windows)[240:580], np.concatenate(expected))
+
+
+def test_rows_between_the_windows_are_not_read(classifier, data):
+    X, y = data
+    X[15], windows = np.inf, [(0, 10, 10, 12), (20, 100, 100, 110)]
+    np.testing.assert_array_equal(walk_forward(classifier, X, y, windows), by_hand(classifier, X, y, windows))
