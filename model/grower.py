@@ -48,18 +48,23 @@ class Grower:
         self._room = _FIRST_NODES
 
     def bin_columns(self, rules: Rules) -> None:
-        """Lets trees search histograms, where that is quicker. It changes no split."""
+        """Lets trees search histograms, where that is quicker. It changes no split.
+
+        Elsewhere the bins are empty, not None, so that other rows never make a later fit compile.
+        """
         rows, inputs = self._X.shape
         count = min(histograms.MOST_BINS, 2 * math.isqrt(rows))
         leaves = min(2 ** min(rules.max_depth, 32), rows // rules.min_leaf)
-        if self._may_bin and leaves <= _LEAVES_PER_BIN * count and rows <= histograms.MOST_ROWS:
-            edges, codes = np.empty((inputs, count + 1), np.int64), np.empty((inputs, rows), np.uint8)
-            filled = self._order, edges, codes, np.empty((inputs, count), bool)
-            histograms.fill_bins(self._X, *filled)
-            places = inputs * histograms.MOST_BINS
-            marks, terms = np.empty(rows, np.uint16), np.empty(0 if self._targets is None else rows, complex)
-            tallies, sums = np.empty(places, np.int64), np.empty(2 * places, complex)
-            self._bins = histograms.Bins(*filled, marks, tallies, terms, sums)
+        if not (self._may_bin and leaves <= _LEAVES_PER_BIN * count and rows <= histograms.MOST_ROWS):
+            rows = count = 0
+        edges, codes = np.empty((inputs, count + 1), np.int64), np.empty((inputs, rows), np.uint8)
+        filled = self._order, edges, codes, np.empty((inputs, count), bool)
+        histograms.fill_bins(self._X, *filled)
+        places = inputs * histograms.MOST_BINS if rows else 0
+        marks, terms = np.empty(rows, np.uint16), np.empty(0 if self._targets is None else rows, complex)
+        tallies, sums = np.empty(places, np.int64), np.empty(2 * places, complex)
+        self._bins = histograms.Bins(*filled, marks, tallies, terms, sums)
+        if rows:
             self._order = np.arange(rows + 1, dtype=np.uint32)[None]
 
     def for_many(self) -> Self:

@@ -1,6 +1,6 @@
 """Growing a binary tree from sorted columns: search each one, then partition them all, keeping their order.
 
-With `bins`, a node has one column instead, in the rows' own order, and `histograms` searches and partitions it.
+Where `bins` hold rows, a node has one column instead, in the rows' own order, which `histograms` works on.
 """
 
 from typing import Any
@@ -139,7 +139,7 @@ def grow(
     With `targets` None, numba leaves the code for other targets out, and likewise for `bins`.
     """
     entries, spare, goes_left, features, _ = scratch
-    inputs = X.shape[1]
+    inputs, binned = X.shape[1], bins is not None and bins.marks.shape[0] > 0
     if count == 0:
         for feature in range(inputs):
             features[feature] = feature
@@ -164,7 +164,7 @@ def grow(
                     drawn = turn + below(inputs - turn, seed, at * inputs + turn)
                     features[turn], features[drawn] = features[drawn], features[turn]
                 turn += 1
-            if bins is None:
+            if bins is None or not binned:
                 best, best_feature, best_missing, missing_left = _best_of_columns(
                     X, has_missing, scratch, tried, start, node, values[at], rules.min_leaf, targets, bar, tie
                 )
@@ -177,7 +177,7 @@ def grow(
             at, start = node.next, stop
             continue
 
-        if bins is None:
+        if bins is None or not binned:
             column = entries[best_feature, start:stop]
             if missing_left:
                 _missing_first(column, best_missing, spare)
@@ -189,7 +189,7 @@ def grow(
                 histograms.partition(X, bins, best_feature, last, column, spare)
                 _copy(spare[: node.rows - best], column[best:])
         if targets is None:
-            if bins is None:
+            if not binned:
                 _count_classes(column[:best], values[count])
             for label in range(2):
                 values[count + 1, label] = values[at, label] - values[count, label]
@@ -201,7 +201,7 @@ def grow(
         node.feature, node.left, node.saw_missing = best_feature, count, best_missing > 0
         node.missing_left = missing_left if best_missing else left.rows > right.rows
 
-        if bins is None and (_may_split(left, rules) or _may_split(right, rules)):
+        if not binned and (_may_split(left, rules) or _may_split(right, rules)):
             for i in range(column.shape[0]):
                 goes_left[row_of(column[i])] = i < best
             for feature in range(inputs):

@@ -191,6 +191,21 @@ def test_nothing_compiles_after_the_first_fit_and_prediction(classifier, data, t
     assert not recorder.buffer
 
 
+def test_a_forest_compiles_nothing_for_later_rows():
+    code = """
+import numpy as np
+from numba.core.event import install_recorder
+from model import RandomForestClassifier
+X, y = np.arange(600.0)[:, None], np.arange(600) % 2
+forest = RandomForestClassifier(2, max_depth=6).fit(X[:100], y[:100])
+with install_recorder("numba:compiler_lock") as recorder:
+    forest.fit(X, y).fit(np.where(X > 500, np.nan, X), y)
+print(len(recorder.buffer))
+"""
+    # In this process, other tests have compiled everything.
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "0"
+
+
 def test_importing_loads_no_data_science_stack():
     code = "import sys, numba; before = set(sys.modules); from model import *; print(*set(sys.modules) - before)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
