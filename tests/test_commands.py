@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -18,6 +19,7 @@ from mt5bridge.barfile import write_bars
 from mt5bridge.errors import UserError
 from mt5bridge.simulator import Market, SimulatedTerminal
 from tests.markets import EURUSD, QUICK, ROOT, ea, ea_json, walk
+from tests.running import alive, until
 
 
 @pytest.fixture
@@ -42,6 +44,18 @@ def test_a_first_demo_has_another_core_compile_its_backtest(tmp_path, monkeypatc
     compiled = " ".join(line for line in shown.splitlines() if "data saved" in line)
     assert "exactly the same trades" in shown and "growth.grow" in compiled
     assert ("loop." in compiled) == (os.cpu_count() == 1)
+
+
+@pytest.mark.slow
+def test_a_first_demo_that_is_killed_leaves_no_process_compiling(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    demo = psutil.Popen([sys.executable, "-m", "ea", "demo"], cwd=tmp_path, env=environment, stdout=subprocess.PIPE)
+    with demo:
+        until(lambda: os.cpu_count() == 1 or any(tmp_path.rglob("*.nbc")))
+        started = demo.children(recursive=True)
+        demo.kill()
+    until(lambda: not any(alive(process.pid) for process in started))
+    assert not any(tmp_path.rglob("loop.*"))
 
 
 def test_the_demo_needs_nothing_and_equals_the_backtest(tmp_path):

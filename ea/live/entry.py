@@ -168,8 +168,7 @@ class Entry:
                 Check.SYMBOL: Reason("symbol", side=side),
                 Check.SPREAD: Reason("spread", spread=spread, most=plan.max_spread),
             }
-            self._finish(check, reasons.get(check) or why or Reason(check.name.lower()))
-            return False
+            return self._skip(check, reasons.get(check) or why or Reason(check.name.lower()))
 
         outlook = None
         if plan.min_gain:
@@ -179,8 +178,7 @@ class Entry:
             points = {"gain": side * gain / symbol.point, "cost": cost / symbol.point}
             outlook = Reason("outlook", bars=self._settings.label.bars, **points)
             if rules.judge_gain(plan, side, gain, cost) != Check.PASSED:
-                self._finish(Check.GAIN, Reason("gain", outlook=outlook, least=plan.min_gain))
-                return False
+                return self._skip(Check.GAIN, Reason("gain", outlook=outlook, least=plan.min_gain))
 
         account, floor = self._connection.latest, self._loss_limits.floor
         if not self._loss_limits.equity.believes(account, self._reconciler.now):
@@ -189,12 +187,17 @@ class Entry:
         held = exposures(terminal, self._journal, terminal.positions()) if floor > 0 or limits.on_portfolio else []
         check, reason = draft.judge(terminal, plan, account, floor, limits, held)
         if check != Check.PASSED:
-            self._finish(check, reason)
-            return False
+            return self._skip(check, reason)
 
         reason = Reason("worth_it", outlook=outlook, order=reason) if outlook else reason
         intent = Intent("open", "signal", side, draft.volume, decision=self._id, sl=draft.sl, tp=draft.tp)
         return self._answered(self._sender.send(symbol, draft.request(self._settings), quote, intent), reason)
+
+    def _skip(self, check: Check, reason: Reason) -> bool:
+        """Ends `_order` with no request, whose check would have shown that the price was our own account's."""
+        self._connection.terminal.check_account()
+        self._finish(check, reason)
+        return False
 
     def _answered(self, reply: Reply, order: Reason) -> bool:
         answer = reply.code, reply.comment

@@ -67,6 +67,7 @@ class PositionManager:
     def manage_exits(self, close_all: str) -> None:
         """Closes, protects and trails. `close_all` is a reason to close everything, if there is one."""
         reconciler, feed, before = self._reconciler, self.feed, self._sender.requests
+        reconciler.catch_up(self.name)
         self._take_stock()
         for position in reconciler.ours(self.name):
             if close_all or position.id in self._closing:

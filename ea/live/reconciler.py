@@ -49,6 +49,7 @@ class Reconciler:
         self.everyone: list[Position] = []  # on every symbol
         self._raw: list[Position] = []  # the same, as the terminal lists them
         self._on: dict[str, list[Position]] = {}  # `everyone`, by symbol
+        self._read_after = 0  # how many requests had been sent when they were all read
         self.current = False  # whether history has been read since the account last changed
         self.settle = settings.terminal.settle_seconds
         self._connection, self._journal, self._clock, self._magic = connection, journal, clock, settings.magic
@@ -116,7 +117,16 @@ class Reconciler:
         """Reads everyone's positions, and the account's money."""
         self.current = False
         self._raw, self.account = self._connection.terminal.positions(), self._connection.latest
+        self._read_after = self._connection.terminal.requests
         self._recognise()
+
+    def catch_up(self, symbol: str) -> None:
+        """Notices if someone has joined our netting position while other symbols' requests were on their way."""
+        terminal = self._connection.terminal
+        if self.account.hedging or terminal.requests == self._read_after or symbol in self.sent:
+            return
+        if self.ours(symbol) and _outline(terminal.positions(symbol)) != _outline(self.on(symbol)):
+            self.read_positions()
 
     def refresh(self) -> None:
         self.read_positions()

@@ -72,6 +72,8 @@ class Trader:
             self._decided = self.manager.trailed = forming - 1
         if forming > self._decided and forming >= self._earliest and not self._begin():
             return
+        if self.entry and not self.entry.done:
+            self._reconciler.catch_up(self.name)
         if self.entry and self.manager.timer.ready() and self.manager.close_overdue(self.entry.side):
             self._reconciler.confirm(self.name)
         if self.entry and not self.entry.done:

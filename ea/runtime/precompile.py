@@ -4,7 +4,6 @@ numba compiles on one thread only. The two processes share nothing but its cache
 lost.
 """
 
-import gc
 import os
 import subprocess
 import sys
@@ -13,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from ea import COLLECT_EVERY
 from ea.compiling import on_first_compile
+from ea.runtime.child_process import ProcessGroup, enter_child
 
 
 class Precompiler:
@@ -40,9 +39,11 @@ class Precompiler:
     def _start(self) -> None:
         if self._wanted:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-            command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+            command, quiet = [sys.executable, "-P", "-m", __name__, str(os.getpid())], subprocess.DEVNULL
             with suppress(OSError):
                 self._process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
+                self._group = ProcessGroup()
+                self._group.add(getattr(self._process, "_handle", 0))  # only Windows has one
 
 
 def _predict() -> None:
@@ -66,6 +67,7 @@ def _backtest() -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(COLLECT_EVERY)
-    _predict()  # the first trade waits for this, so it comes before the slow imports
-    _backtest()
+    enter_child()
+    if sys.platform != "linux" or os.getppid() == int(sys.argv[1]):  # or else the demo has died already
+        _predict()  # the first trade waits for this, so it comes before the slow imports
+        _backtest()

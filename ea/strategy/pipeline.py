@@ -25,7 +25,7 @@ from mt5bridge.errors import UserError
 
 _TRAINING_SHARE = 0.8
 _WILDEST = 4.0  # a gain counts as at most this many units, times the root of the label's bars
-_ODD = 1_000_003  # mixes two sums into one
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # spreads a number's bits
 
 
 class Rows(NamedTuple):
@@ -38,6 +38,17 @@ class Rows(NamedTuple):
     targets: np.ndarray  # what the estimator learns
     directions: np.ndarray
     gains: np.ndarray  # in units
+
+
+class _Fingerprints:
+    """Tells a span of rows from any other, and from itself after a revision of any symbol's history."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._inputs, self._targets = (_sums(rows.times, each) for each in (rows.inputs, rows.targets[:, None]))
+
+    def of(self, start: np.ndarray, stop: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """For the training rows from `start` to `stop`, with the inputs up to `end`."""
+        return (self._inputs[end] - self._inputs[start]) ^ (self._targets[stop] - self._targets[start])
 
 
 class Pipeline:
@@ -121,8 +132,9 @@ class Pipeline:
         estimator = self._fitted(rows, training)
         begins = self._begins(rows.times, begin)
         windows = self._windows(rows, begins[begins < begin], begin)
-        scores = self._remembered_scores(rows, windows)
-        self._last = _fingerprints(rows, *np.array([[training.start], [training.stop], [training.stop]]))[0], estimator
+        fingerprints = _Fingerprints(rows)
+        scores = self._remembered_scores(rows, windows, fingerprints)
+        self._last = fingerprints.of(*np.array([[training.start], [training.stop], [training.stop]]))[0], estimator
         return Model(estimator, self.features.names, self._calibration(rows, windows, scores, np.array([begin])))
 
     def uncalibrated(self, rows: Rows, due: int) -> Model:
@@ -211,18 +223,18 @@ class Pipeline:
         jobs = 1 if self._own_model else jobs  # a user's model may have threads of its own, or share a random state
         return models.scores_of(walk_forward(self.estimator(), rows.inputs, rows.targets, windows, n_jobs=jobs))
 
-    def _remembered_scores(self, rows: Rows, windows: np.ndarray) -> np.ndarray:
+    def _remembered_scores(self, rows: Rows, windows: np.ndarray, fingerprints: _Fingerprints) -> np.ndarray:
         """As `_scores`, but a live run fits each of the earlier models only once."""
         start, stop, first, last = windows.T
         scores, predicted = np.full(len(rows.times), np.nan), _ranges(first, last)
-        keys = np.repeat(_fingerprints(rows, start, stop, last), last - first) + rows.times[predicted]
+        keys = np.repeat(fingerprints.of(start, stop, last), last - first) + rows.times[predicted]
         (times, old_keys, old_scores), (trained_on, estimator) = self._scored, self._last
         at = np.searchsorted(times[:-1], rows.times[predicted])
         known = old_keys[at] == keys
         scores[predicted[known]] = old_scores[at[known]]
         unscored = np.zeros(len(windows), bool)
         unscored[np.searchsorted(last, predicted[~known], side="right")] = True
-        for window in np.flatnonzero(unscored & (_fingerprints(rows, start, stop, stop) == trained_on)):
+        for window in np.flatnonzero(unscored & (fingerprints.of(start, stop, stop) == trained_on)):
             part, unscored[window] = slice(first[window], last[window]), False
             scores[part] = models.score(estimator, rows.inputs[part])
         if unscored.any():
@@ -248,7 +260,9 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
 
 
-def _fingerprints(rows: Rows, start: np.ndarray, stop: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Tells each training span, with the rows up to `end`, from any other and from itself after a revision."""
-    sums = np.append(0, np.cumsum(rows.units.view(np.int64) ^ rows.times))  # whole numbers wrap round, and never drift
-    return (sums[end] - sums[start]) * _ODD + (sums[stop] - sums[start])
+def _sums(times: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Running sums of a hash of each row. Whole numbers wrap round, and never drift."""
+    bits = np.add(table, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+    weights = np.full(table.shape[1], _ODD).cumprod()
+    mixed = ((bits ^ (bits >> 32)) @ weights + times.view(np.uint64)) * _ODD
+    return np.append(0, np.cumsum((mixed ^ (mixed >> 32)).view(np.int64)))

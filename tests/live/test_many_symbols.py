@@ -52,3 +52,36 @@ def test_a_bar_that_opens_while_the_symbols_are_read_is_traded_on_all_in_that_po
     r.script(after, Fault(after=r.mt5.step))
     r.poll()
     assert [request.symbol for request in r.sent] == [symbol.name for symbol in SYMBOLS]
+
+
+def test_another_accounts_spread_does_not_drop_the_signal(rig):
+    r = rig(trade={"max_spread_points": 20})
+
+    def stray():
+        r.mt5.switch_account(r.home.login + 1)
+        r.mt5.tick("EURUSD", 1.1, 50)
+
+    def after_the_prediction():
+        r.script("symbol_info_tick", Fault(before=stray))
+
+    r.wait(599, every=599)
+    r.script("positions_get", Fault(after=after_the_prediction))
+    r.bar()
+    assert not r.sent and r.sql("SELECT state FROM decisions")[-1] == "pending"
+    r.mt5.switch_account(r.home.login)
+    r.tick(1.1, 10)
+    r.wait(3)
+    assert r.kinds == "buy"
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("trade", [REVERSE, {"max_bars": 1}, {"trailing_points": 5}], ids=str)
+def test_a_netting_position_that_is_joined_during_another_symbols_request_is_left_alone(rig, trade, side):
+    r = rig("BS", symbols=SYMBOLS, trade=trade, hedging=False)
+    r.bar()
+    r.wait(2)
+    before = len(r.sent)
+    r.script("order_send", Fault(after=lambda: r.mt5.open_position("GBPUSD", side, 0.5)))
+    r.bar()
+    r.wait(2)
+    assert {request.symbol for request in r.sent[before:]} == {"EURUSD", "AUDUSD"}

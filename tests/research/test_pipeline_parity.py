@@ -1,5 +1,7 @@
 """Every label and input gives the live advisor the backtest's numbers, and none of them sees the future."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from ea.research.backtest import backtest
 from ea.research.files import trades_text
 from ea.research.forecast import forecasts
 from ea.runtime.demo import Demo
+from ea.strategy.pipeline import Pipeline
 from tests.markets import quick, walk
 from tests.planted import led, with_input
 
@@ -84,3 +87,22 @@ def test_cutting_off_later_bars_of_any_symbol_changes_no_earlier_signal(name):
         other = traded[np.arange(len(traded))]
         other.close[end:], other.high[end:] = other.high[end:] + 1e-3, other.high[end:] + 1e-3
         np.testing.assert_array_equal(said(other, leader, count), whole[:, :count])
+
+
+@pytest.mark.parametrize("revised", ["traded", "leader"])
+def test_after_a_revision_of_history_the_model_is_that_of_a_fresh_start(revised):
+    settings, traded, leader = case("direction")
+    settings, markets = settings.changed({"model": {"retrain_every": "4h"}}), {"traded": traded, "leader": leader}
+
+    def fitted(pipeline):
+        dataset = with_input(settings, **markets)
+        rows = pipeline.rows(dataset.market_data(dataset.instruments[0]))
+        model = pipeline.fit(rows, int(traded.time[START]))
+        return [model.estimate(row, 1.0) for row in rows.inputs[-50:]]
+
+    before = fitted(running := Pipeline(settings))
+    bars = markets[revised]  # closes move within their own bar and the next, which leaves every true range as it was
+    low, high = np.maximum(bars.low, np.roll(bars.low, -1)), np.minimum(bars.high, np.roll(bars.high, -1))
+    free = (low <= bars.close) & (bars.close <= high)
+    markets[revised] = replace(bars, close=np.where(free, low, bars.close))
+    assert fitted(running) == fitted(Pipeline(settings)) != before
