@@ -80,7 +80,7 @@ class Forest(BinaryEstimator):
         all_seeds = seeds(self.random_state, 2 * n_trees)
         row_seeds, split_seeds = all_seeds[::2], all_seeds[1::2]
         shared = Grower(table, has_missing, y, n_values, weights, criterion, reuse.order)
-        shared.bin_columns(rules)
+        shared.bin_columns(rules, draws)
 
         def drawn(seed: int) -> np.ndarray:
             if weights is None:

@@ -14,7 +14,7 @@ from model.kernels.two_classes import SMALLEST_BLOCK
 from model.tree import Tree
 
 _FIRST_NODES = 128
-_LEAVES_PER_BIN = 2  # a node reads whole bins, however few of their rows it holds
+_DRAWS_PER_LEAF = 250  # that repay histograms if all inputs are tried: a node reads all bins, however few its rows
 
 Record = TypeVar("Record", Targets, histograms.Bins)
 
@@ -47,15 +47,16 @@ class Grower:
         self._scratch = _scratch(self._order, X.shape[1])
         self._room = _FIRST_NODES
 
-    def bin_columns(self, rules: Rules) -> None:
+    def bin_columns(self, rules: Rules, draws: int) -> None:
         """Lets trees search histograms, where that is quicker. It changes no split.
 
         Elsewhere the bins are empty, not None, so that other rows never make a later fit compile.
         """
         rows, inputs = self._X.shape
         count = min(histograms.MOST_BINS, 2 * math.isqrt(rows))
-        leaves = min(2 ** min(rules.max_depth, 32), rows // rules.min_leaf)
-        if not (self._may_bin and leaves <= _LEAVES_PER_BIN * count and rows <= histograms.MOST_ROWS):
+        leaves = min(2 ** min(rules.max_depth, 32), draws // rules.min_leaf)
+        quicker = leaves * _DRAWS_PER_LEAF * rules.max_features <= draws * inputs
+        if not (self._may_bin and quicker and leaves <= histograms.MOST_LEAVES and rows <= histograms.MOST_ROWS):
             rows = count = 0
         edges, codes = np.empty((inputs, count + 1), np.int64), np.empty((inputs, rows), np.uint8)
         filled = self._order, edges, codes, np.empty((inputs, count), bool)

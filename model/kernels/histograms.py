@@ -14,6 +14,7 @@ from model.kernels.layout import TAG_BITS, Targets, draws_of, row_of
 from model.kernels.pairs import add_pair
 
 MOST_BINS = 256
+MOST_LEAVES = 512  # a node's number and a tag share the 16 bits of a mark
 _BITS = 21  # of each count in a bin's tally: its rows, their draws, and the draws of the second class
 MOST_ROWS = 2**_BITS - 1
 _TAG = 2**TAG_BITS - 1

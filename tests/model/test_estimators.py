@@ -197,7 +197,7 @@ import numpy as np
 from numba.core.event import install_recorder
 from model import RandomForestClassifier
 X, y = np.arange(600.0)[:, None], np.arange(600) % 2
-forest = RandomForestClassifier(2, max_depth=6).fit(X[:100], y[:100])
+forest = RandomForestClassifier(2, max_depth=1).fit(X[:100], y[:100])
 with install_recorder("numba:compiler_lock") as recorder:
     forest.fit(X, y).fit(np.where(X > 500, np.nan, X), y)
 print(len(recorder.buffer))

@@ -7,7 +7,7 @@ from model import RandomForestClassifier, RandomForestRegressor
 
 
 def awkward_table(rng):
-    rows = int(rng.choice([3, 40, 700, 6000]))
+    rows = int(rng.choice([40, 700, 6000, 12_000]))
     smooth = rng.normal(size=rows)
     columns = [
         smooth,
@@ -32,7 +32,7 @@ def test_histograms_change_no_split(kind):
         y = y > 0.2 if kind is RandomForestClassifier else rng.choice([y, y.round(), y + 10])
         forest = kind(
             3,
-            max_depth=int(rng.integers(1, 8)),
+            max_depth=int(rng.integers(1, max(2, np.log2(len(X) / 60)))),
             min_samples_leaf=int(rng.choice([1, 2, 30, 200])),
             max_features=int(rng.integers(1, X.shape[1] + 1)),
             min_impurity_decrease=rng.choice([0, 0, 1e-3]),
