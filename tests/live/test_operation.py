@@ -177,6 +177,16 @@ def test_only_an_edit_that_changes_a_setting_needs_a_restart(tmp_path, caplog):
     assert not after("magic:  5")
 
 
+def test_status_says_that_a_restart_is_needed(advisor):
+    _, listing = advisor("EURUSD", running=False)
+    state = RunState(listing, load_settings(listing.config, None))
+    with serving(listing.id, state.obey):
+        assert "Restart needed" not in ea("status")[1]
+        listing.config.write_text("symbols: [EURUSD]\ntrade: {lots: 0.5}", encoding="utf-8")
+        state.upkeep()
+        assert "Restart needed" in (told := ea("status")[1]) and "trade.lots" in told
+
+
 def test_a_symbol_stays_locked_whatever_the_folders(tmp_path, monkeypatch):
     def folder(name):
         (tmp_path / name).mkdir()
