@@ -72,7 +72,7 @@ def _job(number: int, bars: Bars, given: dict[str, Any]) -> list[Prepared]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scans", type=int, default=100, help="scans of each kind of noise")
+    parser.add_argument("--scans", type=int, default=300, help="scans of each kind of noise")
     parser.add_argument("--edges", type=int, default=10, help="scans with a planted edge")
     options, failed = parser.parse_args(), []
 
