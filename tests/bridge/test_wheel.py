@@ -160,6 +160,8 @@ def use_the_bridge(terminal, source):
         *[(method, NAME) for method in ("price", "builds_bars_on_last", "deletes_stops_daily")],
         ("newest_bar", NAME, HOUR),
         ("bars", NAME, HOUR, np.int64(3)),
+        ("together",),
+        ("still_holds", NAME, {position.id}),
         ("deals_since", np.int64(0)),
         ("deals_of", np.int64(position.id)),
         ("profit_per_lot", symbol, one, np.float32(1), 2),
