@@ -57,7 +57,10 @@ def served(symbols: int = 1, history: int = HISTORY, bars: Callable[..., Bars] =
 def running(server: Server, folder: Path, settings: dict[str, Any], **environment: str) -> Iterator[tuple[Any, float]]:
     """The supervisor, once every symbol has made its first decision, and the seconds until the first order."""
     names = list(server.terminal.account.quotes)
-    (folder / "config.yaml").write_text(yaml.safe_dump({"symbols": names, **settings}), encoding="utf-8")
+    state = f"state/{server.terminal.account.login}"  # a state folder keeps to one account
+    (folder / "config.yaml").write_text(
+        yaml.safe_dump({"symbols": names, "state_dir": state, **settings}), encoding="utf-8"
+    )
     began, env = time.perf_counter(), os.environ | server.environment() | environment
     process = psutil.Popen(ea("run"), cwd=folder, env=env, stdout=subprocess.DEVNULL)
     try:

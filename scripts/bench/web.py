@@ -40,7 +40,7 @@ def rows(folder: Path, quick: bool) -> Iterator[Row]:
     with served() as server, sync_playwright() as driver:
         with running(server, folder, BRISK, **computer):
             pass
-        _lengthen(next(folder.glob("state/*/*.sqlite")), decisions, server.terminal.now)
+        _lengthen(next(folder.glob("state/**/*.sqlite")), decisions, server.terminal.now)
         server.terminal.requests.clear()
         server.step()  # for the next start's first order
         options: dict[str, Any] = {"executable_path": shutil.which("chromium"), "args": _FLAGS}
