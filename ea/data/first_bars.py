@@ -47,8 +47,8 @@ def _groupings(bars: Bars, clock: Clock) -> Iterator[tuple[str, np.ndarray]]:
         yield "day", firsts(clock.rollovers(since, until))
     yield "week", firsts(np.arange(bar_start(since, WEEK), until + 1, WEEK))
     yield "session", np.append(0, np.flatnonzero(np.diff(time) >= bars.period + HOUR / 2) + 1)
-    months = np.array([since, until], "datetime64[s]").astype("datetime64[M]")
-    yield "month", firsts(np.arange(months[0], months[1] + 1).astype("datetime64[s]").astype(np.int64))
+    first, last = np.array([since, until], "datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    yield "month", firsts(np.arange(first, last + 1).astype("datetime64[M]").astype("datetime64[s]").astype(np.int64))
 
 
 def _flawed(bars: Bars, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
