@@ -19,7 +19,9 @@ DECIMALS = 6
 _CALENDAR: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "hour": lambda times: times % DAY / HOUR,
     "weekday": lambda times: (times // DAY + 3) % 7 + 1,  # Monday is 1
-    "day": lambda times: (times.astype("M8[s]").astype("M8[D]") - times.astype("M8[s]").astype("M8[M]")) + 1,
+    "day": lambda times: (
+        (times.astype("M8[s]").astype("M8[D]") - times.astype("M8[s]").astype("M8[M]")).astype(int) + 1
+    ),
     "month": lambda times: times.astype("M8[s]").astype("M8[M]").astype(int) % 12 + 1,
 }
 
